@@ -1,6 +1,6 @@
 // Compiles src/ to dist/.
 import { spawnSync } from "node:child_process";
-import { cpSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 
@@ -12,6 +12,6 @@ rmSync("dist", { recursive: true, force: true });
 // Standard output belongs to npm, which prints the name of a packed file there.
 if (spawnSync(process.execPath, [tsc, "-p", "."], { stdio: ["ignore", 2, 2] }).status !== 0) process.exit(1);
 
-await import("./build-bundles.js");
+chmodSync("dist/cli/main.js", 0o755);
 cpSync("src/viewer/page", "dist/viewer/page", { recursive: true, filter: (path) => !path.endsWith(".ts") });
 await import("./build-kernels.js");

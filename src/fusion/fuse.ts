@@ -3,7 +3,6 @@ import { FuseError, toFuseError } from "../base/errors.js";
 import { formatBytes, formatCount, formatNumber, formatVector } from "../base/format.js";
 import { collectEverything } from "../base/garbage.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
-import { ownsProcess } from "../base/runtime.js";
 import { withAccess } from "../storage/access.js";
 import { absolute } from "../storage/location.js";
 import { namesIn } from "../storage/store.js";
@@ -13,7 +12,6 @@ import { isPacked } from "./output/packed.js";
 import { allot, assign, describeInput, type Resources, type Workload } from "./plan/plan.js";
 import { hollowViewWarnings, type VolumeFacts, volumeFacts, warningsOf } from "./plan/report.js";
 import { type Accomplished, execute, takeOutput } from "./run/execute.js";
-import { dropEarlyWorkers, startWorkersEarly } from "./run/workers.js";
 import { type Given, resolveSettings } from "./settings.js";
 import { faultyDocuments, publicationOf } from "./state/documents.js";
 import { FILES, readTotals } from "./state/folder.js";
@@ -119,12 +117,8 @@ function explain(error: unknown, signal: AbortSignal | undefined, amend: (error:
  * It rejects with a FuseError, whose `refused` is true if nothing was written.
  */
 export function fuse(options: FuseOptions = {}): Promise<FuseResult> {
-  const planned = (): Promise<Workload> => {
-    const settings = resolveSettings(options);
-    if (ownsProcess()) startWorkersEarly(settings.given);
-    return assign(settings);
-  };
-  const run = (): Promise<FuseResult> => runJob(planned, options?.signal).finally(dropEarlyWorkers);
+  const planned = (): Promise<Workload> => assign(resolveSettings(options));
+  const run = (): Promise<FuseResult> => runJob(planned, options?.signal);
   return withAccess({ anonymous: options?.anonymous, output: options?.output }, run);
 }
 

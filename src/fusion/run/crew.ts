@@ -5,7 +5,7 @@ import { pool as fetchers, sharedCache } from "../../loader/fetch/fetchers.js";
 import { serveQueue } from "../../loader/fetch/remote.js";
 import type { Board } from "./board.js";
 import type { Briefing, Order } from "./protocol.js";
-import { takeWorkers, type WorkerPool } from "./workers.js";
+import { startWorkers, type WorkerPool } from "./workers.js";
 
 /** How long workers get to reach a checkpoint before they are ended wherever they are. */
 const GRACE_MS = 2000;
@@ -31,7 +31,7 @@ export class Crew {
     this.#board = board;
     this.#size = size;
     this.#briefing = briefing;
-    this.#pool = takeWorkers(size, tasksPerWorker);
+    this.#pool = startWorkers(size, tasksPerWorker);
     this.#pool.on("error", (error: unknown) => onFailure(this.#died(error)));
   }
 

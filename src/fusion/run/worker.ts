@@ -3,7 +3,6 @@
 import { threadId } from "node:worker_threads";
 import { DATA_TYPES } from "../../base/data-type.js";
 import { packError } from "../../base/errors.js";
-import { tuneRuntime } from "../../base/runtime.js";
 import type { Encoder } from "../../storage/codecs/codec.js";
 import { loadCodec } from "../../storage/codecs/registry.js";
 import { zlibEncoder } from "../../storage/codecs/zlib.js";
@@ -31,7 +30,6 @@ function takeUp(briefing: Briefing | undefined): Post {
   const encoder = compression.useZlib
     ? zlibEncoder(compression.level)
     : loadCodec(compression.name).then((codec) => codec.createEncoder(settings));
-  tuneRuntime();
   return { briefing, board: new Board(briefing.board), encoder };
 }
 

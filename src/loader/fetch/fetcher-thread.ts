@@ -2,7 +2,6 @@
 import { parentPort } from "node:worker_threads";
 import { type PackedError, packError } from "../../base/errors.js";
 import { heldBytes } from "../../base/garbage.js";
-import { tuneRuntime } from "../../base/runtime.js";
 import { LEAN_ALLOWANCE, setAllowance } from "../../storage/remote/allowance.js";
 import { learnSecrets } from "../../storage/secrets.js";
 import { joinCache } from "../cache/cache.js";
@@ -18,7 +17,6 @@ export interface FetchReport {
   readonly heldBytes: number;
 }
 
-tuneRuntime();
 // The number of fetchers multiplies their requests.
 setAllowance(LEAN_ALLOWANCE);
 parentPort?.on("message", async (order: FetchOrder) => {

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
-import { threadFile } from "../../base/built-files.js";
+import { builtFile } from "../../base/built-files.js";
 import { FuseError, messageOf, toFuseError, unpackError } from "../../base/errors.js";
 import { threadOptions } from "../../base/threads.js";
 import { LEAN_ALLOWANCE } from "../../storage/remote/allowance.js";
@@ -152,7 +152,7 @@ export class FetcherPool {
   }
 
   #start(): void {
-    const worker = new Worker(threadFile("loader/fetch/fetcher-thread.js"), threadOptions());
+    const worker = new Worker(builtFile("loader/fetch/fetcher-thread.js"), threadOptions());
     const { threadId } = worker;
     const fetcher: Fetcher = { worker, stop: stopFlag(), heldBytes: 0, jobs: new Map() };
     let cause: unknown;
