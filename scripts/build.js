@@ -1,8 +1,13 @@
 // Compiles src/ to dist/.
-import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, rmSync } from "node:fs";
+import { execSync, spawnSync } from "node:child_process";
+import { chmodSync, cpSync, existsSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+
+// For `npm install -g .`, npm runs this script but installs neither the build tools nor anything else into this folder.
+if (!existsSync("node_modules/typescript")) {
+  execSync("npm ci --global=false --include=dev --ignore-scripts", { stdio: ["ignore", 2, 2] });
+}
 
 const require = createRequire(import.meta.url);
 const manifest = require.resolve("typescript/package.json");

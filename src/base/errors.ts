@@ -20,6 +20,7 @@ export type ErrorCode =
 /** Takes the password, the query and a bucket's settings off each URL in a text. */
 function withPlainUrls(text: string): string {
   return text
+    .replace(/\b((?:s3|https?):\/\/)[^\s/?#@:[;]*:(?!\d+(?:[/?#]|\s|$))\S*@/gi, "$1")
     .replace(/\b((?:s3|https?):\/\/)[^\s/?#]*@/gi, "$1")
     .replace(/\b(https?:\/\/[^\s?]*)\?\S*?(?=[:,.")]*(?:\s|$))/gi, "$1")
     .replace(/\b(s3:\/\/[^\s/;]*)(?:;(?:anonymous|(?:endpoint|region)=[\w%.-]*))+/gi, "$1");

@@ -2,7 +2,7 @@
 // Buffers of native add-ons are moreover freed only when the event loop turns. So each thread counts what it has
 // dropped, and collects when its allowance is spent. A minor collection takes well under a millisecond.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { getHeapStatistics, setFlagsFromString } from "node:v8";
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { MIB } from "./format.js";
 
@@ -15,27 +15,53 @@ const ALLOCATOR_HINT_BYTES = 12 * MIB;
 /** Growth must be seen this often in a row: a chunk that is in use at one check is gone by the next. */
 const CHECKS_BEFORE_FULL = 3;
 
+/** Arrays of this length are small enough for the young generation. */
+const FILLER_LENGTH = 4096;
+
 type Collector = (options?: { type: "minor" }) => void;
 
-let collector: Collector | undefined;
+const filler: { latest?: unknown } = {};
+let hasCollected = false;
 let droppedBytes = 0;
 let settledBytes = 0;
 let grownChecks = 0;
 /** From when on a full collection costs under 1% of the thread's time, and is worth it for little growth. */
 let cheapFrom = performance.now() + 1500;
 
-function collect(options?: { type: "minor" }): void {
-  if (!collector) {
-    setFlagsFromString("--expose-gc");
-    // Else a background thread frees the buffers, whenever the busy cores leave it time.
-    setFlagsFromString("--no-concurrent-array-buffer-sweeping");
-    collector = runInNewContext("gc") as Collector;
-    // glibc returns freed memory to the system, and faults it in again for the next chunk, until it has once freed a
-    // block this large. The block is never touched.
-    new ArrayBuffer(ALLOCATOR_HINT_BYTES);
+/** Lets this process, and the threads that it starts later, call the collector. Only the command may do this. */
+export function exposeCollector(): void {
+  setFlagsFromString("--expose-gc");
+  // Otherwise a background thread frees the buffers, whenever the busy cores leave it time.
+  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
+  Object.assign(globalThis, { gc: runInNewContext("gc") });
+}
+
+function exposedCollector(): Collector | undefined {
+  return (globalThis as { gc?: Collector }).gc;
+}
+
+/** A library must not set V8's flags. It brings a minor collection about by filling the young generation. */
+function fillYoungGeneration(): void {
+  const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space");
+  for (let left = young?.space_available_size ?? 0; left >= 0; left -= 8 * FILLER_LENGTH) {
+    filler.latest = new Array(FILLER_LENGTH);
   }
-  if (options) collector(options);
-  else collector();
+}
+
+/** The inspector can ask for a full collection without a flag. Its session is private and opens no port. */
+async function collectThroughInspector(): Promise<void> {
+  if (!process.features.inspector) return;
+  const session = new (await import("node:inspector/promises")).Session();
+  // A pending request alone does not keep the event loop alive.
+  const keepAlive = setInterval(() => {}, 1000);
+  try {
+    session.connect();
+    await session.post("HeapProfiler.collectGarbage");
+    await nextTurn();
+  } finally {
+    clearInterval(keepAlive);
+    session.disconnect();
+  }
 }
 
 /** What this thread's heap and buffers hold now. */
@@ -49,9 +75,12 @@ export function noteGarbage(bytes: number): void {
   droppedBytes += bytes;
 }
 
-export function collectEverything(): void {
-  const started = performance.now();
-  collect();
+/** Runs a full collection. In the command it has ended when this returns; in a library, when the promise resolves. */
+export async function collectEverything(): Promise<void> {
+  const [started, collect] = [performance.now(), exposedCollector()];
+  grownChecks = -Infinity;
+  if (collect) collect();
+  else await collectThroughInspector().catch(() => {});
   cheapFrom = started + 100 * (performance.now() - started);
   settledBytes = heldBytes();
   grownChecks = 0;
@@ -61,7 +90,11 @@ export function collectEverything(): void {
 export async function collectGarbage(): Promise<void> {
   if (droppedBytes < GARBAGE_BYTES) return;
   droppedBytes = 0;
-  collect({ type: "minor" });
+  // glibc returns freed memory to the system, and faults it in again for the next chunk, until it has once freed a
+  // block this large. The block is never touched.
+  if (!hasCollected) new ArrayBuffer(ALLOCATOR_HINT_BYTES);
+  hasCollected = true;
+  (exposedCollector() ?? fillYoungGeneration)({ type: "minor" });
   await nextTurn();
   trimHeap();
 }
@@ -73,6 +106,6 @@ export function trimHeap(): void {
   const growth =
     performance.now() > cheapFrom ? MIB : Math.max(HEAP_GROWTH_BYTES, getHeapStatistics().used_heap_size / 4);
   const allowance = droppedBytes + growth;
-  grownChecks = held - settledBytes > allowance ? grownChecks + 1 : 0;
-  if (grownChecks >= CHECKS_BEFORE_FULL) collectEverything();
+  grownChecks = held - settledBytes > allowance ? grownChecks + 1 : Math.min(0, grownChecks);
+  if (grownChecks >= CHECKS_BEFORE_FULL) void collectEverything();
 }

@@ -1,10 +1,13 @@
-// V8's flags hold for the whole process, so they are set only in the command's own, never in a library user's.
+// The settings of V8 and sharp hold for the whole process. The command changes them, and the library never does.
+
 import { getEnvironmentData, setEnvironmentData } from "node:worker_threads";
+import { exposeCollector } from "./garbage.js";
 
 const OWNS_PROCESS = "volfuse.ownsProcess";
 
 export function claimProcess(): void {
   setEnvironmentData(OWNS_PROCESS, true);
+  exposeCollector();
 }
 
 export function ownsProcess(): boolean {

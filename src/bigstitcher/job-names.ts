@@ -1,5 +1,7 @@
 // The names under which the jobs of one container keep their states apart.
+
 import { createHash } from "node:crypto";
+import { filesUnder } from "../storage/store.js";
 
 export function stampOf(facts: unknown): string {
   return createHash("sha256").update(JSON.stringify(facts)).digest("hex").slice(0, 12);
@@ -21,4 +23,15 @@ export function volumeJobName(group: string, timepoint: number, channel: number)
 
 export function isVolumeJob(group: string, name: string): boolean {
   return new RegExp(`^${prefixOf(group)}t\\d+-c\\d+$`).test(name);
+}
+
+/** Changes when a chunk of the array in a folder is written again, so that no run continues over other voxels. */
+export async function stampOfChunks(folder: string): Promise<string> {
+  // The sum does not depend on the order of the listing.
+  let sum = 0n;
+  for await (const { name, bytes, modifiedMs } of filesUnder(folder)) {
+    if (/^[c\d./]+$/.test(name))
+      sum += createHash("sha1").update(`${name} ${bytes} ${modifiedMs}`).digest().readBigUInt64LE();
+  }
+  return sum.toString(16);
 }

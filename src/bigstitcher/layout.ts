@@ -24,13 +24,13 @@ export interface ArrayNode extends Node {
   readonly array: WholeArray;
 }
 
-export interface Voxels {
+interface VoxelChoice {
   readonly dataType: DataType;
   /** For integers, the intensities that become 0 and the largest value. */
   readonly range?: readonly [number, number];
 }
 
-export function chooseVoxels({ dataType: name, minIntensity, maxIntensity }: VoxelValues, { warn }: Host): Voxels {
+export function chooseVoxels({ dataType: name, minIntensity, maxIntensity }: VoxelValues, { warn }: Host): VoxelChoice {
   const dataType = ({ UINT8: "uint8", UINT16: "uint16", FLOAT32: "float32" } as const)[name];
   if (dataType === "float32") {
     if ((minIntensity ?? maxIntensity) !== undefined)

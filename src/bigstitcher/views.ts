@@ -22,7 +22,7 @@ export function ascending(ids: Iterable<number>): number[] {
 }
 
 /** A dataset with at least one view. What its reader has to say is said once, here. */
-export async function readProject({ xml, data }: ProjectValues, { notify }: Host): Promise<Catalog> {
+export async function readProject({ xml, data }: ProjectValues, { notify, warn }: Host): Promise<Catalog> {
   const catalog = await readCatalog(xml, { data });
   if (catalog.views.length === 0)
     throw new FuseError(
@@ -30,7 +30,8 @@ export async function readProject({ xml, data }: ProjectValues, { notify }: Host
       `${catalog.path}: it has no view, or all are listed as missing. Check the dataset.`,
     );
   for (const notice of catalog.notices) notify(notice);
-  return { ...catalog, notices: [] };
+  for (const warning of catalog.warnings) warn(warning);
+  return { ...catalog, notices: [], warnings: [] };
 }
 
 /** The ids in the order of a container's indices. */

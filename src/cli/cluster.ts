@@ -1,4 +1,5 @@
 // The commands for a job in parts.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkParts, finishJob } from "../cluster/finish.js";
 import { findTable, initJob } from "../cluster/init.js";
@@ -21,6 +22,7 @@ import { DEFAULT_OUTPUT, jobOptions } from "./flags.js";
 import { answer, type Listeners, Narrator } from "./narration.js";
 import type { Call } from "./parse.js";
 import { planText, shown } from "./reports.js";
+import { catchInterrupt } from "./signals.js";
 
 /** `--wait` asks Slurm often at first, for short jobs, and then ever more rarely. */
 const [FIRST_POLL_MS, RAREST_POLL_MS] = [1000, 30_000];
@@ -64,6 +66,7 @@ function warn(narrator: Narrator, workload: Workload): void {
 export async function measurePlan(call: Call, signal: AbortSignal): Promise<number> {
   const { partSeconds } = cutOptions(call);
   const workload = await planJob(call, { signal });
+  catchInterrupt();
   const [report, estimate] = [planOf(workload), await measure(workload)];
   const cores = workload.settings.given.workers ?? USUAL_CORES;
   const parts = partSeconds && partsWithin(partSeconds, estimate, cores);

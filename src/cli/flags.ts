@@ -37,7 +37,12 @@ export const JOB_FLAGS: Readonly<Record<string, Options>> = {
   ),
   "non-rigid": text(FUSION, "Warp the views by the matched interest points of this label; repeatable"),
   interpolation: text(FUSION, "linear, or nearest for label images", "linear"),
-  "ignore-zeros": { type: "boolean", group: FUSION, describe: "Take voxels of value 0 for no data" },
+  "ignore-zeros": {
+    type: "boolean",
+    group: FUSION,
+    describe: "Take voxels of value 0 for no data; --no-ignore-zeros keeps them",
+    defaultDescription: "if views are padded",
+  },
   masks: { type: "boolean", group: FUSION, describe: "Write where there is data, instead of the voxels" },
   "blend-range": text(FUSION, "Width of the ramp in output voxels: N or x,y,z", "40"),
   dtype: text(FUSION, "(u)int8, (u)int16, (u)int32, float32 or float64", "the input's"),
@@ -120,6 +125,7 @@ const SERVER = "Server:";
 export const VIEW_FLAGS: Readonly<Record<string, Options>> = {
   port: text(SERVER, "The port to listen on; 0 takes any free one", "8080, or a free one"),
   host: text(SERVER, "The address to listen on", "127.0.0.1"),
+  token: text(SERVER, "The secret first part of every path", "random"),
   data: JOB_FLAGS.data,
   cors: text(SERVER, "Let pages of this origin read the data; repeatable"),
   ...Object.fromEntries(

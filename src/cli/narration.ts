@@ -1,9 +1,11 @@
 // What a command tells while it runs, on standard error, and its answer, on standard output.
+
 import type { FuseResult } from "../fusion/fuse.js";
 import type { FuseOptions } from "../fusion/options.js";
 import type { Call } from "./parse.js";
 import { ProgressDisplay } from "./progress.js";
 import { summaryText, volumesText } from "./reports.js";
+import { catchInterrupt } from "./signals.js";
 
 export type Listeners = Pick<FuseOptions, "signal" | "onProgress" | "onNotice">;
 
@@ -25,7 +27,9 @@ export class Narrator {
 
   /** Under --quiet only warnings are told, each once. */
   say(message: string): void {
-    if (!this.#flags.quiet || (message.startsWith("Warning") && !this.#said.has(message))) this.#display.say(message);
+    if (!this.#flags.quiet || message.startsWith("Warning")) {
+      if (!message.startsWith("Warning") || !this.#said.has(message)) this.#display.say(message);
+    }
     this.#said.add(message);
   }
 
@@ -33,7 +37,10 @@ export class Narrator {
   follow<T>(work: (listeners: Listeners) => Promise<T>): Promise<T> {
     return work({
       signal: this.#signal,
-      onProgress: this.#flags.quiet ? undefined : (progress) => this.#display.update(progress),
+      onProgress: (progress) => {
+        catchInterrupt();
+        if (!this.#flags.quiet) this.#display.update(progress);
+      },
       onNotice: (message) => this.say(message),
     }).finally(() => this.#display.clear());
   }

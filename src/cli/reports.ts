@@ -34,6 +34,7 @@ function volumeRows(facts: VolumeFacts): Row[] {
       `${formatVector(voxelSize)} ${unit ?? "(no unit)"}, origin ${formatVector(origin).replaceAll(" ×", ",")}`,
     ],
     ["grid", facts.grid],
+    ["voxels", facts.treatment.join("; ") || undefined],
     ["brightness", facts.corrections?.join(", ")],
     ["best side", facts.illuminations && describeChoices(facts.illuminations)],
     ["levels", levels.length > 1 ? `${levels.length}, down to ${formatVector(levels[levels.length - 1].size)}` : "1"],

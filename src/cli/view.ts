@@ -3,6 +3,7 @@ import { formatBytes, formatCount } from "../base/format.js";
 import { startViewer } from "../viewer/viewer.js";
 import { jobOptions } from "./flags.js";
 import type { Call } from "./parse.js";
+import { catchInterrupt } from "./signals.js";
 
 /** Serves until a signal comes. The URL alone goes to standard output, for scripts. */
 export async function runViewer({ path, flags }: Call, signal: AbortSignal): Promise<number> {
@@ -14,9 +15,11 @@ export async function runViewer({ path, flags }: Call, signal: AbortSignal): Pro
     port: valuesOf("port").at(-1),
     host: valuesOf("host").at(-1),
     cors: valuesOf("cors"),
+    token: valuesOf("token").at(-1),
     signal,
     onNotice: say,
   });
+  catchInterrupt();
   const { url, zarrUrl, threads, limitBytes } = viewer;
   if (!flags.quiet) {
     say(
@@ -25,7 +28,7 @@ export async function runViewer({ path, flags }: Call, signal: AbortSignal): Pro
   }
   process.stdout.write(`${flags.json ? JSON.stringify({ url, zarrUrl, threads, limitBytes }) : url}\n`);
   if (!flags.quiet) say(`Open that in a browser. Other viewers can open ${zarrUrl}\nCtrl-C stops the server.`);
-  if (!viewer.isLocal) say("Warning: whoever can reach this port can read the data. There is no password.");
+  if (!viewer.isLocal) say("Warning: the data travels unencrypted, and whoever learns the URL can read it.");
   if (!signal.aborted) await once(signal, "abort");
   await viewer.close();
   return 0;

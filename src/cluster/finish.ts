@@ -2,11 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError } from "../base/errors.js";
 import { formatCount } from "../base/format.js";
 import { overlapped } from "../base/overlap.js";
-import { type FuseResult, refusing, runJob } from "../fusion/fuse.js";
+import { type FuseResult, findFinished, refusing, runJob } from "../fusion/fuse.js";
 import type { Workload } from "../fusion/plan/plan.js";
 import type { Given } from "../fusion/settings.js";
-import { requireStoredJob } from "../fusion/state/folder.js";
+import { readTotals, requireStoredJob } from "../fusion/state/folder.js";
 import { readRunNotes, seemsAlive } from "../fusion/state/notes.js";
+import { guardSideFiles } from "../fusion/state/side-files.js";
 import {
   FOLDERS,
   isPackedFile,
@@ -21,7 +22,7 @@ import { readProgress, readStatus } from "../fusion/state/status.js";
 import { writeWhole } from "../storage/writes.js";
 import { formatIndices, type Report, readReport, readTable, type Table, unfinishedParts } from "./table.js";
 import { readAllViews } from "./views.js";
-import { workloadOf } from "./workload.js";
+import { checkStoredViews, workloadOf } from "./workload.js";
 
 /** A part that has recorded its last task is gone within moments. One that stays longer makes `finish` refuse. */
 const LEAVING_MS = 30_000;
@@ -87,6 +88,10 @@ async function storedWorkload(site: Site, given: Given): Promise<Workload | unde
 export async function finishJob(site: Site, given: Given): Promise<FuseResult | undefined> {
   const workload = await refusing(given.signal, () => storedWorkload(site, given));
   if (!workload) return undefined;
+  const isFinished = (await readTotals(site)) && (await findFinished(workload));
+  await refusing(given.signal, () =>
+    isFinished ? guardSideFiles(given, workload.stored.version) : checkStoredViews(workload),
+  );
   const table = await readTable(site);
   if (table) await keepHistory(site, table, given.signal);
   return runJob(async () => workload, given.signal);

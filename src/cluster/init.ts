@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { findFinished } from "../fusion/fuse.js";
 import type { Workload } from "../fusion/plan/plan.js";
 import { checkTaken, prepareOutput } from "../fusion/run/execute.js";
-import { FILES } from "../fusion/state/folder.js";
+import { FILES, textOfJob } from "../fusion/state/folder.js";
 import type { Runs } from "../fusion/state/range-set.js";
 import { Run } from "../fusion/state/runs.js";
 import { taskCount } from "../fusion/tasks.js";
@@ -11,8 +11,8 @@ import { cutIntoShares, touchedTasks } from "./cut.js";
 import { PARTS_VERSION, readTable, type StoredShare, type Table } from "./table.js";
 import { bytesOfViews, storeViews } from "./views.js";
 
-function fingerprintOf({ stored, views }: Workload): string {
-  const hash = createHash("sha256").update(JSON.stringify(stored));
+function digestOf({ stored, views }: Workload): string {
+  const hash = createHash("sha256").update(textOfJob(stored));
   for (const { level } of views) {
     for (const { address, layout } of arraysBehind(level.array)) hash.update(JSON.stringify([address, layout]));
   }
@@ -22,7 +22,7 @@ function fingerprintOf({ stored, views }: Workload): string {
 /** The table that is there, if it is for this job with its input in this place. */
 export async function findTable(workload: Workload): Promise<Table | undefined> {
   const table = workload.settings.given.overwrite ? undefined : await readTable(workload.settings.site);
-  return table?.fingerprint === fingerprintOf(workload) ? table : undefined;
+  return table?.fingerprint === digestOf(workload) ? table : undefined;
 }
 
 /** Finds the positions in `views`, ascending, of those that touch some tasks. */
@@ -58,7 +58,7 @@ async function cut(workload: Workload, { parts, turn }: Cut, run: Run): Promise<
   const shares = cutIntoShares(stored.job, scene, toDo, parts).map(
     (share): StoredShare => ({ ...share, viewBytes: bytesOfViews(starts, viewsOf(share.tasks)) }),
   );
-  const [id, fingerprint] = [randomBytes(6).toString("hex"), fingerprintOf(workload)];
+  const [id, fingerprint] = [randomBytes(6).toString("hex"), digestOf(workload)];
   const table = {
     version: PARTS_VERSION,
     id,

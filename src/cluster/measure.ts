@@ -8,7 +8,6 @@ import type { Placement } from "../fusion/placement.js";
 import { allot, type Workload } from "../fusion/plan/plan.js";
 import { Board } from "../fusion/run/board.js";
 import { Crew } from "../fusion/run/crew.js";
-import { decodeRecord } from "../fusion/state/task-log.js";
 import { stagesOf, type Task } from "../fusion/tasks.js";
 import { type Box, boxOfSize, intersect } from "../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../geometry/cells.js";
@@ -135,10 +134,10 @@ export async function measure(workload: Workload): Promise<Estimate> {
   const fuseOnce = async ({ task, views }: Sample, pass: Pass): Promise<void> => {
     given.signal?.throwIfAborted();
     const [began, decoded] = [performance.now(), cacheStats().loadedBytes];
-    const line = await crew.run({ task, from: { views } });
+    const { files = [] } = await crew.run({ task, from: { views } });
     pass.seconds += (performance.now() - began) / 1000;
     pass.decodedBytes += cacheStats().loadedBytes - decoded;
-    for (const [, bytes] of decodeRecord(Buffer.from(line))?.files ?? []) pass.storedBytes += bytes;
+    for (const [, bytes] of files) pass.storedBytes += bytes;
   };
   const [warmUp, cold, warm] = Array.from({ length: 3 }, (): Pass => ({ seconds: 0, decodedBytes: 0, storedBytes: 0 }));
   const taken = { work: 0, covered: 0, blocks: 0 };

@@ -10,7 +10,7 @@ import { type Site, statePath } from "../fusion/state/site.js";
 import type { Share } from "./cut.js";
 
 /** Of the files in this folder of the source. Raise it with any change to them or to `InputView`, and keep reading the older. */
-export const PARTS_VERSION = 1;
+export const PARTS_VERSION = 2;
 export const REPORT_FILE = "report.json";
 
 export interface StoredShare extends Share {
@@ -46,7 +46,8 @@ export async function readTable(site: Site): Promise<Table | undefined> {
   const text = await readIfThere(path);
   if (text === undefined) return undefined;
   const table = parseObject(text);
-  if (table?.version === PARTS_VERSION && Array.isArray(table.shares)) return table as unknown as Table;
+  if ((table?.version === 1 || table?.version === PARTS_VERSION) && Array.isArray(table.shares))
+    return table as unknown as Table;
   const problem =
     typeof table?.version === "number" && table.version > PARTS_VERSION
       ? `it has version ${quote(table.version)}, and this volfuse reads up to ${PARTS_VERSION}. Upgrade volfuse`

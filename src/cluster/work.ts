@@ -1,4 +1,5 @@
 // One part of a job. It shares nothing with the others but the output.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError, messageOf, toFuseError } from "../base/errors.js";
 import { formatBytes, formatCount } from "../base/format.js";
@@ -9,12 +10,14 @@ import { chooseLimit } from "../fusion/plan/budget.js";
 import { probeMachine } from "../fusion/plan/machine.js";
 import { allot } from "../fusion/plan/plan.js";
 import { termsOf } from "../fusion/run/execute.js";
+import { InputChanged } from "../fusion/run/input-watch.js";
 import { toil } from "../fusion/run/toil.js";
 import type { Given } from "../fusion/settings.js";
+import { flushRecentFiles } from "../fusion/state/file-check.js";
 import { FILES, requireStoredJob, type StoredJob } from "../fusion/state/folder.js";
 import { describeDeath, type RunNote, readRunNotes, seemsAlive } from "../fusion/state/notes.js";
 import { countOf } from "../fusion/state/range-set.js";
-import { checkRecords } from "../fusion/state/resume.js";
+import { checkRecords, markForRedoing } from "../fusion/state/resume.js";
 import { Run } from "../fusion/state/runs.js";
 import { isPackedFile, partSite, type Site, statePath } from "../fusion/state/site.js";
 import { readStatus } from "../fusion/state/status.js";
@@ -24,7 +27,7 @@ import { removeFile } from "../storage/writes.js";
 import { type PartChoice, schedulerTerms } from "./scheduler.js";
 import { REPORT_FILE, type Report, readReport, readTable, type StoredShare, type Table, tasksDone } from "./table.js";
 import { readSomeViews } from "./views.js";
-import { workloadOf } from "./workload.js";
+import { checkStoredViews, workloadOf } from "./workload.js";
 
 const POLL_MS = 500;
 
@@ -100,7 +103,7 @@ type Outcome = Pick<PartResult, "tasks" | "decodedBytes" | "workers"> & { readon
 
 async function doShare(site: Site, part: number, given: Given, turn: Turn, facts: Facts): Promise<Outcome> {
   const { stored, table, share, run } = turn;
-  const records = await checkRecords(run.site);
+  const records = await checkRecords(run.site, true);
   const tasks = { total: countOf(share.tasks), resumed: tasksDone(share, records.done) };
   const before = await readReport(run.site);
   if (tasks.resumed === tasks.total && records.faulty === 0) return { tasks, voxels: 0, decodedBytes: 0, workers: 0 };
@@ -110,6 +113,7 @@ async function doShare(site: Site, part: number, given: Given, turn: Turn, facts
   const continues = table.isResumed || before !== undefined || run.dead.length > 0 || records.faulty > 0;
   const workload = { ...workloadOf(site, given, stored, "", views), continues };
   const resources = await refusing(given.signal, async () => allot(workload, { tasks: tasks.total - tasks.resumed }));
+  await refusing(given.signal, () => checkStoredViews(workload));
   const { workers, limit } = resources;
   Object.assign(facts, { workers, plannedBytes: resources.peakBytes });
   const what = `${formatCount(tasks.total - tasks.resumed, "task")} on ${formatCount(views.length, "view")}`;
@@ -122,7 +126,10 @@ async function doShare(site: Site, part: number, given: Given, turn: Turn, facts
       await removeFile(statePath(run.site, FILES.damaged));
       return done;
     },
-    conclude: () => compactLogs(run, () => true),
+    async conclude() {
+      await flushRecentFiles(run.site);
+      await compactLogs(run, () => true);
+    },
   });
   return { tasks, voxels, decodedBytes, workers };
 }
@@ -145,6 +152,7 @@ export async function workPart(site: Site, choice: number | PartChoice, given: G
     if (turn) outcome = await doShare(site, part, given, turn, facts);
     if (turn && outcome.workers > 0) await report(turn.run, facts);
   } catch (error) {
+    if (turn && error instanceof InputChanged) await markForRedoing(error.tasks, turn.run);
     const isStopped = given.signal?.aborted && error === given.signal.reason;
     const { code, message } = isStopped ? { code: "STOPPED" as const, message: messageOf(error) } : toFuseError(error);
     // The disk may be full, and the failure at hand is the one to report.

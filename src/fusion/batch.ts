@@ -1,19 +1,24 @@
 // Jobs that each fill one given volume, run by one crew. Each keeps its own state, and could as well run alone; but a
 // series of small volumes would then start its workers again for each, and have too few tasks at a time to occupy them.
+
 import { isDeepStrictEqual } from "node:util";
 import { overlapped } from "../base/overlap.js";
 import { announce, closingWarnings, continuable, findFinished, refusing } from "./fuse.js";
 import type { Job } from "./job.js";
 import { allot, type Resources, type Workload } from "./plan/plan.js";
 import { noteFailure, prepareOutput, takeOutput } from "./run/execute.js";
+import { InputChanged } from "./run/input-watch.js";
 import { toil } from "./run/toil.js";
 import { Scene } from "./scene.js";
 import type { Given } from "./settings.js";
 import type { Totals } from "./state/folder.js";
 import { publish } from "./state/publish.js";
+import type { Runs } from "./state/range-set.js";
 import { RangeSet } from "./state/range-set.js";
+import { markForRedoing } from "./state/resume.js";
 import type { Run } from "./state/runs.js";
-import { decodeRecord, encodeRecord, openLog, type TaskLog } from "./state/task-log.js";
+import type { TaskRecord } from "./state/task-log.js";
+import { openLog, type TaskLog } from "./state/task-log.js";
 import { type StageTasks, stagesOf, taskAt, taskCount } from "./tasks.js";
 
 /** Each job holds a log open and has a heartbeat. With this many tasks, more jobs gain nothing. */
@@ -52,7 +57,7 @@ function merge(members: readonly Workload[]): Workload {
   const groups = members.flatMap(({ views }, volume) => (views.length > 0 ? [[volume, views] as const] : []));
   return {
     ...first,
-    stored: { ...first.stored, job },
+    stored: { ...first.stored, job, fingerprint: members.flatMap(({ stored }) => stored.fingerprint?.[0] ?? []) },
     views: members.flatMap(({ views }) => views),
     scene: new Scene(new Map(groups), job),
     warnings: members.flatMap(({ warnings = [] }) => warnings),
@@ -63,12 +68,10 @@ function merge(members: readonly Workload[]): Workload {
 function splitLog(runs: readonly Run[], merged: readonly StageTasks[], own: readonly StageTasks[]): TaskLog {
   const logs = runs.map(openLog);
   return {
-    append(line: Uint8Array): void {
-      const record = decodeRecord(Buffer.from(line.buffer, line.byteOffset, line.length));
-      if (!record) throw new Error("a worker sent a damaged record");
+    append(record: TaskRecord): void {
       const { stage, volume } = taskAt(merged, record.task);
       const { start, perVolume } = merged[stage];
-      logs[volume].append(encodeRecord({ ...record, task: own[stage].start + ((record.task - start) % perVolume) }));
+      logs[volume].append({ ...record, task: own[stage].start + ((record.task - start) % perVolume) });
     },
     close: async () => void (await overlapped(logs, (log) => log.close())),
   };
@@ -112,6 +115,9 @@ async function runAll(members: readonly Workload[], onNotice: Given["onNotice"])
       return allotted;
     });
     return await executeAll(members, whole, resources, runs).catch(async (error: unknown) => {
+      // The tasks of the merged job have other numbers, so each job does all of its own again.
+      const all: Runs = [[0, taskCount(members[0].stored.job)]];
+      if (error instanceof InputChanged) for (const run of runs) await markForRedoing(all, run);
       for (const run of given.signal?.aborted ? [] : runs) await noteFailure(error, run);
       throw continuable(error, given);
     });

@@ -5,17 +5,17 @@ import { collectEverything } from "../base/garbage.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
 import { withAccess } from "../storage/access.js";
 import { absolute } from "../storage/location.js";
-import { namesIn } from "../storage/store.js";
 import type { FuseOptions } from "./options.js";
-import { CONTAINERS } from "./output/formats.js";
 import { isPacked } from "./output/packed.js";
-import { allot, assign, describeInput, type Resources, type Workload } from "./plan/plan.js";
+import { treatmentOf } from "./plan/decisions.js";
+import { assign, describeInput, type Resources, type Workload } from "./plan/plan.js";
 import { hollowViewWarnings, type VolumeFacts, volumeFacts, warningsOf } from "./plan/report.js";
+import { reserveResources } from "./plan/reservations.js";
 import { type Accomplished, execute, takeOutput } from "./run/execute.js";
+import { missingChunksWarning } from "./sample/missing-chunks.js";
 import { type Given, resolveSettings } from "./settings.js";
-import { faultyDocuments, publicationOf } from "./state/documents.js";
-import { FILES, readTotals } from "./state/folder.js";
-import { checkRecords } from "./state/resume.js";
+import { readTotals } from "./state/folder.js";
+import { isWhole } from "./state/resume.js";
 import type { Run } from "./state/runs.js";
 import { taskCount } from "./tasks.js";
 
@@ -41,26 +41,19 @@ export interface FuseResult extends VolumeFacts {
   readonly warnings: readonly string[];
 }
 
-/** The totals of an output that is finished, whole and tidy. It only reads, so a read-only output passes too. */
+/** The totals of an output that is finished and whole. */
 async function findWhole({
   settings: { site },
   stored: { job },
   continues,
 }: Workload): Promise<Accomplished | undefined> {
-  const totals = continues ? await readTotals(site) : undefined;
-  const isUntidy = (name: string): boolean => name === FILES.damaged || name.startsWith("run-");
-  if (!totals || (await namesIn(site.state)).some(isUntidy)) return undefined;
-  const documents = [...CONTAINERS[job.format].skeleton(job), ...publicationOf(site.output, job)];
-  const total = taskCount(job);
-  const isWhole =
-    (await faultyDocuments(site.output, documents)).length === 0 &&
-    (await checkRecords(site)).done.count(0, total) === total;
-  return isWhole ? { totals, resumedTasks: total, voxels: 0, decodedBytes: 0 } : undefined;
+  const totals = continues && (await isWhole(site, job)) ? await readTotals(site) : undefined;
+  return totals && { totals, resumedTasks: taskCount(job), voxels: 0, decodedBytes: 0 };
 }
 
 /** The same for a packed format, whose partial is gone once it is finished. */
-async function findPacked({ settings, stored, continues }: Workload): Promise<Accomplished | undefined> {
-  if (continues || settings.given.overwrite) return undefined;
+async function findPacked({ settings, stored, continues, replaces }: Workload): Promise<Accomplished | undefined> {
+  if (continues || replaces || settings.given.overwrite) return undefined;
   const found = await (await import("./pack/pack.js")).findPacked(settings);
   return found && { ...found, resumedTasks: taskCount(stored.job), voxels: 0, decodedBytes: 0 };
 }
@@ -77,6 +70,7 @@ export function announce(assignment: Workload, resources: Resources): void {
   settings.given.onNotice?.(
     `Fusing ${describeInput(assignment)} into ${formatVector(stored.job.grid.size)} voxels, with ${means}.`,
   );
+  for (const treatment of treatmentOf(stored.job, settings.given)) settings.given.onNotice?.(`Voxels: ${treatment}.`);
   for (const warning of warningsOf(assignment, resources)) settings.given.onNotice?.(`Warning: ${warning}`);
 }
 
@@ -86,6 +80,14 @@ export function closingWarnings(assignment: Workload, { totals }: Pick<Accomplis
   const check = "Check that the input holds voxels, and check --bounding-box, --dtype and the intensity range.";
   return [
     ...hollowViewWarnings(assignment),
+    ...(totals.missing && !assignment.settings.target?.firstLevel
+      ? [
+          missingChunksWarning(
+            totals.missing,
+            assignment.views.some(({ timepoint }) => timepoint > 0),
+          ),
+        ]
+      : []),
     ...(assignment.warnings ?? []),
     ...(totals.clipped > 0
       ? [`${formatNumber(totals.clipped)} values lay outside ${min} to ${max} and were clipped. ${wider}`]
@@ -94,17 +96,28 @@ export function closingWarnings(assignment: Workload, { totals }: Pick<Accomplis
   ];
 }
 
-type Start = { assignment: Workload } & ({ finished: Accomplished } | { resources: Resources; run: Run });
+type Start = { assignment: Workload } & (
+  | { finished: Accomplished }
+  | { resources: Resources; run: Run; release(): void }
+);
 
 async function start(planned: () => Promise<Workload>): Promise<Start> {
   const assignment = await planned();
   const { settings } = assignment;
   const finished = await findFinished(assignment);
   if (finished && !settings.given.preview) return { assignment, finished };
-  const resources = allot(assignment);
-  if (finished) return { assignment, finished };
-  announce(assignment, resources);
-  return { assignment, resources, run: await takeOutput(assignment, resources) };
+  const { resources, release } = await reserveResources(assignment);
+  try {
+    if (finished) {
+      release();
+      return { assignment, finished };
+    }
+    announce(assignment, resources);
+    return { assignment, resources, release, run: await takeOutput(assignment, resources) };
+  } catch (error) {
+    release();
+    throw error;
+  }
 }
 
 /** An abort passes as it is; anything else becomes a FuseError. */
@@ -147,7 +160,7 @@ export async function runJob(planned: () => Promise<Workload>, signal: AbortSign
     const done = "finished" in started ? started.finished : await execute(assignment, started.resources, started.run);
     const seconds = (performance.now() - began) / 1000;
     if (preview) {
-      collectEverything();
+      await collectEverything();
       await (await import("./preview/picture.js")).writePreview(preview, output, job, given.signal);
     }
     const { files, bytes, clipped } = { ...done.totals, ...done.packed };
@@ -170,5 +183,7 @@ export async function runJob(planned: () => Promise<Workload>, signal: AbortSign
     };
   } catch (error) {
     throw continuable(error, { ...given, signal });
+  } finally {
+    if ("release" in started) started.release();
   }
 }

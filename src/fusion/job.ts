@@ -48,6 +48,10 @@ export interface OutputChannel {
   readonly range?: readonly [number, number];
   /** Instead of the job's. */
   readonly fusion?: FusionType;
+  /** Set if the job ignores the zeros that pad other channels, but 0 is a value in this one. */
+  readonly keepsZeros?: boolean;
+  /** In nanometers. */
+  readonly emissionWavelength?: number;
 }
 
 /** What decides the value of a fused voxel, besides the views and the grid. What is absent is off, or linear. */
@@ -59,6 +63,8 @@ export interface Numerics {
   /** The labels of the interest points. The points themselves come with each view. */
   readonly nonRigid?: readonly string[];
   readonly ignoreZeros?: boolean;
+  /** Whether NaN covers nothing. A lone view keeps its NaN, so that a conversion loses nothing. */
+  readonly ignoreNaN?: boolean;
   readonly masks?: boolean;
   /** With `masks`, a view covers −offset ≤ p ≤ n − 1 + offset in voxels of its level 0, as in BigStitcher. */
   readonly maskOffset?: Vec3;
@@ -87,6 +93,8 @@ export interface Job extends Numerics {
   readonly stages: readonly Stage[];
   readonly channels: readonly OutputChannel[];
   readonly timepoints: readonly number[];
+  /** The time from one of these time points to the next, in seconds. */
+  readonly timeStep?: number;
 }
 
 /** One channel of one time point, by their positions in the job's lists. */

@@ -41,10 +41,13 @@ const NO_SLACK: Bounds = { low: ZERO, high: ZERO };
 /** More than the affine kernel's positions can be off. */
 const POSITION_MARGIN = 1e-6;
 
-type Frame = Pick<Grid, "origin" | "step">;
+/** A level's voxels may be this much larger than the grid's. */
+export const LEVEL_TOLERANCE = 1.02;
+
+export type Frame = Pick<Grid, "origin" | "step">;
 
 /** From voxels of an input level to voxels of the grid. */
-function levelToGrid(voxelToWorld: Affine, factors: Vec3, { origin, step }: Frame): Affine {
+export function levelToGrid(voxelToWorld: Affine, factors: Vec3, { origin, step }: Frame): Affine {
   const toWorld = compose(
     voxelToWorld,
     scaling(
@@ -68,7 +71,7 @@ export function chooseLevel(voxelToWorld: Affine, factors: readonly Vec3[], fram
   if (factors.length === 1) return 0;
   const finest = columnLengths(levelToGrid(voxelToWorld, [1, 1, 1], frame));
   const fits = (f: Vec3): boolean =>
-    AXES.every((a) => finest[a] * f[a] < 1.02 || Math.abs(finest[a] * (f[a] - 1)) < 0.02);
+    AXES.every((a) => finest[a] * f[a] < LEVEL_TOLERANCE || Math.abs(finest[a] * (f[a] - 1)) < 0.02);
   return factors.reduce((best, f, level) => (fits(f) && product(f) > product(factors[best]) ? level : best), 0);
 }
 

@@ -43,6 +43,8 @@ export interface Target {
   /** 1 if level 0 is the input, and only the levels above it are written. */
   readonly firstLevel: 0 | 1;
   readonly arrays: GivenArrays;
+  /** A digest of the sizes and times of the input's files. The job is begun anew if it changes. */
+  readonly filesStamp?: string;
 }
 
 /** Cuts each step to the length of the level before, so that every voxel is the mean of ones that exist. */

@@ -20,8 +20,10 @@ interface Exports {
   readonly addPointsToFit: Procedure;
   readonly copyColumn: Procedure;
   readonly correctRow: Procedure;
-  readonly filterSlowestAxis: Procedure;
-  readonly findZeros: Procedure;
+  readonly filterSlices: Procedure;
+  readonly findGaps: Procedure;
+  readonly replaceNaN: Procedure;
+  readonly setZerosAreGaps: Procedure;
   readonly fusePiece: Procedure;
   readonly halveLabels: Procedure;
   readonly halveRows: Procedure;

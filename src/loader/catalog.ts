@@ -17,6 +17,8 @@ export interface Setup {
   readonly voxelSize?: Vec3;
   /** As written in the file. */
   readonly unit?: string;
+  /** True if the file says that its voxels are labels. */
+  readonly holdsLabels?: boolean;
 }
 
 export interface ViewEntry {
@@ -30,6 +32,8 @@ export interface ChannelInfo {
   readonly name?: string;
   /** Six hexadecimal digits, RRGGBB. */
   readonly color?: string;
+  /** In nanometers. */
+  readonly emissionWavelength?: number;
 }
 
 /** A box of a view that was split, in voxels of level 0. */
@@ -114,8 +118,12 @@ export interface Catalog {
   readonly images: ImageSource;
   /** Set where images lie by their own metadata: a voxel centre of the first, through which the default grid runs. */
   readonly gridAnchor?: Vec3;
-  /** What the user should know about how the dataset was read, such as that its files were found in another place. */
+  /** What the user should know about how the dataset was read, such as that tiles lie at their stage positions. */
   readonly notices: readonly string[];
+  /** What may make the result other than the user expects, such as a part of the input that is left out. */
+  readonly warnings: readonly string[];
+  /** The time from one time point to the next, in seconds. */
+  readonly timeStep?: number;
 }
 
 /** The parts of a catalog that only an XML fills. */

@@ -14,6 +14,8 @@ export interface Maker {
   readonly inputs?: readonly ArrayRef[];
   /** Where voxel 0 lies in the first input, if that has another size. It lets remote chunks be loaded ahead. */
   readonly offset?: Vec3;
+  /** How many voxels of the first input each voxel stands for, if it is a coarser version of that. */
+  readonly factors?: Vec3;
 }
 
 /** An array as plain data, which any thread can open. The id names it in the cache and is unique in the process. */
@@ -44,6 +46,12 @@ export function reserveArrayIds(count: number): number {
 export function* arraysBehind(array: ArrayRef): Generator<ArrayRef> {
   yield array;
   for (const input of array.maker?.inputs ?? []) yield* arraysBehind(input);
+}
+
+/** The stored array that an array's voxels come from: itself, unless it is computed. */
+export function storedArrayOf(array: ArrayRef): ArrayRef {
+  const input = array.maker?.inputs?.[0];
+  return input ? storedArrayOf(input) : array;
 }
 
 /** The chunks that a box within the array touches, x fastest. */

@@ -81,7 +81,12 @@ async function openViews(input: string, data: string | undefined): Promise<Datas
     catalog.views,
     async (entry) => new StoredView(entry, await contents.pyramidOf(entry), client),
   );
-  const dataset = { path: catalog.path, views, notices: catalog.notices, close: () => client.close() };
+  const dataset = {
+    path: catalog.path,
+    views,
+    notices: [...catalog.warnings, ...catalog.notices],
+    close: () => client.close(),
+  };
   contentsByDataset.set(dataset, contents);
   return dataset;
 }

@@ -187,6 +187,6 @@ export async function describeDataset(
     missing: [...found.missing],
     remote: catalog.images.paths.filter(isRemote).map(shown),
     problems: [...found.problems].sort(),
-    notices: catalog.notices,
+    notices: [...catalog.warnings, ...catalog.notices],
   };
 }

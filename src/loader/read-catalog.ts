@@ -6,10 +6,13 @@ import { kindAt, namesIn } from "../storage/store.js";
 import type { Catalog } from "./catalog.js";
 import { imageKindOf, readHead } from "./formats/image-file.js";
 import { isPattern, RESAVE_STEP, refuseVendorFile } from "./formats/names.js";
+import { refuseUnfinished } from "./formats/own-outputs.js";
 
 export interface CatalogOptions {
   /** Where the voxels of an XML or tile configuration are now: their file or folder, or the folder around that. */
   readonly data?: string;
+  /** For a command that adds to a container, and reads only its XML. */
+  readonly allowsUnfinished?: boolean;
 }
 
 const KINDS =
@@ -56,6 +59,7 @@ async function open(path: string, options: CatalogOptions): Promise<Opened> {
   // A web server answers for a folder with anything or nothing, so there the name decides what is tried first.
   const isFolder = isHttp(path) ? !/\.(?!zarr$|n5$)[a-z]\w{1,5}$/i.test(nameOf(path)) : undefined;
   const [, hdf5, key] = /^(.+\.(?:h5|hdf5))\/(.+)$/i.exec(path) ?? [];
+
   if (hdf5 && (await kindAt(hdf5)) === "file") return (await standalone()).openHdf5Input(hdf5, key);
   if (isFolder ?? (await kindAt(path)) === "folder") {
     const opened = await openFolder(path);
@@ -77,5 +81,7 @@ export async function readCatalog(input: string, options: CatalogOptions = {}): 
   if (options.data !== undefined && opened.gridAnchor !== undefined) {
     throw new FuseError("BAD_OPTION", `${opened.path}: it holds its own voxels, so --data cannot apply. Leave it out.`);
   }
+  const containers = opened.listed && !options.allowsUnfinished ? opened.images.paths : [];
+  if (containers.length === 1 && !isRemote(containers[0])) await refuseUnfinished(containers[0]);
   return opened;
 }

@@ -11,6 +11,8 @@ export interface ZarrImage extends Pick<Source, "dataType" | "voxelSize" | "orig
   readonly name: string;
   readonly channels: number;
   readonly timepoints: number;
+  /** In seconds. */
+  readonly timeStep?: number;
   /** How the coarser levels come about. */
   readonly method?: { readonly type: string; readonly description: string };
 }
@@ -29,11 +31,11 @@ function tidy(vector: Vec3): number[] {
   return vector.map((value) => Number(value.toPrecision(14)) + 0).reverse();
 }
 
-function multiscaleOf({ name, unit, voxelSize, origin, levels, method }: ZarrImage): JsonObject {
+function multiscaleOf({ name, unit, voxelSize, origin, levels, method, timeStep }: ZarrImage): JsonObject {
   return {
     name,
     axes: [
-      { name: "t", type: "time" },
+      { name: "t", type: "time", unit: timeStep && "second" },
       { name: "c", type: "channel" },
       ...["z", "y", "x"].map((axis) => ({ name: axis, type: "space", unit })),
     ],
@@ -41,7 +43,7 @@ function multiscaleOf({ name, unit, voxelSize, origin, levels, method }: ZarrIma
       const scale = tidy(perAxis((axis) => voxelSize[axis] * factors[axis]));
       const shift = tidy(perAxis((axis) => origin[axis] + ((factors[axis] - 1) / 2) * voxelSize[axis]));
       const coordinateTransformations = [
-        { type: "scale", scale: [1, 1, ...scale] },
+        { type: "scale", scale: [timeStep ?? 1, 1, ...scale] },
         { type: "translation", translation: [0, 0, ...shift] },
       ];
       return { path: String(level), coordinateTransformations };

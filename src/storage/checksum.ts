@@ -12,8 +12,9 @@ const CRC32C_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
   return value;
 });
 
-export function crc32c(bytes: Uint8Array): number {
-  let state = -1;
+/** `checksum` is that of the bytes before these. */
+export function crc32c(bytes: Uint8Array, checksum = 0): number {
+  let state = ~checksum;
   for (let i = 0; i < bytes.length; i++) state = (state >>> 8) ^ CRC32C_TABLE[(state ^ bytes[i]) & 0xff];
   return ~state >>> 0;
 }

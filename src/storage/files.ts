@@ -1,6 +1,7 @@
 // Writing files so that each appears whole or not at all: under a temporary name, then renamed.
 import {
   closeSync,
+  fchmodSync,
   fsyncSync,
   ftruncateSync,
   lstatSync,
@@ -85,7 +86,11 @@ export class PendingFile implements Sink {
   #endsInHole = false;
   #checksum = 0;
 
-  constructor(path: string, temporary: string) {
+  readonly #mode: number | undefined;
+
+  /** With a `mode`, the file has those permissions from its first byte on. */
+  constructor(path: string, temporary: string, mode?: number) {
+    this.#mode = mode;
     this.#path = path;
     this.#temporary = temporary;
   }
@@ -128,6 +133,8 @@ export class PendingFile implements Sink {
   }
 
   async commit(durable = false): Promise<FileSummary> {
+    const mode = this.#mode;
+    if (mode !== undefined) this.#use((descriptor) => fchmodSync(descriptor, mode));
     if (durable) this.#use(fsyncSync);
     if (this.#endsInHole || !this.#created) this.#use((descriptor) => ftruncateSync(descriptor, this.position));
     this.close();
@@ -145,9 +152,22 @@ export class PendingFile implements Sink {
 
   #use(action: (descriptor: number) => void): void {
     writing(this.#path, () => {
-      this.#descriptor ??= openSync(this.#temporary, this.#created ? "r+" : "w");
+      this.#descriptor ??= openSync(this.#temporary, this.#created ? "r+" : "w", this.#mode);
+      if (!this.#created && this.#mode !== undefined) fchmodSync(this.#descriptor, this.#mode | 0o200);
       this.#created = true;
       action(this.#descriptor);
     });
   }
+}
+
+/** Waits until a file has reached the disk. */
+export function flushFile(path: string): void {
+  writing(path, () => {
+    const descriptor = openSync(path, "r+");
+    try {
+      fsyncSync(descriptor);
+    } finally {
+      closeSync(descriptor);
+    }
+  });
 }

@@ -1,9 +1,11 @@
 // PNG and JPEG. The headers are read here, so that opening a tile costs neither sharp's memory nor its threads.
+
 import type Sharp from "sharp";
 import { asBuffer, DATA_TYPES } from "../base/data-type.js";
 import { FuseError, isOutOfMemory, messageOf, toFuseError } from "../base/errors.js";
 import { formatBytes, formatVector, MIB } from "../base/format.js";
 import { noteGarbage } from "../base/garbage.js";
+import { ownsProcess } from "../base/runtime.js";
 import { product, type Vec3 } from "../geometry/vector.js";
 import { type ArrayAddress, type ChunkedArray, MAX_CHUNK_BYTES } from "./chunked-array.js";
 import type { Scratch } from "./scratch.js";
@@ -74,9 +76,9 @@ async function readJpegHeader(path: string, reader: Reader): Promise<Header> {
   for (let at = 2, parts = 0; parts < MAX_HEADER_PARTS; parts++) {
     const head = await bytesAt(reader, at, 10);
     const marker = head[1];
-    if (head[0] !== 0xff) break;
-    if (marker >> 4 !== 0xc || [0xc4, 0xc8, 0xcc].includes(marker)) {
-      at += marker === 0xff ? 1 : 2 + head.readUInt16BE(2);
+    const isPadding = head[0] !== 0xff || marker === 0xff || marker === 0;
+    if (isPadding || marker >> 4 !== 0xc || [0xc4, 0xc8, 0xcc].includes(marker)) {
+      at += isPadding ? 1 : 2 + head.readUInt16BE(2);
       continue;
     }
     const [bits, components] = [head[4], head[9]];
@@ -122,8 +124,10 @@ let loading: Promise<typeof Sharp> | undefined;
 
 async function loadSharp(path: string): Promise<typeof Sharp> {
   loading ??= import("sharp").then(({ default: sharp }) => {
-    sharp.cache(false);
-    sharp.concurrency(1);
+    if (ownsProcess()) {
+      sharp.cache(false);
+      sharp.concurrency(1);
+    }
     return sharp;
   });
   try {
@@ -132,6 +136,29 @@ async function loadSharp(path: string): Promise<typeof Sharp> {
     const problem = `PNG and JPEG need the package sharp, which does not load (${messageOf(error).split("\n")[0]})`;
     throw new FuseError("UNSUPPORTED", `${path}: ${problem}. Install it again, or convert the tiles to TIFF.`, error);
   }
+}
+
+/**
+ * Removes, in place, the harmless oddities of which libjpeg warns: padding between segments, a JFIF revision after 1,
+ * and scan parameters that a sequential image does not use. Any warning that is left then means damage.
+ */
+function tidyJpegHeader(file: Buffer): Buffer {
+  let [from, to, isSequential] = [2, 2, true];
+  while (from + 4 <= file.length) {
+    const marker = file[from + 1];
+    if (file[from] !== 0xff || marker === 0xff || marker === 0) {
+      from++;
+      continue;
+    }
+    const segment = file.subarray(from, from + 2 + file.readUInt16BE(from + 2));
+    if (marker === 0xe0 && segment.toString("latin1", 4, 9) === "JFIF\0") segment[9] = 1;
+    if (marker === 0xc2) isSequential = false;
+    if (marker === 0xda && isSequential && segment.length > 7) segment.set([0, 63, 0], segment.length - 3);
+    if (marker === 0xda) break;
+    to += file.copy(file, to, from, from + segment.length);
+    from += segment.length;
+  }
+  return to === from ? file : file.subarray(0, to + file.copy(file, to, from));
 }
 
 async function decode(path: string, picture: Picture, channel: number, scratch: Scratch): Promise<Uint8Array> {
@@ -143,7 +170,7 @@ async function decode(path: string, picture: Picture, channel: number, scratch: 
   let voxels: Uint8Array;
   try {
     // libjpeg only warns of a file that ends early, and paints the rest grey.
-    voxels = await sharp(asBuffer(file), {
+    voxels = await sharp(file[0] === 0xff ? tidyJpegHeader(asBuffer(file)) : asBuffer(file), {
       failOn: "warning",
       ignoreIcc: true,
       limitInputPixels: product(picture.size),

@@ -52,11 +52,23 @@ function load(): void {
   setEnvironmentData(VARIABLE, urls);
 }
 
+/** Whether a URL has an @ after what looks like its host, and that "host" is more likely a piece of `user:password`. */
+function hasUnescapedPassword(url: string): boolean {
+  const [, login, host] = /^https?:\/\/([^/?#]*@)?([^/?#@]*)[/?#].*@/is.exec(url) ?? [];
+  if (host === undefined) return false;
+  const isServer = /^(?:localhost|\[.*\]|[^:]+\.[^:]+)(?::\d{1,5})?$/i.test(host);
+  return !isServer && (login !== undefined || host.includes(":"));
+}
+
 /** The URL without its secrets, which are kept for the requests to it and to the files beside it. */
 export function withoutSecrets(url: string): string {
   if (/^s3:\/\/[^/]*@/i.test(url) || /^s3:\/\/[^/;]*:.*@/i.test(url)) {
     const advice = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, and give s3://BUCKET/KEY.";
     throw new FuseError("BAD_OPTION", `an s3:// location cannot hold keys. ${advice}`);
+  }
+  if (hasUnescapedPassword(url)) {
+    const advice = "Write them as %2F, %3F and %23. An @ in the path is written as %40.";
+    throw new FuseError("BAD_OPTION", `the password in a URL seems to hold /, ? or #. ${advice}`);
   }
   const parts = /^https?:.*[@?#]/is.test(url) && PARTS.exec(url);
   if (!parts) return url;

@@ -1,10 +1,24 @@
 // Reading bytes. The calls are asynchronous so that a location need not be a file; files are read synchronously,
 // because the caller is a thread with nothing else to do and a trip through libuv's pool only adds latency.
-import { closeSync, fstatSync, opendirSync, openSync, readdirSync, readSync, type Stats, statSync } from "node:fs";
-import { join } from "node:path";
-import { codeOf } from "../base/errors.js";
+
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  lstatSync,
+  opendirSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+  type Stats,
+  statSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { codeOf, FuseError } from "../base/errors.js";
 import { isRemote } from "./location.js";
-import { endsEarly, type Reader, readFailure, type StoredFile, tooLong } from "./reading.js";
+import type { Reader, StoredFile } from "./reading.js";
+import { endsEarly, readFailure, tooLong } from "./reading.js";
 import type { Scratch } from "./scratch.js";
 
 export { corrupt, RESTORE_ADVICE, type Reader, readFailure, type StoredFile } from "./reading.js";
@@ -37,6 +51,15 @@ function fileReader(location: string, descriptor: number): Reader {
   };
 }
 
+/** A link whose target is gone looks like a file that was never written, but it stands for data that is lost. */
+function refuseDanglingLink(location: string): void {
+  let path = location;
+  while (!lstatSync(path, { throwIfNoEntry: false }) && dirname(path) !== path) path = dirname(path);
+  if (existsSync(path)) return;
+  const problem = `it is a link to ${readlinkSync(path)}, which does not exist`;
+  throw new FuseError("MISSING_INPUT", `${path}: ${problem}. Restore that, or mount the drive that holds it.`);
+}
+
 /**
  * Runs `use` on an object. Undefined means that it does not exist; any other failure to open it is an error.
  * `firstBytes` saves a request: it says how much of the start, or if negative of the end, will be read first.
@@ -51,8 +74,9 @@ export async function withReader<T>(
   try {
     descriptor = openSync(location, "r");
   } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw readFailure(location, error);
+    if (codeOf(error) !== "ENOENT") throw readFailure(location, error);
+    refuseDanglingLink(location);
+    return undefined;
   }
   try {
     return await use(fileReader(location, descriptor));
@@ -91,6 +115,12 @@ export async function sizeOf(location: string): Promise<number | undefined> {
   return isRemote(location) ? (await remote()).sizeOf(location) : statOf(location)?.size;
 }
 
+/** The size and the time of the last change of a local file. Undefined for a URL, or if there is no such file. */
+export function localFileState(location: string): Omit<StoredFile, "name"> | undefined {
+  const stats = isRemote(location) ? undefined : statOf(location);
+  return stats && { bytes: stats.size, modifiedMs: stats.mtimeMs };
+}
+
 /** The names of the files and folders in a folder; none if it does not exist. A web server has no such list. */
 export async function namesIn(folder: string): Promise<string[]> {
   if (isRemote(folder)) return (await remote()).namesIn(folder);
@@ -126,4 +156,8 @@ export function holdsOnlyMetadata(folder: string): boolean {
   } catch {
     return false;
   }
+}
+
+export function isLink(location: string): boolean {
+  return !isRemote(location) && lstatSync(location, { throwIfNoEntry: false })?.isSymbolicLink() === true;
 }

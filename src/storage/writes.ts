@@ -1,5 +1,5 @@
 // Changing what is stored at a location. Every file appears whole or not at all.
-import { mkdirSync } from "node:fs";
+import { mkdirSync, statSync } from "node:fs";
 import { FuseError } from "../base/errors.js";
 import type { Sink } from "./codecs/codec.js";
 import * as files from "./files.js";
@@ -37,9 +37,14 @@ function bucket(): Promise<typeof import("./remote/bucket.js")> {
   return import("./remote/bucket.js");
 }
 
-/** `temporary` is an unused name beside the location, for stores that cannot create a file in one step. */
-export function createFile(location: string, temporary: string): OutputFile {
-  return isInBucket(location) ? new Upload(location) : new files.PendingFile(location, temporary);
+/**
+ * `temporary` is an unused name beside the location, for stores that cannot create a file in one step. If `model` is a
+ * local file, the new one gets its permissions, so that a copy of something private stays private.
+ */
+export function createFile(location: string, temporary: string, model?: string): OutputFile {
+  if (isInBucket(location)) return new Upload(location);
+  const mode = model === undefined || isRemote(model) ? undefined : statSync(model, { throwIfNoEntry: false })?.mode;
+  return new files.PendingFile(location, temporary, mode && mode & 0o777);
 }
 
 export async function writeWhole(
@@ -47,8 +52,9 @@ export async function writeWhole(
   temporary: string,
   content: string | Uint8Array,
   durable = false,
+  model?: string,
 ): Promise<void> {
-  const file = createFile(location, temporary);
+  const file = createFile(location, temporary, model);
   try {
     file.write(typeof content === "string" ? Buffer.from(content) : content);
     await file.commit(durable);

@@ -5,6 +5,7 @@ import { LIVE_OPTIONS, type LiveFusion, liveSource, planLive } from "../fusion/l
 import { sizeOfView } from "../fusion/live/view-table.js";
 import { flagOf } from "../fusion/option-values.js";
 import { derivedBytes } from "../fusion/plan/budget.js";
+import { timeStepOf } from "../fusion/plan/channels.js";
 import { selectViews } from "../fusion/plan/selection.js";
 import type { Given } from "../fusion/settings.js";
 import { perAxis } from "../geometry/vector.js";
@@ -78,6 +79,7 @@ export async function openLiveSubject(input: string, given: Given): Promise<Subj
       description: "Each level is fused on its own grid, from the input levels that suit it.",
     },
     fusion: fusionInfo(live, given),
+    timeStep: timeStepOf(contents.catalog, timepoints),
     layouts,
     isRemote: levels.some(({ array }) => dependsOnRemote(array)),
     viewCount,

@@ -65,6 +65,7 @@ export async function openStoredSubject(input: string, given: Given): Promise<Su
     factors: job.levels.map(({ factors }) => factors),
     block: liveBlock(grid.size, given, dataType),
     method: methodOf(job),
+    timeStep: job.timeStep,
     ranges: totals.ranges,
     layouts: first.map(({ array }) => array.layout),
     isRemote: first.some(({ array }) => dependsOnRemote(array)),

@@ -17,6 +17,8 @@ export interface Subject {
   readonly block: Vec3;
   readonly channels: readonly OutputChannel[];
   readonly timepoints: readonly number[];
+  /** In seconds. */
+  readonly timeStep?: number;
   readonly method: { readonly type: string; readonly description: string };
   /** Absent for a stored one. */
   readonly fusion?: FusionInfo;

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -30,6 +31,8 @@ export interface ViewerOptions extends Pick<FuseOptions, (typeof OPTIONS)[number
   readonly port?: number | string;
   readonly host?: string;
   readonly cors?: readonly string[];
+  /** The first part of every path. By default it is random, so that other users of the machine cannot guess it. */
+  readonly token?: string;
 }
 
 export interface Viewer {
@@ -58,16 +61,23 @@ async function listen(server: Server, host: string, port: number | undefined): P
 }
 
 /** Serves a dataset or a finished output until it is closed. It sets the process's fetchers for that time. */
-export async function startViewer({ port, host = "127.0.0.1", cors = [], ...options }: ViewerOptions): Promise<Viewer> {
+export async function startViewer({
+  port,
+  host = "127.0.0.1",
+  cors = [],
+  token = randomBytes(16).toString("hex"),
+  ...options
+}: ViewerOptions): Promise<Viewer> {
   const given = parseOptions(options, OPTIONS);
   const wantedPort = port === undefined ? undefined : wholeNumber(0, 65535)(port, "port");
   // Node takes an empty host for all interfaces.
   if (!/^[\w.:%-]+$/.test(host)) throw badOption(`--host must be a name or an address, found ${quote(host)}.`);
-  const access = { names: namesOf(host), origins: cors.map(parseOrigin) };
+  if (!/^(?!\.+$)[\w.~-]{1,200}$/.test(token)) throw badOption("--token may hold only letters, digits and . _ ~ -");
+  const access = { names: namesOf(host), origins: cors.map(parseOrigin), token };
   const { input = "dataset.xml" } = given;
   const subject = await ((await isOutput(input)) ? openStoredSubject : openLiveSubject)(input, given);
   // Parsing a large dataset leaves garbage that would be taken for part of the process.
-  if (subject.viewCount > 1000) collectEverything();
+  if (subject.viewCount > 1000) await collectEverything();
   const budget = divideViewerMemory(subject, given, probeMachine(), process.memoryUsage.rss());
   const page = pageRoutes(subject, new Buffers(TILE_BUFFERS, budget.tileBytes, MAX_WAITING));
   const zarr = zarrRoutes(subject, new Buffers(budget.blockBuffers, budget.blockBytes, MAX_WAITING));
@@ -84,7 +94,7 @@ export async function startViewer({ port, host = "127.0.0.1", cors = [], ...opti
   const release = leaseFetchers({ threads: budget.threads, cacheBytes: budget.cacheBytes });
   // Whatever fails here fails again, and is reported, when it is asked for.
   await prefetchFirstSlice(subject).catch(() => {});
-  const origin = `http://${urlHost(isWildcard(host) ? hostname() : host)}:${bound.port}`;
+  const origin = `http://${urlHost(isWildcard(host) ? hostname() : host)}:${bound.port}/${token}`;
   return {
     path: subject.path,
     url: `${origin}/`,

@@ -24,7 +24,7 @@ function imageOf(subject: Subject, version: ZarrImage["version"]): ZarrImage {
   return {
     ...{ version, name: "fused", dataType, levels, method },
     ...{ voxelSize: grid.voxelSize, origin: grid.physicalOrigin, unit: grid.unit },
-    ...{ channels: subject.channels.length, timepoints: subject.timepoints.length },
+    ...{ channels: subject.channels.length, timepoints: subject.timepoints.length, timeStep: subject.timeStep },
   };
 }
 

@@ -174,14 +174,14 @@ describe("one container", () => {
     expect(await fusion("--masks")).toMatchObject({ alreadyFinished: false });
     expect(await row()).toEqual([65535, 65535, 65535, 0]);
 
-    // Other voxels under the same XML: creating the container anew is what says so.
-    await create(flags);
+    // Other voxels under the same XML.
+    await create(`${flags} --overwrite`);
     await fusion();
     writeDataset(root, { views: [tile(7, 0), tile(9, 10)] });
     await create(flags);
     await fusion();
     expect((await row())[0]).toBe(7);
-    await create("-s N5 --blockSize 8,8,8");
+    await create("-s N5 --blockSize 8,8,8 --overwrite");
     expect(dataFiles(output)).toEqual([]);
     expect(existsSync(join(output, "ch0tp0/s1"))).toBe(false);
   });

@@ -80,6 +80,25 @@ describe("content weights", () => {
     ).toBeGreaterThan(0.05);
   });
 
+  it.each([6, 9, 17])("are within 0.5% for sheared views of %i planes", async (planes) => {
+    const random = new Random(1);
+    const transforms = [
+      [1, 0, 1.5, 0, 0, 1, 0, 0, 0, 0, 2, 0],
+      [1, 0, -1.2, 9, 0, 1, 0.4, 2, 0, 0, 2, 1],
+    ];
+    const views = transforms.map((transform, i) => {
+      const voxels = volume([90, 50, planes], "uint16", (x, _, z) =>
+        Math.round(1000 + 600 * i + (i ? 40 * z : 10 * x) + 60 * Math.sin(x / 20) * random.real(-1, 1)),
+      );
+      return { ...voxels, transform, content: contentOf(voxels) };
+    });
+    const fused = await fuseLive(writeDataset(folder(), { views }), { fusion: "content", dtype: "float32" });
+    const { values } = judge(views, fused, { fusion: "average" });
+    expect(
+      values.reduce((most, value, i) => Math.max(most, Math.abs(fused.data[i] - value) / (value || 1)), 0),
+    ).toBeLessThan(0.005);
+  });
+
   it("weigh views without any detail alike, and see no detail in NaN or in ignored zeros", async () => {
     const views = [100.1, 300.7].map((level, i) => ({
       ...volume([60, 20, 9], "float32", (x) => (x === 0 ? Number.NaN : x > 50 + i ? 0 : level)),

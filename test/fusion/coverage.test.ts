@@ -53,7 +53,8 @@ describe("--ignore-zeros", () => {
     const input = writeDataset(folder(), { views, pyramid: [[2, 2, 2]] });
     const valuesOf = async (options: object): Promise<number[]> =>
       [...new Set((await fuseLive(input, options)).data)].sort();
-    expect((await valuesOf({})).length).toBeGreaterThan(100);
+    expect((await valuesOf({ ignoreZeros: false })).length).toBeGreaterThan(100);
+    expect(await valuesOf({})).toEqual([0, 1000]);
     expect(await valuesOf({ ignoreZeros: true })).toEqual([0, 1000]);
     expect(await valuesOf({ ignoreZeros: true, downsample: 2 })).toEqual([0, 1000]);
     expect(await valuesOf({ ignoreZeros: true, dtype: "uint8", minIntensity: -1000, maxIntensity: 4100 })).toEqual([

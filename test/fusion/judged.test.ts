@@ -7,7 +7,7 @@ import { Random } from "../support/random.js";
 import { randomViews, SCENE_KINDS } from "../support/scenes.js";
 import { scratchFolders } from "../support/scratch.js";
 import { chain, scale, shift, turn } from "../support/transforms.js";
-import { noise, type Triple, TYPE_NAMES, TYPES, type TypeName, triple } from "../support/volumes.js";
+import { noise, shrink, type Triple, TYPE_NAMES, TYPES, type TypeName, triple } from "../support/volumes.js";
 
 const folder = scratchFolders();
 /** Raise it to search further. */
@@ -38,7 +38,9 @@ describe("random scenes", () => {
     const [low, high] = valuesOf(input, dtype);
     const views = randomViews(kind, input, random, { range: [low, high] });
     const blendRange = random.pick<Triple>([[40, 40, 40], [5, 5, 5], triple(() => random.real(1, 20))]);
-    const isScaled = !dtype.startsWith("float") && (dtype.endsWith("int8") || random.next() < 0.4);
+    const isScaled =
+      !dtype.startsWith("float") &&
+      (dtype.endsWith("int8") || random.next() < 0.4 || low < TYPES[dtype].min || high > TYPES[dtype].max);
     const span = high - low;
     const range: [number, number] = [low + span * random.real(0, 0.15), high - span * random.real(0, 0.15)];
     const { fused, result } = await fuseDataset(
@@ -49,6 +51,7 @@ describe("random scenes", () => {
         dtype,
         blendRange,
         preserveAnisotropy: false,
+        interpolation: "linear",
         block: triple(() => random.integer(9, 40)),
         ...(isScaled && { minIntensity: range[0], maxIntensity: range[1] }),
       },
@@ -132,7 +135,14 @@ describe("--downsample", () => {
     };
     expect(placeView(views[0], grid).source.factors).toEqual(level);
     expect([result.origin, result.voxelSize, fused.size]).toEqual([grid.origin, grid.step, grid.size]);
-    const { ratio, where } = worstError(fused, judge(views, grid), 65535);
+    // Where that level is still finer than the grid, its voxels are averaged.
+    const steps = triple((axis) => Math.max(1, Math.floor(downsample[axis] / level[axis])));
+    const averaged = views.map((view) => {
+      const { size, data } = placeView(view, grid).source;
+      const means = shrink({ size, data: Float64Array.from(data) }, steps);
+      return { ...view, levels: [{ ...means, factors: triple((axis) => level[axis] * steps[axis]) }] };
+    });
+    const { ratio, where } = worstError(fused, judge(averaged, grid), 65535);
     expect(ratio, where).toBeLessThanOrEqual(1);
   });
 });

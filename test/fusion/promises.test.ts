@@ -148,7 +148,7 @@ describe("values", () => {
     { name: "a scale of 2", transform: scale(2, 2, 2) },
     { name: "a scale of 3 and 1.5", transform: chain(shift(1, 0, 0), scale(3, 1.5, 1)) },
     { name: "a shear", transform: [1, 0.5, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0] },
-  ])("a sample at fraction 0 ignores a neighbour that is NaN, under $name", async ({ transform }) => {
+  ])("NaN covers nothing, and is left out of the samples beside it, under $name", async ({ transform }) => {
     const random = new Random(6);
     const holed = volume([21, 9, 6], "float32", () => (random.next() < 0.05 ? Number.NaN : random.real(0, 100)));
     const views = [
@@ -156,7 +156,8 @@ describe("values", () => {
       { ...volume([1, 1, 1], "float32", () => 1), transform: shift(-3, -3, -3) },
     ];
     const { fused } = await fuseDataset(folder(), { views }, { preserveAnisotropy: false });
-    const { ratio, where } = worstError(fused, judge(views, enclosingGrid(views)), 100);
+    const withZeros = views.map((view) => ({ ...view, data: view.data.map((value) => value || 0) }));
+    const { ratio, where } = worstError(fused, judge(withZeros, enclosingGrid(views), { ignoreZeros: true }), 100);
     expect(ratio, where).toBeLessThanOrEqual(1);
   });
 

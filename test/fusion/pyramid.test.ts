@@ -56,7 +56,11 @@ describe("each level is the rounded mean of the one before", () => {
     { size: [256, 9, 2], type: "uint8", options: {}, factors: "1,1,1" },
   ])("$size $type: $factors", async ({ size, type, voxel = [1, 1, 1], options, factors }) => {
     const view = { ...noise(size, type, new Random(21)), transform: scale(...voxel) };
-    const { output, result } = await fuseDataset(folder(), { views: [view], voxelSize: voxel }, options);
+    const { output, result } = await fuseDataset(
+      folder(),
+      { views: [view], voxelSize: voxel },
+      { interpolation: "linear", ...options },
+    );
     expect(result.levels.map((level) => level.factors).join(" ")).toBe(factors);
     const levels = await readLevels(output);
     expect(levels).toHaveLength(result.levels.length);

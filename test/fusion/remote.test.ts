@@ -83,7 +83,8 @@ describe("from a web server", () => {
       expect(blocksIn(output)).toEqual(await fusedBlocks({}));
       expect([chunks.wasPassed(), views.wasPassed()]).toEqual([true, true]);
       const loads = asked.filter((line) => /\/s0\/\d/.test(line));
-      expect([loads.length, new Set(loads).size]).toEqual([48, 48]);
+      // The last two requests check that the input is still the same.
+      expect([loads.length, new Set(loads.slice(0, -2)).size]).toEqual([50, 48]);
       expectNoTrace(["hunter2", "sesame"], output, result, notices);
     },
   );

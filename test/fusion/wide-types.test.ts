@@ -4,6 +4,7 @@ import { describe, expect, it } from "vitest";
 import { plan } from "../../dist/fusion/plan/report.js";
 import { type FuseOptions, fuse } from "../../dist/index.js";
 import { wrapArray } from "../support/arrays.js";
+import { writeDataset } from "../support/datasets.js";
 import { fuseDataset } from "../support/fusing.js";
 import { readLevel } from "../support/outputs.js";
 import { Random } from "../support/random.js";
@@ -58,10 +59,13 @@ describe("overlapping views at whole-voxel shifts", () => {
   });
 });
 
-it("32-bit labels between voxels are kept by nearest, and warned of without it", async () => {
+it("32-bit labels between voxels are kept, and warned of among channels of intensities", async () => {
   const labels = noise([12, 5, 3], "int32", new Random(83));
   const views = [labels, { ...labels, transform: shift(7.3, 0.4, 0) }];
-  const { fused, input } = await fuseDataset(folder(), { views }, { interpolation: "nearest" });
+  const { fused } = await fuseDataset(folder(), { views });
+  const input = writeDataset(folder(), {
+    views: [...views, { ...noise([12, 5, 3], "uint8", new Random(1)), channel: 1 }],
+  });
   expect(new Set(fused.data)).toEqual(new Set([0, ...labels.data]));
   expect(await labelWarnings({ input })).toHaveLength(1);
   expect(await labelWarnings({ input, interpolation: "linear" })).toEqual([]);

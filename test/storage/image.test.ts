@@ -49,8 +49,22 @@ it("refuses CMYK by name", async () => {
   });
 });
 
-it("leaves sharp without a cache and with one thread", async () => {
-  await readVoxels(await open(join(FIXTURES, "grey8.png")));
+it("leaves the settings of sharp, which are the host program's, as they are", async () => {
   const { default: sharp } = await import("sharp");
-  expect([sharp.concurrency(), sharp.cache().memory.max]).toEqual([1, 0]);
+  sharp.concurrency(3);
+  sharp.cache({ memory: 70 });
+  await readVoxels(await open(join(FIXTURES, "grey8.png")));
+  expect([sharp.concurrency(), sharp.cache().memory.max]).toEqual([3, 70]);
+});
+
+it.each<[string, (file: Buffer, scan: number) => Buffer]>([
+  ["odd scan parameters", (file, scan) => file.fill(0, scan + 7, scan + 10)],
+  ["JFIF revision 2", (file) => file.fill(2, 11, 12)],
+  ["padding after a segment", (file) => Buffer.concat([file.subarray(0, 20), Buffer.alloc(5), file.subarray(20)])],
+])("reads a JPEG with %s like a clean one, and still finds its damage", async (_, change) => {
+  const clean = readFileSync(join(FIXTURES, "grey.jpg"));
+  const odd = change(Buffer.from(clean), clean.indexOf(Buffer.of(0xff, 0xda)));
+  const read = async (bytes: Buffer) => readVoxels(await open(save(bytes)));
+  expect(await read(odd)).toEqual(await read(clean));
+  await expect(read(odd.subarray(0, -200))).rejects.toMatchObject({ code: "CORRUPT_DATA" });
 });

@@ -216,6 +216,9 @@ describeWithS3("a bucket", () => {
     expect(await textAt(location)).toBe("content");
     use({ AWS_ENDPOINT_URL: wrong.endpoint });
     const stated = s3Location({ bucket: "private", key: location.split("/")[3], endpoint: s3.endpoint });
+    // Only a dataset names that server, so it gets no keys until the user configures it too.
+    await expect(textAt(within(stated, "file"))).rejects.toThrow(`AWS_ENDPOINT_URL=${s3.endpoint}`);
+    use({});
     expect(await textAt(within(stated, "file"))).toBe("content");
     expect(wrong.passages).toEqual([]);
   });

@@ -35,15 +35,16 @@ export function viewers(): (...args: string[]) => Promise<Served> {
   };
 }
 
-/** A request whose path and headers go out exactly as given. */
+/** A request for a path below the URL. The path and the headers go out exactly as given. */
 export async function ask(
   url: string,
   path: string,
   headers: Record<string, string> = {},
   method = "GET",
 ): Promise<{ status?: number; headers: IncomingHttpHeaders; body: Buffer }> {
-  const [response] = (await once(request(url, { path, headers, method, agent: false }).end(), "response")) as [
-    IncomingMessage,
-  ];
+  const [response] = (await once(
+    request(url, { path: new URL(url).pathname.slice(0, -1) + path, headers, method, agent: false }).end(),
+    "response",
+  )) as [IncomingMessage];
   return { status: response.statusCode, headers: response.headers, body: await buffer(response) };
 }

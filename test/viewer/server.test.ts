@@ -5,6 +5,7 @@ import * as zarr from "zarrita";
 import { fuse } from "../../dist/index.js";
 import { Buffers } from "../../dist/viewer/http/buffers.js";
 import { namesOf } from "../../dist/viewer/http/guard.js";
+import { startViewer } from "../../dist/viewer/viewer.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";
 import { FORMATS, omeAttributes, readLevel } from "../support/outputs.js";
@@ -87,12 +88,24 @@ test.each(FORMATS)("a finished %s is served as it is stored", async (format) => 
 });
 
 test("it listens on loopback, and answers only to its own names", async () => {
-  expect(live.url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/$/);
+  expect(live.url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/[\da-f]{32}\/$/);
   const statusAs = async (host: string) => (await ask(live.url, "/api/info", { host })).status;
   for (const host of ["localhost:9000", "[::1]:1", "LOCALHOST"]) expect(await statusAs(host)).toBe(200);
   for (const host of ["other.example", "localhost.other.example", "127.0.0.1@other.example"])
     expect(await statusAs(host)).toBe(403);
   expect(namesOf("Scope.example")).toContain("scope.example");
+});
+
+test("nothing is served without the token, which --token fixes", async () => {
+  const { origin, pathname } = new URL(live.url);
+  for (const prefix of ["", pathname.slice(0, -2), `${pathname.slice(0, -1)}0`]) {
+    for (const path of ["/", "/api/info", "/page/main.js", "/fused.ome.zarr/zarr.json"])
+      expect((await ask(origin, prefix + path)).status, prefix + path).toBe(404);
+  }
+  expect(await ask(origin, pathname.slice(0, -1))).toMatchObject({ status: 308, headers: { location: pathname } });
+  const fixed = await startViewer({ input: "fixtures/loaders/padded.ims", port: 0, threads: 0, token: "lab-7" });
+  await fixed.close();
+  expect(new URL(fixed.zarrUrl).pathname).toBe("/lab-7/fused.ome.zarr/");
 });
 
 test("only the origins of --cors may read", async () => {

@@ -1,9 +1,10 @@
 // create-fusion-container: the metadata of every volume, and no voxel.
+
 import { formatNumber } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
 import { badOption } from "../../fusion/option-values.js";
 import { readTotals } from "../../fusion/state/folder.js";
-import { refuseInputs } from "../../fusion/state/guard.js";
+import { guardInputs, guardReplacing, inputsOf, taken } from "../../fusion/state/guard.js";
 import { readRunNotes, seemsAlive } from "../../fusion/state/notes.js";
 import { busy } from "../../fusion/state/runs.js";
 import { jobNameOf, partSitesOf, type Site, sitesIn } from "../../fusion/state/site.js";
@@ -18,7 +19,7 @@ import { chooseShape } from "../grid.js";
 import { isVolumeJob } from "../job-names.js";
 import { allOf, chooseVoxels, imageNode, levelNodes, type Pyramid, type PyramidNodes, viewNodes } from "../layout.js";
 import { chooseCompression } from "../store/compression.js";
-import { type Container, containerFor, firstInTheWay, type Node, taken } from "../store/container.js";
+import { type Container, containerFor, firstFilled, firstInTheWay, type Node } from "../store/container.js";
 import { isSameLayout } from "../store/folder.js";
 import { isZarr, usesShards } from "../store/storage.js";
 import type { ValuesOf } from "../syntax/flag.js";
@@ -72,8 +73,8 @@ function fusedXml(
 
 /**
  * The states that a new container makes void. A job that was stopped stays, so that a whole script can be run again:
- * it is continued only if it is still the same job, and its files are still there. A job knows its views by their
- * geometry alone, so one that was begun on another XML must go.
+ * it is continued only if it is still the same job, and its files are still there. One that was begun on another
+ * XML must go.
  */
 async function voidStates(container: Container, group: string, isAnother: boolean): Promise<Site[]> {
   const sites = (await sitesIn(container.workplace)).filter((site) => isVolumeJob(group, jobNameOf(site) ?? ""));
@@ -93,7 +94,7 @@ export async function createContainer(values: Values, host: Host): Promise<Prepa
   const { dataType, range } = chooseVoxels(values, host);
   const compression = chooseCompression(storage, values, host.warn);
   const catalog = await readProject(values, host);
-  refuseInputs([output], catalog);
+  await guardInputs([output], inputsOf(catalog));
   const container = await containerFor(output, storage, host);
   await checkXmlOut(bdv, xmlOut, container, catalog);
 
@@ -149,7 +150,15 @@ export async function createContainer(values: Values, host: Host): Promise<Prepa
   const obsolete = datasetsIn(earlier).filter((key) => !wanted.has(key));
   const changesArrays =
     obsolete.length > 0 || found.some((old, i) => old === null || (old && !isSameLayout(old, arrays[i].array)));
-  if (changesArrays) host.warn(`${output}: it was created with another layout, whose blocks this removes.`);
+  const all = [...arrays, ...obsolete.map((key) => ({ key }))];
+  const erased = await firstFilled(
+    container,
+    all,
+    (i, old) => i < arrays.length && old !== undefined && isSameLayout(old, arrays[i].array),
+  );
+  if (erased !== undefined)
+    guardReplacing(output, `it holds a fusion in another layout, whose /${erased} this would erase`, values);
+  if (erased !== undefined) await guardInputs([output], inputsOf(catalog), true);
   const changesInput = field(earlier, "InputXML") !== description.InputXML;
   const states = await voidStates(container, group, changesArrays || changesInput);
 

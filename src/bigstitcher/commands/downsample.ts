@@ -1,24 +1,28 @@
 // downsample: adds coarser levels to a dataset, each made from the one before.
-import { createHash } from "node:crypto";
+
 import { statSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";
 import { badOption } from "../../fusion/option-values.js";
 import { levelSize } from "../../fusion/plan/levels.js";
-import { siteOf } from "../../fusion/state/site.js";
+import { FILES } from "../../fusion/state/folder.js";
+import { guardReplacing } from "../../fusion/state/guard.js";
+import { siteOf, statePath } from "../../fusion/state/site.js";
 import { translation } from "../../geometry/affine.js";
-import { ONE, perAxis, product, type Vec3, ZERO } from "../../geometry/vector.js";
+import { ONE, perAxis, sameVector, type Vec3, ZERO } from "../../geometry/vector.js";
 import { type Catalog, NO_ANNOTATIONS } from "../../loader/catalog.js";
+import { refuseUnfinished } from "../../loader/formats/own-outputs.js";
 import type { ArrayAddress } from "../../storage/chunked-array.js";
 import type { WholeArray } from "../../storage/existing-array.js";
 import { within } from "../../storage/location.js";
-import { filesUnder } from "../../storage/store.js";
+import { sizeOf } from "../../storage/store.js";
 import { removeTree } from "../../storage/writes.js";
 import type { Host, Prepared } from "../command.js";
 import { factsOf, prepareFillings, targetOf } from "../fill.js";
 import { ownGrid } from "../grid.js";
-import { jobName } from "../job-names.js";
+import { jobName, stampOfChunks } from "../job-names.js";
 import { type ArrayNode, inAllAxes } from "../layout.js";
-import { type Container, containerAt, taken } from "../store/container.js";
+import { type Container, containerAt, firstFilled } from "../store/container.js";
 import { prune } from "../store/lock.js";
 import { checkStorage, detectStorage } from "../store/storage.js";
 import { checkPyramid, type ValuesOf } from "../syntax/flag.js";
@@ -54,24 +58,13 @@ function catalogOf(path: string, size: Vec3, addresses: readonly ArrayAddress[])
     views,
     channels: new Map(),
     notices: [],
+    warnings: [],
     images: {
       paths: [path],
       filesOf: async () => [path],
       levelsOf: async ({ setup }) => [{ factors: ONE, address: addresses[setup.id] }],
     },
   };
-}
-
-/** Changes when the source is fused again, so that a stopped run is not continued over other voxels. */
-async function stampOfFiles({ location, storage }: Container, key: string): Promise<string> {
-  if (storage === "HDF5") return String(statSync(location).mtimeMs);
-  // The sum does not depend on the order of the listing.
-  let sum = 0n;
-  for await (const { name, bytes, modifiedMs } of filesUnder(within(location, key))) {
-    if (/^[c\d./]+$/.test(name))
-      sum += createHash("sha1").update(`${name} ${bytes} ${modifiedMs}`).digest().readBigUInt64LE();
-  }
-  return sum.toString(16);
 }
 
 /** The factors that a dataset states for itself. */
@@ -99,12 +92,7 @@ export async function downsample(values: Values, host: Host): Promise<Prepared> 
   if (nested)
     throw badOption(`-do names /${nested}, and one of it and /${source} would lie within the other. Name a sibling.`);
 
-  for (const key of overwrite ? [] : targets) {
-    const old = await container.arrayAt(key).catch(() => undefined);
-    if (!old || product(old.size) <= product(array.size)) continue;
-    const advice = "Check the order of -di and -do, or replace it with --overwrite";
-    throw taken(location, `/${key} has more voxels than /${source}, so it is no coarser level of that`, advice);
-  }
+  await refuseUnfinished(within(location, source));
 
   const own = await statedFactors(container, source);
   const nodes = targets.map((key, i): ArrayNode => {
@@ -114,6 +102,25 @@ export async function downsample(values: Values, host: Host): Promise<Prepared> 
     );
     return { key, array: coarser(array, factors[i + 1]), attributes: { downsamplingFactors } };
   });
+  await container.check(nodes);
+  const name = jobName("downsample", targets[0]);
+  const isBegun = (await sizeOf(statePath(siteOf(container.workplace, name), FILES.job))) !== undefined;
+  // A level that an earlier run made is known by its name, its type, its size and its factors.
+  const other = await firstFilled(container, nodes, async (i, old) => {
+    if (old?.dataType !== array.dataType || !sameVector(old.size, nodes[i].array.size)) return false;
+    const { downsamplingFactors } = await container.attributesOf(targets[i]);
+    return (
+      isBegun ||
+      (/(^|\/)s?\d+$/.test(targets[i]) &&
+        isDeepStrictEqual(downsamplingFactors, nodes[i].attributes?.downsamplingFactors))
+    );
+  });
+  if (other !== undefined) {
+    guardReplacing(location, `it holds /${other}, which is no such level of /${source}`, {
+      overwrite,
+      advice: "Check the order of -di and -do",
+    });
+  }
   const volumes = Array.from({ length: array.channels * array.timepoints }, (_, i) => {
     return { prefix: "", channel: i % array.channels, timepoint: Math.floor(i / array.channels) };
   });
@@ -125,9 +132,8 @@ export async function downsample(values: Values, host: Host): Promise<Prepared> 
     ownGrid(array.size),
     { factors, levels },
     volumes,
-    await stampOfFiles(container, source),
+    storage === "HDF5" ? String(statSync(location).mtimeMs) : await stampOfChunks(within(location, source)),
   );
-  const name = jobName("downsample", targets[0]);
   const filling = { name, target: { ...whole, firstLevel: 1 as const }, options: { overwrite } };
   const fill = await prepareFillings(container, nodes, [filling], host);
   return {

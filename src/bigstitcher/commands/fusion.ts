@@ -1,4 +1,5 @@
 // fusion: fills the volumes of a container, each as a job of its own, so that runs for different volumes never meet.
+
 import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatVector } from "../../base/format.js";
@@ -8,7 +9,7 @@ import type { Grid } from "../../fusion/job.js";
 import { badOption } from "../../fusion/option-values.js";
 import type { FuseOptions } from "../../fusion/options.js";
 import { levelSize } from "../../fusion/plan/levels.js";
-import { refuseInputs } from "../../fusion/state/guard.js";
+import { guardInputs, inputsOf } from "../../fusion/state/guard.js";
 import { sameVector, ZERO } from "../../geometry/vector.js";
 import type { FusionType } from "../../kernels/codes.js";
 import type { Catalog, ViewEntry } from "../../loader/catalog.js";
@@ -95,8 +96,21 @@ function chooseVolumes(catalog: Catalog, { channels, timepoints }: Description, 
   if (channel !== undefined && timepoint !== undefined) {
     if (channel >= channels || timepoint >= timepoints)
       throw badOption(`${output}: it has ${counts}, counted from 0, so there is no -t ${timepoint} -c ${channel}.`);
-    const { views } = narrow(catalog, values, host);
-    warnOfMixture(views, host, "-t and -c only choose the volume; --timepointId and --channelId choose the views.");
+    // Unless flags choose the views, the volume takes those of its own channel and time point.
+    const idAt = (ids: readonly number[], index: number, flag: string): number[] => {
+      if (ids.length === 1 || index < ids.length) return [ids[index] ?? ids[0]];
+      throw badOption(`${catalog.path}: it has none that -t ${timepoint} -c ${channel} could stand for. Give ${flag}.`);
+    };
+    const selection =
+      values.viewIds.length > 0
+        ? values
+        : {
+            ...values,
+            channelId: values.channelId ?? idAt(listed.channels, channel, "--channelId"),
+            timepointId: values.timepointId ?? idAt(listed.timepoints, timepoint, "--timepointId"),
+          };
+    const { views } = narrow(catalog, selection, host);
+    warnOfMixture(views, host, "Give one --timepointId and one --channelId.");
     return [{ channel, timepoint, views }];
   }
   if (channels !== listed.channels.length || timepoints !== listed.timepoints.length)
@@ -173,7 +187,7 @@ export async function fusion(values: Values, host: Host): Promise<Prepared> {
   const container = await containerAt(output, storage, host.signal);
   const description = await readDescription(container, group);
   const catalog = await readProject({ ...values, xml: values.xml ?? (await locateXml(output, description)) }, host);
-  refuseInputs([output], catalog);
+  await guardInputs([output], inputsOf(catalog));
 
   const [grid, factors] = [gridOf(description.box), checkPyramid(description.factors)];
   const volumes = chooseVolumes(catalog, description, values, host);
@@ -184,6 +198,7 @@ export async function fusion(values: Values, host: Host): Promise<Prepared> {
   const [minIntensity, maxIntensity] = (scales && description.range) || [];
   const options: FuseOptions = {
     ...(masks ? { masks } : { fusion: FUSIONS[fusionName] }),
+    ignoreZeros: values.keepZeros ? false : undefined,
     minIntensity,
     maxIntensity,
     overwrite,

@@ -1,14 +1,19 @@
 // nonrigid-fusion: one volume, warped by its interest points, into a dataset that the command creates.
+
 import { badOption } from "../../fusion/option-values.js";
-import { refuseInputs } from "../../fusion/state/guard.js";
+import { FILES } from "../../fusion/state/folder.js";
+import { guardInputs, guardReplacing, inputsOf } from "../../fusion/state/guard.js";
+import { siteOf, statePath } from "../../fusion/state/site.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
+import { sizeOf } from "../../storage/store.js";
 import type { Host, Prepared } from "../command.js";
 import { factsOf, prepareFillings, targetOf } from "../fill.js";
 import { chooseShape } from "../grid.js";
 import { jobName } from "../job-names.js";
 import { chooseVoxels, imageNode, levelNodes, type Pyramid, type PyramidNodes, viewNodes } from "../layout.js";
 import { chooseCompression } from "../store/compression.js";
-import { containerFor } from "../store/container.js";
+import { containerFor, firstFilled } from "../store/container.js";
+import { isSameLayout } from "../store/folder.js";
 import { exclusively } from "../store/lock.js";
 import { isZarr, usesShards } from "../store/storage.js";
 import type { ValuesOf } from "../syntax/flag.js";
@@ -52,7 +57,7 @@ export async function nonrigidFusion(values: Values, host: Host): Promise<Prepar
   const shardBlocks = chooseShards(values, host);
   const catalog = narrow(await readProject(values, host), values, host);
   warnOfMixture(catalog.views, host, "Choose one of each with --timepointId and --channelId.");
-  refuseInputs([output], catalog);
+  await guardInputs([output], inputsOf(catalog));
   const container = await containerFor(output, storage, host);
   await checkXmlOut(bdv !== undefined, xmlOut, container, catalog);
 
@@ -64,10 +69,27 @@ export async function nonrigidFusion(values: Values, host: Host): Promise<Prepar
   const nodes = [...others, { ...finest, attributes: { ...finest.attributes, offset: box.low } }, ...coarser];
   const projectText = bdv && xmlOut ? (): Promise<string> => withFusedView(xmlOut, container, pyramid, bdv) : undefined;
   await projectText?.();
+  await container.check(nodes);
+  const name = jobName("nonrigid", finest.key);
+  const isOurs = (await sizeOf(statePath(siteOf(container.workplace, name), FILES.job))) !== undefined;
+  const other = await firstFilled(
+    container,
+    levels,
+    (i, old) => isOurs && old !== undefined && isSameLayout(old, levels[i].array),
+  );
+  if (other !== undefined) {
+    guardReplacing(output, `it already holds /${other}`, { overwrite, advice: "Choose another dataset" });
+  }
   const filling = {
-    name: jobName("nonrigid", finest.key),
+    name,
     target: targetOf(catalog, grid, { factors, levels }),
-    options: { nonRigid: labels, minIntensity: range[0], maxIntensity: range[1], overwrite },
+    options: {
+      ignoreZeros: values.keepZeros ? false : undefined,
+      nonRigid: labels,
+      minIntensity: range[0],
+      maxIntensity: range[1],
+      overwrite,
+    },
   };
   const fill = await prepareFillings(container, nodes, [filling], host);
   return {

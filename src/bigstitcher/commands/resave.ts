@@ -1,9 +1,10 @@
 // resave: copies every view into one container, with a pyramid, and only then points the XML at it.
+
 import { statSync } from "node:fs";
 import type { DataType } from "../../base/data-type.js";
 import { overlapped } from "../../base/overlap.js";
 import { badOption } from "../../fusion/option-values.js";
-import { refuseInputs } from "../../fusion/state/guard.js";
+import { guardInputs, guardReplacing, inputsOf } from "../../fusion/state/guard.js";
 import { fitFactors } from "../../fusion/target.js";
 import { translation } from "../../geometry/affine.js";
 import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
@@ -11,14 +12,14 @@ import type { Catalog, ViewEntry } from "../../loader/catalog.js";
 import { Pyramids } from "../../loader/pyramids.js";
 import type { ArrayAddress } from "../../storage/chunked-array.js";
 import { field } from "../../storage/json.js";
-import { folderOf, isRemote, shown, within } from "../../storage/location.js";
+import { folderOf, isHttp, isRemote, shown, within } from "../../storage/location.js";
 import type { Host, Prepared } from "../command.js";
 import { type Filling, factsOf, prepareFillings, targetOf } from "../fill.js";
 import { ownGrid, proposeFactors } from "../grid.js";
-import { stampOf } from "../job-names.js";
+import { stampOf, stampOfChunks } from "../job-names.js";
 import { allOf, levelNodes, type Pyramid, viewGroup, viewLevel, viewNodes } from "../layout.js";
 import { chooseCompression } from "../store/compression.js";
-import { type Container, containerFor, firstInTheWay, taken } from "../store/container.js";
+import { type Container, containerFor, firstInTheWay } from "../store/container.js";
 import { isSameLayout } from "../store/folder.js";
 import { usesShards } from "../store/storage.js";
 import { checkPyramid, type ValuesOf } from "../syntax/flag.js";
@@ -65,8 +66,22 @@ function sourceStamp({ address }: Source): unknown {
   return stats?.isFile() ? [address, stats.size, stats.mtimeMs] : address;
 }
 
+/** Changes when any view that is a folder of chunks is exported again. A web server cannot list those. */
+async function stampOfFolders(sources: readonly Source[]): Promise<string> {
+  const folders = sources.flatMap(({ address: { format, path } }) =>
+    (format === "n5" || format === "zarr") && !isHttp(path) ? [path] : [],
+  );
+  return stampOf(await overlapped(new Set(folders), stampOfChunks));
+}
+
 /** One job, and so one pool of workers, takes all the views of a type, whatever their sizes. */
-function fillingsOf(catalog: Catalog, sources: readonly Source[], layout: Layout, overwrite?: boolean): Filling[] {
+function fillingsOf(
+  catalog: Catalog,
+  sources: readonly Source[],
+  layout: Layout,
+  filesStamp: string,
+  overwrite?: boolean,
+): Filling[] {
   const { storage, factors } = layout;
   const groups = new Map<string, Source[]>();
   for (const source of sources) {
@@ -90,7 +105,7 @@ function fillingsOf(catalog: Catalog, sources: readonly Source[], layout: Layout
       volumes,
       stampOf(members.map(sourceStamp)),
     );
-    return { name, target, options: { overwrite, fusion: "first" } };
+    return { name, target: { ...target, filesStamp }, options: { overwrite, fusion: "first" } };
   });
 }
 
@@ -130,7 +145,7 @@ export async function resave(values: Values, host: Host): Promise<Prepared> {
   const output = values.output ?? within(folderOf(xml), DEFAULT_NAMES[storage]);
   const container = await containerFor(output, storage, host);
   await checkXmlPlace(xml, container);
-  if (xml !== catalog.path || !catalog.listed) refuseInputs([xml], catalog);
+  if (xml !== catalog.path || !catalog.listed) await guardInputs([xml], inputsOf(catalog));
 
   const sources = await openSources(catalog, host.signal);
   const factors = downsampling.length > 0 ? checkPyramid(downsampling) : proposedFor(sources);
@@ -149,25 +164,29 @@ export async function resave(values: Values, host: Host): Promise<Prepared> {
     });
     if (!isSame.includes(false)) return { facts, run: async () => ({ alreadyFinished: true, files: 0, bytes: 0 }) };
   }
-  refuseInputs([output], catalog);
-  if (!isOwn && !overwrite && (await firstInTheWay(container, pyramids.flatMap(allOf))) !== undefined) {
-    const advice = "Choose another container with -o, or replace them with --overwrite";
-    throw taken(
+  await guardInputs([output], inputsOf(catalog), true);
+  if (!isOwn && (await firstInTheWay(container, pyramids.flatMap(allOf))) !== undefined) {
+    guardReplacing(
       output,
       `it holds views that were not resaved from ${catalog.path}, and that another XML may use`,
-      advice,
+      values,
     );
   }
 
   const nodes = [{ key: "", attributes: { [ORIGIN]: origin } }, ...pyramids.flatMap(allOf)];
   await resavedXml(catalog, sources, container, xml);
-  const fill = await prepareFillings(container, nodes, fillingsOf(catalog, sources, layout, overwrite), host);
+  const fill = await prepareFillings(
+    container,
+    nodes,
+    fillingsOf(catalog, sources, layout, await stampOfFolders(sources), overwrite),
+    host,
+  );
   return {
     facts,
     async run() {
       const outcome = await fill();
       // It is read anew, so that what was saved into it meanwhile is kept.
-      await saveXml(xml, await resavedXml(catalog, sources, container, xml));
+      await saveXml(xml, await resavedXml(catalog, sources, container, xml), catalog.listed && catalog.path);
       return outcome;
     },
   };

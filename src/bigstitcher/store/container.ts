@@ -1,9 +1,9 @@
 // A container as BigStitcher-Spark sees one: a tree of groups and arrays with JSON attributes, in any storage.
+
 import { isDeepStrictEqual } from "node:util";
-import { FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
-import { LITTER } from "../../fusion/state/guard.js";
+import { isLitter, taken } from "../../fusion/state/guard.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { ArrayAddress } from "../../storage/chunked-array.js";
 import type { WholeArray } from "../../storage/existing-array.js";
@@ -32,6 +32,8 @@ export interface Container {
   attributesOf(key: string): Promise<JsonObject>;
   /** How blocks of an array are to be written; undefined if there is no array. */
   arrayAt(key: string): Promise<WholeArray | undefined>;
+  /** Whether an array is there and has any voxels stored. */
+  holdsBlocks(key: string): Promise<boolean>;
   addressOf(key: string, array: WholeArray, channel: number, timepoint: number): ArrayAddress;
   /** Refuses nodes that `define` or `close` would fail on. It changes nothing. */
   check(nodes: readonly Node[]): Promise<void>;
@@ -49,8 +51,17 @@ export async function containerAt(location: string, storage: Storage, signal?: A
   return new (await import("./hdf5.js")).Hdf5Container(location, signal);
 }
 
-export function taken(location: string, problem: string, advice = "Choose another output with -o"): FuseError {
-  return new FuseError("OUTPUT_EXISTS", `${location}: ${problem}. ${advice}.`);
+/** The first of these arrays that holds blocks, unless `mayReplace` allows it. `old` is undefined if it is unreadable. */
+export async function firstFilled(
+  container: Container,
+  nodes: readonly Pick<Node, "key">[],
+  mayReplace: (index: number, old: WholeArray | undefined) => boolean | Promise<boolean>,
+): Promise<string | undefined> {
+  const inTheWay = await overlapped(nodes.entries(), async ([index, { key }]) => {
+    if (!(await container.holdsBlocks(key))) return false;
+    return !(await mayReplace(index, await container.arrayAt(key).catch(() => undefined)));
+  });
+  return nodes[inTheWay.indexOf(true)]?.key;
 }
 
 /**
@@ -76,7 +87,7 @@ export async function containerFor(location: string, storage: Storage, { signal,
     throw taken(location, problem, "Change -s, remove it, or choose another output with -o");
   }
   // A temporary name is what a kill leaves of a first document.
-  const isForeign = (name: string): boolean => !LITTER.includes(name) && !/^\..*\.tmp$/.test(name);
+  const isForeign = (name: string): boolean => !isLitter(name) && !/^\..*\.tmp$/.test(name);
   const foreign = found ? [] : (await namesIn(location)).filter(isForeign);
   if (foreign.length > 0) throw taken(location, `it is no container, and holds ${formatList(foreign, 4)}`);
   if (!found && !fitsName(location, storage))

@@ -65,6 +65,10 @@ export class FolderContainer implements Container {
     return (this.storage === "N5" ? readN5Form : readZarrForm)(within(this.location, key));
   }
 
+  async holdsBlocks(key: string): Promise<boolean> {
+    return (await namesIn(within(this.location, key))).some((name) => BLOCK_ENTRY.test(name));
+  }
+
   addressOf(key: string, array: WholeArray, channel: number, timepoint: number): ArrayAddress {
     return addressOfArray(this.location, { ...array, key, channel, timepoint });
   }

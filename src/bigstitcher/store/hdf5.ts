@@ -1,6 +1,6 @@
 // HDF5 containers. Workers cannot share one file, so blocks wait in FILE.partial; one writer then copies them, and all
 // that the old file holds besides, into a new file, which takes the old one's name.
-import { chmodSync, statSync } from "node:fs";
+
 import { FuseError } from "../../base/errors.js";
 import { overlapped } from "../../base/overlap.js";
 import { volumeCount } from "../../fusion/job.js";
@@ -18,8 +18,16 @@ import { StoredChunks } from "../../storage/stored-chunks.js";
 import type { TargetArray } from "../../storage/target-array.js";
 import { createFile, removeTree } from "../../storage/writes.js";
 import type { Container, Node } from "./container.js";
-import { FolderContainer } from "./folder.js";
-import { arrayFor, attributesIn, copyVolume, nativeAttributes, nodesIn, type OldNode } from "./hdf5-tree.js";
+import { FolderContainer, isSameLayout } from "./folder.js";
+import {
+  arrayFor,
+  attributesIn,
+  copyVolume,
+  holdsVoxels,
+  nativeAttributes,
+  nodesIn,
+  type OldNode,
+} from "./hdf5-tree.js";
 import { exclusively, prune } from "./lock.js";
 
 interface Entry extends OldNode {
@@ -60,6 +68,14 @@ export class Hdf5Container implements Container {
     return object && (await object.shape()) && arrayFor(await object.dataset());
   }
 
+  async holdsBlocks(key: string): Promise<boolean> {
+    const object = await this.#find(key);
+    if (!object || !(await object.shape())) return false;
+    const dataset = await object.dataset();
+    const array = arrayFor(dataset);
+    return !array || holdsVoxels({ key, array, dataset });
+  }
+
   addressOf(key: string): ArrayAddress {
     return { format: "hdf5", path: this.location, dataset: key };
   }
@@ -72,7 +88,11 @@ export class Hdf5Container implements Container {
     return exclusively(this.workplace, this.signal, async (run) => {
       const entries = await this.#merged(nodes);
       for (const key of obsolete) entries.delete(key);
-      for (const { key } of nodes) entries.set(key, { ...entries.get(key), key, dataset: undefined });
+      for (const { key, array } of nodes) {
+        const { dataset, ...entry } = entries.get(key) ?? { key };
+        const old = dataset && arrayFor(dataset);
+        entries.set(key, { ...entry, dataset: old && array && isSameLayout(old, array) ? dataset : undefined });
+      }
       await this.#write(entries.values(), run.temporary());
     });
   }
@@ -135,14 +155,12 @@ export class Hdf5Container implements Container {
   }
 
   async #write(entries: Iterable<Entry>, temporary: string): Promise<void> {
-    const mode = statSync(this.location, { throwIfNoEntry: false })?.mode;
-    const file = createFile(this.location, temporary);
+    const file = createFile(this.location, temporary, this.location);
     try {
       const target = { hdf5: new Hdf5Writer(file), file, signal: this.signal };
       for (const entry of entries) await this.#add(target, entry);
       target.hdf5.finish();
       await file.commit(true);
-      if (mode !== undefined) chmodSync(this.location, mode);
     } finally {
       await file.abandon();
     }

@@ -28,6 +28,7 @@ export const COMMON_FLAGS = {
   quiet: toggle("-q --quiet", "Print only warnings and errors"),
 };
 
+const KEEP_ZEROS = { keepZeros: toggle("--no-ignore-zeros", "Fuse zero padding as data, as BigStitcher-Spark does") };
 const OVERWRITE = { overwrite: toggle("--overwrite", "Do everything again, instead of continuing an earlier run") };
 const BLOCK_SCALE = { blockScale: inert(optional("--blockScale", "", flag.extent)) };
 
@@ -80,6 +81,7 @@ export const CREATE_FLAGS = {
   ...GRID,
   ...SHARDING,
   shardSizeFactor: optional("--shardSizeFactor", "Blocks in a shard [8,8,2]", flag.extent),
+  overwrite: toggle("--overwrite", "Erase the voxels of a container that has another layout"),
   ...COMMON_FLAGS,
 };
 
@@ -140,6 +142,7 @@ export const FUSION_FLAGS = {
   parts: optional("--parts", "Split the work into N parts; `fuse finish` follows them", flag.count),
   part: optional("--part", "The part that this run does, from 0 to N − 1", flag.index),
   ...OVERWRITE,
+  ...KEEP_ZEROS,
   ...BLOCK_SCALE,
   prefetch: inert(toggle("--prefetch", "")),
   overlapExpansion: inert(optional("-oe --overlapExpansion", "", flag.integer)),
@@ -165,6 +168,7 @@ export const NONRIGID_FLAGS = {
   shardSize: optional("--shardSize", "Voxels in a shard [1024,1024,128]", flag.extent),
   ...VIEWS,
   ...OVERWRITE,
+  ...KEEP_ZEROS,
   ...BLOCK_SCALE,
   ...COMMON_FLAGS,
 };
@@ -200,7 +204,7 @@ export const DOWNSAMPLE_FLAGS = {
     isRequired: true,
   },
   storage: optional("-s --storage", `${STORAGE_HELP} [what is there]`, storage),
-  overwrite: toggle("--overwrite", "Do everything again, and replace a dataset that is larger than the one read"),
+  overwrite: toggle("--overwrite", "Do everything again, and replace datasets that are no levels of the one read"),
   blockScale: inert(optional("--blockScale", "", flag.step)),
   ...COMMON_FLAGS,
 };

@@ -1,10 +1,11 @@
 // The XML of fused volumes.
+
 import { access, constants } from "node:fs/promises";
 import { sep } from "node:path";
 import { formatVector } from "../../base/format.js";
 import type { Grid } from "../../fusion/job.js";
 import { badOption } from "../../fusion/option-values.js";
-import { existingPart, refuseInputs } from "../../fusion/state/guard.js";
+import { existingPart, guardInputs, inputsOf, taken } from "../../fusion/state/guard.js";
 import { scaling } from "../../geometry/affine.js";
 import { sameVector } from "../../geometry/vector.js";
 import type { Catalog, ViewEntry } from "../../loader/catalog.js";
@@ -13,7 +14,7 @@ import { readCatalog } from "../../loader/read-catalog.js";
 import { folderOf, isRemote } from "../../storage/location.js";
 import { kindAt } from "../../storage/store.js";
 import { type Pyramid, viewGroup } from "../layout.js";
-import { type Container, taken } from "../store/container.js";
+import type { Container } from "../store/container.js";
 import { checkWritable } from "../store/storage.js";
 import * as elements from "./elements.js";
 import { XmlText } from "./text.js";
@@ -47,7 +48,7 @@ export async function checkXmlOut(
   if (isBdv && !xml) throw badOption("--bdv needs -xo, the XML to write.");
   if (!xml) return;
   if (!isBdv) throw badOption("-xo cannot be honoured: only a container for BigDataViewer has an XML. Add --bdv.");
-  refuseInputs([xml], input);
+  await guardInputs([xml], inputsOf(input));
   await checkXmlPlace(xml, container);
 }
 
@@ -81,7 +82,7 @@ export async function withFusedView(
     const views = [fusedView(grid, timepoint, id, 0)];
     return elements.projectXml(viewLoader(container, folderOf(xml), views), views, () => undefined);
   }
-  const project = await readCatalog(xml);
+  const project = await readCatalog(xml, { allowsUnfinished: true });
   const advice = "Choose another XML with -xo";
   if (!project.images.paths.includes(container.location))
     throw taken(xml, `it is the project of another container than ${container.location}`, advice);

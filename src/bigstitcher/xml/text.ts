@@ -1,10 +1,7 @@
-// Changing a few elements of an XML file, and not a character of the rest.
-import { chmodSync, statSync } from "node:fs";
 import type * as Saxes from "saxes";
 import { requirePackage } from "../../base/built-files.js";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { isRemote } from "../../storage/location.js";
 import { readAll, sizeOf } from "../../storage/store.js";
 import { readText } from "../../storage/text.js";
 import { replaceFile } from "../store/replace.js";
@@ -110,16 +107,18 @@ export class XmlText {
   }
 }
 
-/** Saves an XML. One that it replaces is kept as `NAME~1`, as BigStitcher does, and earlier copies move up. */
-export async function saveXml(location: string, text: string): Promise<void> {
+/**
+ * Saves an XML. One that it replaces is kept as `NAME~1`, as BigStitcher does, and earlier copies move up. All keep its
+ * permissions, and a new XML takes those of `source`.
+ */
+export async function saveXml(location: string, text: string, source?: string): Promise<void> {
   const old = await readAll(location, MAX_XML_BYTES);
   if (old && Buffer.from(text).equals(old)) return;
-  const mode = old && !isRemote(location) ? statSync(location).mode : undefined;
+
   const copyAt = (number: number): string => (number === 0 ? location : `${location}~${number}`);
   let copies = 0;
   while ((await sizeOf(copyAt(copies))) !== undefined) copies++;
   for (; copies > 0; copies--)
-    await replaceFile(copyAt(copies), (await readAll(copyAt(copies - 1), MAX_XML_BYTES)) ?? "", true);
-  await replaceFile(location, text, true);
-  if (mode !== undefined) chmodSync(location, mode);
+    await replaceFile(copyAt(copies), (await readAll(copyAt(copies - 1), MAX_XML_BYTES)) ?? "", true, location);
+  await replaceFile(location, text, true, old ? location : source);
 }

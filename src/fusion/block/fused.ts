@@ -6,7 +6,7 @@ import { kernels } from "../../kernels/module.js";
 import { addressOf, clear, type Raster, stridesOf } from "../../kernels/raster.js";
 import { type Chunk, chunksUnder } from "../../loader/chunk.js";
 import type { ChunkAccess } from "../../loader/fetch/access.js";
-import type { Numerics, OutputChannel } from "../job.js";
+import type { Job, Numerics, OutputChannel } from "../job.js";
 import { type Placement, windowOf } from "../placement.js";
 import { partsWithFewNodes } from "../warp/control-grid.js";
 import { type Piece, piecesOf, VIEW_RECORD_BYTES, WINDOWS_BYTES, type Window } from "./pieces.js";
@@ -15,10 +15,23 @@ import type { VoxelSource } from "./voxel-source.js";
 import { storedPart } from "./window.js";
 
 /** How the views of one channel become voxels. */
-export type Recipe = Pick<Numerics, "dataType" | "fusion" | "ignoreZeros" | "masks"> & Pick<OutputChannel, "range">;
+export type Recipe = Pick<Numerics, "dataType" | "fusion" | "ignoreZeros" | "ignoreNaN" | "masks"> &
+  Pick<OutputChannel, "range"> & {
+    /** Whether values below the type's range are the noise of a corrected view, and so do not count as clipped. */
+    readonly isCorrected?: boolean;
+  };
 
-export function recipeOf({ dataType, fusion, ignoreZeros, masks }: Numerics, channel: OutputChannel): Recipe {
-  return { dataType, fusion: channel.fusion ?? fusion, ignoreZeros, masks, range: channel.range };
+export function recipeOf(numerics: Numerics & Pick<Job, "brightness">, channel: OutputChannel): Recipe {
+  const { dataType, fusion, ignoreZeros, ignoreNaN, masks, brightness } = numerics;
+  return {
+    dataType,
+    fusion: channel.fusion ?? fusion,
+    ignoreZeros: ignoreZeros && !channel.keepsZeros,
+    ignoreNaN,
+    masks,
+    range: channel.range,
+    isCorrected: brightness !== undefined,
+  };
 }
 
 export interface FusionContext {
@@ -51,12 +64,13 @@ export class FusedVoxels implements VoxelSource {
   readonly #context: FusionContext;
 
   constructor(views: readonly Placement[], recipe: Recipe, context: FusionContext) {
-    const { dataType, fusion, range, masks = false, ignoreZeros = false } = recipe;
+    const { dataType, fusion, range, masks = false, ignoreZeros = false, ignoreNaN = false } = recipe;
     this.#views = new SpatialIndex(views);
     this.#recipe = recipe;
     this.#context = context;
     this.#needs = {
-      voxels: !masks || ignoreZeros,
+      voxels: !masks || ignoreZeros || ignoreNaN,
+      nan: ignoreNaN,
       zeros: ignoreZeros,
       content: weighsContent(fusion) && !masks,
       padding: ignoreZeros && blends(fusion) && !masks,
@@ -96,6 +110,7 @@ export class FusedVoxels implements VoxelSource {
     const fusion = this.#needs.padding ? "blend-content" : this.#recipe.fusion;
     records ??= kernels().allocate(WINDOWS_BYTES);
     const context = { ...this.#context, access: sparing(this.#context.access, windows) };
+    kernels().call.setZerosAreGaps(this.#needs.zeros);
     let address = records + windows.length * VIEW_RECORD_BYTES;
     for (const [i, window] of windows.entries()) {
       const slot = { record: records + i * VIEW_RECORD_BYTES, address };
@@ -108,6 +123,7 @@ export class FusedVoxels implements VoxelSource {
     call.setFusion(masks ? MASK_CODE : FUSION_TYPES.indexOf(fusion), TYPE_CODES[dataType], this.#needs.exactWords);
     call.setMayClip(
       range !== undefined || windows.some(({ view }) => !holdsRange(dataType, view.array.layout.dataType)),
+      !this.#recipe.isCorrected,
     );
     call.setRange(range?.[0] ?? 0, DATA_TYPES[dataType].max, range ? range[1] - range[0] : 0);
     call.fusePiece(records, windows.length, ...box.min, ...box.size, addressOf(target, box.min), rowBytes, planeBytes);

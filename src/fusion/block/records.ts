@@ -1,5 +1,5 @@
 // What the kernels need of each view in a piece: its record, its window, the nodes of its warp, its content weights.
-import { exceedsFloat32 } from "../../base/data-type.js";
+import { exceedsFloat32, isFloat } from "../../base/data-type.js";
 import type { Affine } from "../../geometry/affine.js";
 import { type Bounds, type Box, enclose, intersect } from "../../geometry/box.js";
 import { AXES } from "../../geometry/vector.js";
@@ -17,6 +17,8 @@ import { chunksFrom, loadWindow } from "./window.js";
 export interface Needs {
   readonly voxels: boolean;
   readonly zeros: boolean;
+  /** Whether NaN stands for no data. */
+  readonly nan: boolean;
   readonly content: boolean;
   /** Whether blending ramps start at the edge of a padding of zeros. */
   readonly padding: boolean;
@@ -32,10 +34,10 @@ export interface DetailedWindow extends Window {
 }
 
 /** Weights count only where another view may cover too, so elsewhere they are never made. */
-function withWeights(window: DetailedWindow, all: readonly DetailedWindow[]): DetailedWindow {
+function withWeights(window: DetailedWindow, all: readonly DetailedWindow[], needs: Needs): DetailedWindow {
   const shared = all.flatMap((other) => (other !== window && intersect(window.within, other.within)) || []);
   if (shared.length === 0) return window;
-  const weights = readingOf(window.view, shared.reduce(enclose));
+  const weights = readingOf(window.view, shared.reduce(enclose), needs.zeros);
   return { ...window, weights, extraBytes: (window.extraBytes ?? 0) + VIEW_RECORD_BYTES + windowBytes(weights.window) };
 }
 
@@ -49,7 +51,7 @@ export function detailedWindows(box: Box, views: readonly Placement[], needs: Ne
     const window = windowOf(view, within, slack);
     if (window) windows.push({ view, box: window, within, slack, extraBytes: slack && warpBytes(within) });
   }
-  return needs.content || needs.padding ? windows.map((window) => withWeights(window, windows)) : windows;
+  return needs.content || needs.padding ? windows.map((window) => withWeights(window, windows, needs)) : windows;
 }
 
 function describeMap(record: number, m: Affine, window: Box, readsNext: readonly boolean[]): void {
@@ -107,7 +109,9 @@ export async function prepareView(
   );
   for (const a of AXES)
     call.setAxisExtent(record, a, covered.low[a], covered.high[a], array.layout.size[a] - 1, ramp[a]);
-  if (needs.zeros) call.findZeros(record, ...box.size);
+  const mayHoldNaN = needs.nan && isFloat(array.layout.dataType);
+  if (mayHoldNaN) call.replaceNaN(record, ...box.size);
+  if (needs.zeros || mayHoldNaN) call.findGaps(record, ...box.size);
   if (slack && isWarped(view)) describeWarp(record, view, within, slack, extrasAt);
   if (weights) {
     await prepareWeights(

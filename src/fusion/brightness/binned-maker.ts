@@ -2,9 +2,9 @@
 import { AXES, perAxis, product } from "../../geometry/vector.js";
 import { boxOfChunk } from "../../loader/chunk.js";
 import type { MakeChunk } from "../../loader/fetch/make.js";
+import { readFloats, takeFloats } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/scratch.js";
 import type { BinningRecipe } from "./corrected.js";
-import { readFloats, takeFloats } from "./voxels.js";
 
 const [results, planes] = [new Scratch(), new Scratch()];
 

@@ -11,9 +11,9 @@ import { type ArrayRef, boxOfChunk } from "../../loader/chunk.js";
 import type { ChunkAccess } from "../../loader/fetch/access.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import type { MakeChunk } from "../../loader/fetch/make.js";
+import { copyBox, passingAccess, readFloats } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/scratch.js";
 import { type CorrectionRecipe, type FieldUse, MAX_CORRECTED_ROW, MAX_CORRECTED_VOXELS } from "./corrected.js";
-import { copyBox, passingAccess, readFloats } from "./voxels.js";
 
 /** More than the conversion to float32 writes ahead of what it reads. */
 const LEAD_BYTES = 64;

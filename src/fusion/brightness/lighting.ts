@@ -137,15 +137,3 @@ export class Lighting {
     return levels.map((level) => this.#arrays.of(level, view.size, correction));
   }
 }
-
-/** The views of a live source, chosen and corrected. It has no job in which to keep decisions, and makes them now. */
-export async function lightLive<T extends InputView & { readonly pyramid: readonly ViewLevel[] }>(
-  contents: Readable,
-  selected: readonly T[],
-  all: readonly SizedView[],
-  given: Given,
-): Promise<{ views: T[]; warnings: string[] }> {
-  const lighting = await Lighting.open(contents, { selected, all }, given);
-  const views = await lighting.apply(selected, await lighting.decide());
-  return { views, warnings: lighting.warnings };
-}

@@ -6,8 +6,8 @@ import { cellAt, cellBox, cellCounts } from "../../geometry/cells.js";
 import { AXES, ONE, perAxis, product, snap, type Vec3, withAxis } from "../../geometry/vector.js";
 import type { ArrayRef } from "../../loader/chunk.js";
 import type { ChunkAccess } from "../../loader/fetch/access.js";
+import { readFloats, takeFloats } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/scratch.js";
-import { readFloats, takeFloats } from "./voxels.js";
 
 const PATCH_VOXELS = 2 ** 16;
 /** The most that is read of the second view for one patch, which may lie askew in it. */

@@ -65,11 +65,11 @@ async function withinLimit<T>(workload: Workload, compare: () => Promise<T>): Pr
     return await compare();
   } finally {
     release();
-    collectEverything();
+    await collectEverything();
     // The workers' budget starts from what the process holds, and a thread lets go of the cache only when it has ended.
     for (let round = 0; round < SETTLING_ROUNDS && process.memoryUsage.rss() > allowedBytes; round++) {
       await sleep(SETTLING_MS);
-      collectEverything();
+      await collectEverything();
     }
   }
 }
@@ -90,7 +90,7 @@ export async function planLighting(catalog: Catalog, litViews: LitViews, given: 
   const contents = contentsOf(catalog);
   const lighting = await Lighting.open(contents, litViews, given);
   // What reading the side files has left would be taken for part of the process, at some limits and not at others.
-  if (lighting.paths.length > 0) collectEverything();
+  if (lighting.paths.length > 0) await collectEverything();
   const { asked } = lighting;
   const lit = async (assignment: Assignment, brightness: Brightness | undefined): Promise<Assignment> => {
     const job = { ...assignment.stored.job, brightness };

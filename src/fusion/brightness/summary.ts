@@ -4,8 +4,8 @@ import type { Box } from "../../geometry/box.js";
 import { intersect } from "../../geometry/box.js";
 import { product } from "../../geometry/vector.js";
 import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunk.js";
+import { passingAccess, readFloats } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/scratch.js";
-import { passingAccess, readFloats } from "./voxels.js";
 
 export interface Summary {
   readonly mean: number;

@@ -11,6 +11,8 @@ import type { Placement } from "../placement.js";
 
 /** In voxels of level 0. */
 const CELL_EDGE = 8;
+/** An axis takes cells of half the edge if it then has at most this many. */
+const FEW_CELLS = 32;
 const MEAN_SIGMA = 20;
 const ENERGY_SIGMA = 40;
 
@@ -27,7 +29,8 @@ export const WORKING_FLOATS = 6;
 export interface Field {
   /** Voxels of the input level in a cell. */
   readonly cell: Vec3;
-  /** In cells. */
+  /** The size of the view and the widths of the two filters, in cells. */
+  readonly extent: Vec3;
   readonly meanSigma: Vec3;
   readonly energySigma: Vec3;
   /** Both have a voxel for each cell. They are never stored, and share the id of the input's array. */
@@ -40,13 +43,19 @@ function layoutOf(size: Vec3, edge: number): ArrayLayout {
   return { size, chunkSize, dataType: "float32", bigEndian: false, fillValue: 0, loadBytes: 0 };
 }
 
-export function fieldOf({ array, factors }: Pick<Placement, "array" | "factors">): Field {
-  const cell = perAxis((axis) => Math.min(CELL_EDGE, Math.ceil(CELL_EDGE / factors[axis])));
+/** A short axis gets finer cells, unless zeros are ignored: in a fine cell, a few scattered zeros would pass for padding. */
+function fieldOf({ array, factors }: Pick<Placement, "array" | "factors">, ignoresZeros: boolean): Field {
+  const cell = perAxis((axis) => {
+    const edge = Math.min(CELL_EDGE, Math.ceil(CELL_EDGE / factors[axis]));
+    const finer = Math.ceil(edge / 2);
+    return !ignoresZeros && array.layout.size[axis] <= FEW_CELLS * finer ? finer : edge;
+  });
   const size = cellCounts(array.layout.size, cell);
-  const inCells = (sigma: number): Vec3 => perAxis((axis) => sigma / Math.max(CELL_EDGE, factors[axis] * cell[axis]));
+  const inCells = (sigma: number): Vec3 => perAxis((axis) => sigma / (factors[axis] * cell[axis]));
   const { id, address } = array;
   return {
     cell,
+    extent: perAxis((axis) => array.layout.size[axis] / cell[axis]),
     meanSigma: inCells(MEAN_SIGMA),
     energySigma: inCells(ENERGY_SIGMA),
     moments: { id, address, layout: layoutOf(size, 16) },
@@ -55,7 +64,7 @@ export function fieldOf({ array, factors }: Pick<Placement, "array" | "factors">
 }
 
 export function radiusOf(sigma: number): number {
-  return Math.round(3 * sigma);
+  return Math.ceil(3 * sigma);
 }
 
 /** The cells that a filter reads to fill a box of a field of this size. */
@@ -91,8 +100,8 @@ export interface FieldReading {
 }
 
 /** A warp moves a view by far less than the filters' width, so the field is read at the affine position. */
-export function readingOf(view: Placement, box: Box): FieldReading {
-  const field = fieldOf(view);
+export function readingOf(view: Placement, box: Box, ignoresZeros: boolean): FieldReading {
+  const field = fieldOf(view, ignoresZeros);
   const { cell, weights } = field;
   const toCells = scaling(
     perAxis((axis) => 1 / cell[axis]),

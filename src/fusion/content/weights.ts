@@ -36,30 +36,55 @@ function ownBuffers(): NonNullable<typeof buffers> {
   return buffers;
 }
 
+/**
+ * The Gaussian's weights for the cells from `first` to `last`, seen from the cell `centre`. All lengths are in cells.
+ * The view is `extent` long and mirrored at both ends. Its last cell may be cut short, and then has its centre earlier.
+ */
+function tapsFor(centre: number, first: number, last: number, sigma: number, extent: number): number[] {
+  const reach = 3 * sigma + 0.5;
+  const taps = Array.from({ length: last - first + 1 }, (_, i) => {
+    const position = (first + i + Math.min(first + i + 1, extent)) / 2;
+    let sum = 0;
+    for (const image of [position, -position]) {
+      const offset = image - (centre + 0.5);
+      const lowest = offset - 2 * extent * Math.floor((offset + reach) / (2 * extent));
+      for (let distance = lowest; distance < reach; distance += 2 * extent) {
+        sum += Math.min(1, reach - Math.abs(distance)) * Math.exp(-0.5 * (distance / sigma) ** 2);
+      }
+    }
+    return sum;
+  });
+  const total = taps.reduce((a, b) => a + b);
+  return taps.map((tap) => tap / total);
+}
+
 /** Filters the second buffer, which holds the cells `from`, with a Gaussian. The third gets the cells `to`. */
-function blur(from: Box, to: Box, sigma: Vec3): Float32Array {
+function blur(from: Box, to: Box, sigma: Vec3, extent: Vec3): Float32Array {
   const { taps, floats } = ownBuffers();
   let [source, target, length] = [floats[1], floats[2], product(from.size)];
   for (const axis of [2, 1, 0]) {
-    const radius = radiusOf(sigma[axis]);
-    const bell = Array.from({ length: 2 * radius + 1 }, (_, k) => Math.exp(-0.5 * ((k - radius) / sigma[axis]) ** 2));
-    const total = bell.reduce((a, b) => a + b);
-    floatsAt(taps, bell.length).set(bell.map((value) => value / total));
-    const [slice, first] = [length / from.size[axis], to.min[axis] - from.min[axis]];
-    kernels().call.filterSlowestAxis(source, slice, from.size[axis], taps, radius, first, to.size[axis], target);
-    [source, target, length] = [target, source, slice * to.size[axis]];
+    const [slice, count, radius] = [length / from.size[axis], to.size[axis], radiusOf(sigma[axis])];
+    for (let i = 0; i < count; i++) {
+      const centre = to.min[axis] + i;
+      const first = Math.max(from.min[axis], centre - radius);
+      const last = Math.min(from.min[axis] + from.size[axis] - 1, centre + radius);
+      floatsAt(taps, last - first + 1).set(tapsFor(centre, first, last, sigma[axis], extent[axis]));
+      const start = source + 4 * slice * (first - from.min[axis]);
+      kernels().call.filterSlices(start, slice, taps, last - first + 1, target + 4 * i, 4 * count);
+    }
+    [source, target, length] = [target, source, slice * count];
   }
   return floatsAt(source, length);
 }
 
 /** The weights of the cells `box`, from the moments of `outer`. The first filter's result is needed for `inner`. */
-function weigh({ meanSigma, energySigma }: Field, box: Box, inner: Box, outer: Box): Float32Array {
+function weigh({ meanSigma, energySigma, extent }: Field, box: Box, inner: Box, outer: Box): Float32Array {
   const cells = product(outer.size);
   const [moments, source, , kept] = ownBuffers().floats.map((at, i) => floatsAt(at, i === 0 ? MOMENTS * cells : cells));
   for (let i = 0; i < cells; i++) source[i] = moments[MOMENTS * i];
-  kept.set(blur(outer, inner, meanSigma));
+  kept.set(blur(outer, inner, meanSigma, extent));
   for (let i = 0; i < cells; i++) source[i] = moments[MOMENTS * i] * moments[MOMENTS * i + 1];
-  const sums = blur(outer, inner, meanSigma);
+  const sums = blur(outer, inner, meanSigma, extent);
   let i = 0;
   for (const start of rowsOf(inner)) {
     for (let at = MOMENTS * indexIn(outer, start), end = i + inner.size[0]; i < end; i++, at += MOMENTS) {
@@ -71,9 +96,9 @@ function weigh({ meanSigma, energySigma }: Field, box: Box, inner: Box, outer: B
       source[i] = count;
     }
   }
-  const weights = blur(inner, box, energySigma).slice();
+  const weights = blur(inner, box, energySigma, extent).slice();
   source.set(kept.subarray(0, i));
-  const energies = blur(inner, box, energySigma);
+  const energies = blur(inner, box, energySigma, extent);
   return weights.map((count, at) => (count > 0 ? energies[at] / count : 0));
 }
 

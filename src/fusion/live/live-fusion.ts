@@ -14,10 +14,11 @@ import { recipeOf } from "../block/fused.js";
 import { BRIGHTNESS_OPTIONS, wantsLighting } from "../brightness/wanted.js";
 import type { Grid, Numerics, OutputChannel } from "../job.js";
 import { badOption } from "../option-values.js";
-import { needsFinestLevel, place } from "../placement.js";
+import { chooseLevel, needsFinestLevel, place } from "../placement.js";
 import type { SizedView } from "../plan/calibration.js";
 import { describeChannels } from "../plan/channels.js";
-import { numericsOf } from "../plan/draft.js";
+import { decide, hasSeveralViews, withAveragedLevels } from "../plan/decisions.js";
+import { numericsOf, raisesValues } from "../plan/draft.js";
 import { deriveGrid, outsideViews } from "../plan/grid.js";
 import { levelFactors, levelSize } from "../plan/levels.js";
 import type { Selection } from "../plan/selection.js";
@@ -91,7 +92,7 @@ function checkCoverage(path: string, volumes: readonly LiveVolume[], grid: Grid)
   throw outsideViews(path, grid);
 }
 
-/** Derives what `fuse` would derive from the same options. It reads voxels only to decide about brightness. */
+/** Derives what `fuse` would derive from the same options. It reads only a sample of the voxels. */
 export async function planLive(contents: Contents, selection: Selection, given: Given): Promise<LiveFusion> {
   const { catalog } = contents;
   const sizeOf = async (view: ViewEntry): Promise<Vec3> => (await contents.pyramidOf(view))[0].array.layout.size;
@@ -108,21 +109,57 @@ export async function planLive(contents: Contents, selection: Selection, given: 
       return { ...view, size: pyramid[0].array.layout.size, level: pyramid[0], pyramid };
     },
   );
-  const numerics = numericsOf(given, opened);
-  const channels = describeChannels(catalog, selection.channels, given, numerics.dataType);
+  const combinesViews = hasSeveralViews(opened);
+  const onLevelFor = (finestOnly: boolean): typeof opened =>
+    opened.map((view) => {
+      const index = finestOnly
+        ? 0
+        : chooseLevel(
+            view.voxelToWorld,
+            view.pyramid.map(({ factors }) => factors),
+            grid,
+          );
+      return { ...view, level: view.pyramid[index] };
+    });
+  const decisions = await decide({
+    ...{
+      path: catalog.path,
+      views: onLevelFor(needsFinestLevel(given)),
+      given,
+      combinesViews,
+      checksType: true,
+      needsSample: false,
+    },
+    openFinest: async () => onLevelFor(true),
+  });
+  const lighting = wantsLighting(catalog, opened, given)
+    ? await (await import("../brightness/lighting.js")).Lighting.open(
+        contents,
+        { selected: opened, all: sized },
+        decisions.given,
+      )
+    : undefined;
+  const numerics = numericsOf(decisions.given, opened, { combinesViews, isCorrected: raisesValues(lighting?.asked) });
+  const channels = describeChannels(catalog, selection.channels, given, numerics.dataType, decisions.paddedChannels);
   const { timepoints } = selection;
   const warping = await readWarping(catalog, given, opened, selection.gridViews);
-  const warped = warping.attach(opened);
-  const lit = wantsLighting(catalog, opened, given)
-    ? await (await import("../brightness/lighting.js")).lightLive(contents, warped, sized, given)
-    : { views: warped, warnings: [] };
-  const warnings = [...warping.warnings, ...lit.warnings];
+  const averaged = withAveragedLevels(decisions.views, { ...numerics, grid, channels }, given, () =>
+    contents.client.nextArrayId(),
+  );
+  const warped = warping.attach(
+    averaged.map((view) =>
+      view.pyramid.includes(view.level) ? view : { ...view, pyramid: [...view.pyramid, view.level] },
+    ),
+  );
+  const lit = lighting ? await lighting.apply(warped, await lighting.decide()) : warped;
+  const warnings = [...catalog.warnings, ...warping.warnings, ...(lighting?.warnings ?? [])];
   for (const warning of warnings) given.onNotice?.(`Warning: ${warning}`);
-  const groups = groupByVolume({ channels, timepoints }, lit.views);
+  const groups = groupByVolume({ channels, timepoints }, lit);
   const volumes: LiveVolume[] = [];
   for (let index = 0; index < channels.length * timepoints.length; index++) {
     const members = groups.get(index) ?? [];
-    const views = members.map(({ setup, voxelToWorld, pyramid, warp }) => ({
+    const views = members.map(({ setup, voxelToWorld, pyramid, level, warp }) => ({
+      finestLevel: pyramid.indexOf(level),
       setup: setup.id,
       voxelToWorld,
       pyramid,
@@ -151,8 +188,8 @@ function livePyramid(live: LiveFusion, volume: number, variant: Variant = {}): V
       step: perAxis((axis) => grid.step[axis] * factors[axis]),
     };
     const blendRange = perAxis((axis) => live.blendRange[axis] / factors[axis]);
-    // An overview must not read all of level 0 just for a cleaner edge of the padding.
-    const finestOnly = needsFinestLevel(level === 0 ? live : { interpolation });
+    // Level 0 reads what `fuse` reads. An overview must not do that just for a cleaner edge of the padding.
+    const finestOnly = level === 0 || needsFinestLevel({ interpolation });
     const { table } = live.volumes[volume];
     const recipe: LiveRecipe = {
       ...planned,

@@ -37,7 +37,7 @@ function addressFor(length: number): number {
 function placeView(view: LiveView, { frame, rules, finestOnly }: LiveRecipe): Placement {
   const { voxelToWorld, pyramid } = view;
   const factors = pyramid.map((level) => level.factors);
-  const level = pyramid[finestOnly ? 0 : chooseLevel(voxelToWorld, factors, frame)];
+  const level = pyramid[finestOnly ? view.finestLevel : chooseLevel(voxelToWorld, factors, frame)];
   return place({ ...view, size: sizeOfView(view), level }, frame, rules);
 }
 

@@ -13,6 +13,8 @@ export interface LiveView {
   readonly setup: number;
   readonly voxelToWorld: Affine;
   readonly pyramid: readonly ViewLevel[];
+  /** The index of the level from which the finest level of the fusion is made. */
+  readonly finestLevel: number;
   readonly warp?: Warp;
 }
 

@@ -20,6 +20,9 @@ export function provenance(job: Job, { source }: Publication): JsonObject {
       compressionLevel: compression.level,
       block: levels[0].blockSize,
       levels: levels.length,
+      interpolation: job.interpolation,
+      ignoreZeros: job.ignoreZeros,
+      timeStepSeconds: job.timeStep,
       channel: channels.map(({ id }) => id),
       timepoint: timepoints,
     },
@@ -33,8 +36,9 @@ export function omero(
   { ranges }: Pick<Publication, "ranges">,
 ): JsonObject {
   return {
-    channels: channels.map(({ name, color }, i) => ({
+    channels: channels.map(({ name, color, emissionWavelength }, i) => ({
       label: name,
+      emissionWavelength,
       color,
       window: ranges[i],
       active: true,

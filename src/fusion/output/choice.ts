@@ -1,8 +1,10 @@
 // The format, name and compression of the output, from the options that may each imply the others.
+
 import { FuseError } from "../../base/errors.js";
 import { CODECS, type CodecName, type Compression } from "../../storage/codecs/registry.js";
 import { absolute, isRemote } from "../../storage/location.js";
 import type { Format } from "../job.js";
+import { FORMATS } from "../job.js";
 import { badOption } from "../option-values.js";
 import { hasXml } from "./bdv-xml.js";
 import { PACKED_FORMATS } from "./packed.js";
@@ -22,6 +24,10 @@ const BINDING_SUFFIXES: readonly (readonly [RegExp, readonly Format[]])[] = [
   [/\.xml$/i, ["bdv-n5", "bdv-hdf5"]],
 ];
 
+/** Other programs' formats. A Zarr folder of such a name would open in none of them. */
+const FOREIGN_SUFFIX =
+  /\.(nrrd|nhdr|nii|mh[ad]|mrc|dcm|png|jpe?g|jp2|gif|bmp|webp|avi|mp4|mov|czi|nd2|lif|lsm|oi[bfr]|vsi|ics|ids|klb|v3d\w*|am|npy|npz|mat|raw|bin|dat|vt[ik]|zip|ozx|tar|gz|pdf|csv|txt|json|ome)$/i;
+
 export function defaultOutput(format: Format = "ome-zarr"): string {
   return DEFAULT_NAMES[format] ?? "fused.ome.zarr";
 }
@@ -31,6 +37,12 @@ export function chooseFormat(format: Format | undefined, output: string | undefi
   if (/\.ims$/i.test(name)) {
     const advice = "Name the output .ome.tif, which the Imaris File Converter reads.";
     throw new FuseError("UNSUPPORTED", `${output}: Imaris files cannot be written. ${advice}`);
+  }
+  const foreign = format === undefined && FOREIGN_SUFFIX.exec(name)?.[0];
+  if (foreign) {
+    const advice = `End the name with .ome.zarr, .n5, .h5 or .ome.tif, or give --format: ${FORMATS.join(", ")}.`;
+    const picture = /png|jpe?g/i.test(foreign) ? " --preview FILE.png saves a picture." : "";
+    throw new FuseError("UNSUPPORTED", `${output}: ${foreign} files cannot be written. ${advice}${picture}`);
   }
   const allowed = BINDING_SUFFIXES.find(([suffix]) => suffix.test(name))?.[1];
   if (format && allowed?.includes(format) === false) {

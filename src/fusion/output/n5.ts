@@ -44,7 +44,12 @@ function* arrayDocuments(container: Container, job: Job): Generator<Document> {
 function rootDocument(job: Job, details: Publication): Document {
   return {
     key: "attributes.json",
-    content: { n5: "4.0.0", omero: omero(job, details), volfuse: provenance(job, details) },
+    content: {
+      n5: "4.0.0",
+      ...(job.timeStep && { frameInterval: job.timeStep, timeUnit: "s" }),
+      omero: omero(job, details),
+      volfuse: provenance(job, details),
+    },
   };
 }
 

@@ -24,14 +24,14 @@ function multiscale(job: Job, { output }: Publication): JsonObject {
   return {
     name: basename(output).replace(/(\.ome)?\.zarr$/i, ""),
     axes: [
-      { name: "t", type: "time" },
+      { name: "t", type: "time", unit: job.timeStep && "second" },
       { name: "c", type: "channel" },
       ...["z", "y", "x"].map((name) => ({ name, type: "space", unit: grid.unit })),
     ],
     datasets: levels.map(({ factors }, level) => {
       const { origin, voxelSize } = physicalLevel(grid, factors);
       const coordinateTransformations = [
-        { type: "scale", scale: [1, 1, ...voxelSize.toReversed()] },
+        { type: "scale", scale: [job.timeStep ?? 1, 1, ...voxelSize.toReversed()] },
         { type: "translation", translation: [0, 0, ...origin.toReversed()] },
       ];
       return { path: String(level), coordinateTransformations };

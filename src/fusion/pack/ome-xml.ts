@@ -40,10 +40,14 @@ function pixels(job: Job): string {
     Interleaved: false,
     ...{ SizeX, SizeY, SizeZ, SizeC: channels.length, SizeT: timepoints.length },
     ...lengths("PhysicalSize", grid.voxelSize, unit),
+    ...(job.timeStep && { TimeIncrement: job.timeStep, TimeIncrementUnit: "s" }),
   };
-  const described = channels.map(({ name, color }, i) => {
+  const described = channels.map(({ name, color, emissionWavelength }, i) => {
     const signedRgba = Number.parseInt(`${color}FF`, 16) | 0;
-    return element("Channel", { ID: `Channel:0:${i}`, Name: name, SamplesPerPixel: 1, Color: signedRgba });
+    const light: Attributes = emissionWavelength
+      ? { EmissionWavelength: emissionWavelength, EmissionWavelengthUnit: "nm" }
+      : {};
+    return element("Channel", { ID: `Channel:0:${i}`, Name: name, SamplesPerPixel: 1, Color: signedRgba, ...light });
   });
   const firstPlanes = Array.from({ length: volumeCount(job) }, (_, index) => {
     const { channel: TheC, timepoint: TheT } = volumeAt(job, index);

@@ -1,5 +1,5 @@
 // What a packed output says of itself, and what may be replaced there. Nothing here changes anything.
-import { FuseError } from "../../base/errors.js";
+
 import { formatList } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
 import { nameOf, within } from "../../storage/location.js";
@@ -16,7 +16,7 @@ import {
   type StoredJob,
   type Totals,
 } from "../state/folder.js";
-import { LITTER, taken } from "../state/guard.js";
+import { guardReplacing, isLitter, taken } from "../state/guard.js";
 import { partialSiteOf, siteOf, statePath } from "../state/site.js";
 import { inspect } from "./seal.js";
 
@@ -91,16 +91,15 @@ async function guardFile(output: string, mayReplace: boolean): Promise<void> {
   if ((await kindAt(output)) === "folder") throw taken(output, "it is a folder, where the output needs a file");
   const found = await inspect(output);
   if (found && !found.isOurs) throw taken(output, `it is a file that ${NOT_OURS}`);
-  if (!found || found.seal || mayReplace) return;
-  const advice = "Replace it with --overwrite, or choose another output with -o.";
-  throw new FuseError("OUTPUT_EXISTS", `${output}: it was cut short or changed after fuse wrote it. ${advice}`);
+  if (found && !found.seal)
+    guardReplacing(output, "it was cut short or changed after fuse wrote it", { overwrite: mayReplace });
 }
 
 async function guardSeries(output: string, job: Job): Promise<void> {
   if ((await kindAt(output)) === "file") throw taken(output, "it is a file, where the output needs a folder");
   const state = await namesIn(siteOf(output).state);
   if (state.includes(FILES.owned)) throw taken(output, "it holds an output of another format");
-  const foreign = state.includes(FILES.series) ? [] : (await namesIn(output)).filter((name) => !LITTER.includes(name));
+  const foreign = state.includes(FILES.series) ? [] : (await namesIn(output)).filter((name) => !isLitter(name));
   await overlapped(state.includes(FILES.series) ? keysOf(job) : [], async (key) => {
     const found = await inspect(within(output, key));
     if (found && !found.isOurs && !found.isStub) foreign.push(key);
@@ -120,8 +119,9 @@ export async function guardPack(output: string, job: Job, mayReplace: boolean): 
 }
 
 /** The job that the output was packed from, if any. Unless that is whole, the way must be free to pack `job`. */
-export async function readPackedJob(output: string, job: Job): Promise<StoredJob | undefined> {
+export async function readPackedJob(output: string, job: Job): Promise<(PackNote & { isWhole: boolean }) | undefined> {
   const note = await readNote(output);
-  if (!note || (await countSound(output, note)).lacking > 0) await guardPack(output, job, false);
-  return note?.stored;
+  const isWhole = note !== undefined && (await countSound(output, note)).lacking === 0;
+  if (!isWhole) await guardPack(output, job, false);
+  return note && { ...note, isWhole };
 }

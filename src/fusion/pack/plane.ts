@@ -33,7 +33,7 @@ const HEADER = { position: 0, length: 16 };
 const MAX_CLASSIC_BYTES = 2 ** 32 - 2 ** 20;
 
 /** ImageJ takes the unit, the z step and the origin, which it counts in voxels, from the description. */
-function calibrationOf({ job: { grid, dataType }, ranges }: Packing, channel: number): Directory {
+function calibrationOf({ job: { grid, dataType, timeStep }, ranges }: Packing, channel: number): Directory {
   const { voxelSize, physicalOrigin } = grid;
   const { start, end } = ranges[channel];
   const lines = [
@@ -41,6 +41,7 @@ function calibrationOf({ job: { grid, dataType }, ranges }: Packing, channel: nu
     "images=1",
     `unit=${parseUnit(grid.unit)?.symbol.replace("um", "micron").replace("Å", "angstrom") ?? "pixel"}`,
     `spacing=${voxelSize[2]}`,
+    ...(timeStep ? [`finterval=${timeStep}`] : []),
     ...[..."xyz"].map((name, axis) => `${name}origin=${-physicalOrigin[axis] / voxelSize[axis]}`),
     // ImageJ shifts signed integers, and would take their range for a shifted one.
     ...(dataType.startsWith("int") ? [] : [`min=${start}`, `max=${end}`]),

@@ -68,6 +68,7 @@ export function describeChannels(
   ids: readonly number[],
   given: Given,
   dataType: DataType,
+  paddedChannels?: ReadonlySet<number>,
 ): OutputChannel[] {
   const colors = colorsOf(catalog);
   const fusions = fusionsOf(catalog, given, [...colors.keys()]);
@@ -78,5 +79,14 @@ export function describeChannels(
     color: colors.get(id) ?? "FFFFFF",
     range: ranges[i],
     fusion: fusions.get(id),
+    keepsZeros: paddedChannels?.size && !paddedChannels.has(id) ? true : undefined,
+    emissionWavelength: catalog.channels.get(id)?.emissionWavelength,
   }));
+}
+
+/** The seconds between these time points, if the dataset states a step and they are evenly spaced. */
+export function timeStepOf({ timeStep }: Catalog, timepoints: readonly number[]): number | undefined {
+  const stride = timepoints.length > 1 ? timepoints[1] - timepoints[0] : 1;
+  const isEven = timepoints.every((id, i) => id === timepoints[0] + i * stride);
+  return timeStep && isEven ? Number((timeStep * stride).toPrecision(14)) : undefined;
 }

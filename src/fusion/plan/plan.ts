@@ -1,12 +1,12 @@
-// From options to a plan. It changes nothing, and reads voxels only for what is decided about brightness.
+// From options to a plan. It changes nothing, and reads only a sample of the voxels.
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount, MIB } from "../../base/format.js";
 import { collectEverything } from "../../base/garbage.js";
 import { boxOfSize } from "../../geometry/box.js";
-import { cacheOverheadBytes } from "../../loader/cache/memory.js";
+import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import type { Catalog } from "../../loader/catalog.js";
-import { arraysBehind } from "../../loader/chunk.js";
+import { arraysBehind, reserveArrayIds } from "../../loader/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import { configuredFetchers } from "../../loader/fetch/fetchers.js";
 import { readCatalog } from "../../loader/read-catalog.js";
@@ -14,24 +14,30 @@ import { isRemote } from "../../storage/location.js";
 import { correctionCacheBytes } from "../brightness/cache-needs.js";
 import { wantsLighting } from "../brightness/wanted.js";
 import type { Job } from "../job.js";
-import { isPacked } from "../output/packed.js";
 import { needsFinestLevel } from "../placement.js";
 import { previewLevel } from "../preview/level.js";
+import { fingerprintOf } from "../sample/fingerprint.js";
+import type { ChunkSample } from "../sample/sample.js";
 import { groupByVolume, Scene } from "../scene.js";
 import type { Settings } from "../settings.js";
-import { readStoredJob, STATE_VERSION, type StoredJob } from "../state/folder.js";
-import { guardInputs, guardNewJob } from "../state/guard.js";
-import { differences, identityOf } from "../state/identity.js";
+import { STATE_VERSION, type StoredJob } from "../state/folder.js";
+import { guardJob } from "../state/guard.js";
+import { identityOf, NUMERICS_VERSION } from "../state/identity.js";
+import { guardSideFiles } from "../state/side-files.js";
 import { stagesOf } from "../tasks.js";
 import { readWarping } from "../warp/attach.js";
 import { type Budget, chooseLimit, divideMemory, readBackBytes } from "./budget.js";
-import { draftJob } from "./draft.js";
+import { correctedRules } from "./corrected-rules.js";
+import { decide, hasSeveralViews, withAveragedLevels } from "./decisions.js";
+import { draftJob, numericsOf, raisesValues } from "./draft.js";
+import type { Continuation } from "./earlier-job.js";
+import { chooseContinuation } from "./earlier-job.js";
 import { deriveGrid, outsideViews, requestedBounds } from "./grid.js";
 import { type Machine, probeMachine } from "./machine.js";
 import { estimateReuse, type Reuse } from "./reuse.js";
 import { type Selection, selectViews } from "./selection.js";
 import { type InputView, Survey } from "./survey.js";
-import { findSameJob, targetJob } from "./target-job.js";
+import { targetJob } from "./target-job.js";
 
 /** What is to be made: all that a run needs. */
 export interface Workload {
@@ -41,8 +47,12 @@ export interface Workload {
   readonly stored: StoredJob;
   /** Whether the output holds this job already, begun or finished. */
   readonly continues: boolean;
+  /** Whether it takes the place of an earlier job without --overwrite. */
+  readonly replaces?: boolean;
   readonly views: readonly InputView[];
   readonly scene: Scene;
+  /** The chunks that planning has read. */
+  readonly samples?: readonly ChunkSample[];
   /** What planning found amiss. */
   readonly warnings?: readonly string[];
   /** Memory that the process will still come to hold before the workers start. */
@@ -67,29 +77,6 @@ export interface Resources extends Budget {
 /** Takes the faults that a dry run only warns of. */
 export type Tolerate = (error: FuseError) => void;
 
-function checkSameJob({ output }: Settings, earlier: StoredJob, draft: StoredJob): StoredJob {
-  const changes = differences(earlier, draft);
-  if (changes.length === 0) return earlier;
-  const advice = "Run it as it was to continue it, choose another output with -o, or replace it with --overwrite.";
-  throw new FuseError("JOB_CHANGED", `${output}: it holds another job: ${changes.join("; ")}. ${advice}`);
-}
-
-async function findEarlierJob(settings: Settings, draft: StoredJob): Promise<StoredJob | undefined> {
-  if (settings.target) return findSameJob(settings, draft);
-  const earlier = settings.given.overwrite ? undefined : await readStoredJob(settings.site);
-  if (!earlier) await guardNewJob(settings.site, draft.job);
-  return earlier && checkSameJob(settings, earlier, draft);
-}
-
-/** The job that a packed output is from, unless it is to be replaced: by --overwrite, or by a job that was begun so. */
-async function findPackedJob(settings: Settings, draft: StoredJob, isBegun: boolean): Promise<StoredJob | undefined> {
-  if (settings.target || !isPacked(settings.format)) return undefined;
-  const { guardPack, readPackedJob } = await import("../pack/packed-output.js");
-  if (isBegun || settings.given.overwrite) return void (await guardPack(settings.output, draft.job, true));
-  const packed = await readPackedJob(settings.output, draft.job);
-  return packed && checkSameJob(settings, packed, draft);
-}
-
 function checkCoverage({ path }: Catalog, { grid }: Job, scene: Scene): void {
   for (const volume of scene.groups.keys()) if (scene.touches(volume, boxOfSize(grid.size))) return;
   throw outsideViews(path, grid);
@@ -104,41 +91,62 @@ export async function assign(settings: Settings, tolerate?: Tolerate): Promise<A
   const catalog = target?.catalog ?? (await readCatalog(settings.input, given));
   for (const notice of catalog.notices) given.onNotice?.(notice);
   const selection = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, given);
-  const survey = new Survey(catalog, {
-    signal: given.signal,
-    onMissing: tolerate,
-    finestOnly: needsFinestLevel(given),
-  });
+  const survey = new Survey(catalog, { signal: given.signal, onMissing: tolerate });
   const grid = target?.grid ?? deriveGrid(catalog, await survey.measure(selection.gridViews), given);
-  let views = await survey.open(selection.views, grid);
-  const warping = await readWarping(catalog, given, views, selection.gridViews, tolerate);
-  views = warping.attach(views);
+  const opened = await survey.open(selection.views, grid, needsFinestLevel(given));
+  const warping = await readWarping(catalog, given, opened, selection.gridViews, tolerate);
+  const combinesViews = target ? target.arrays.volumes.length === 1 && opened.length > 1 : hasSeveralViews(opened);
+  const decisions = await decide({
+    ...{ path: catalog.path, views: opened, given, combinesViews, checksType: !target, needsSample: true },
+    openFinest: () => survey.open(selection.views, grid, true),
+  });
+  let views = warping.attach(decisions.views);
   const lighting = wantsLighting(catalog, views, given)
     ? await (await import("../brightness/planning.js")).planLighting(
         catalog,
         { selected: views, all: await survey.measure(selection.gridViews) },
-        given,
+        decisions.given,
       )
     : undefined;
-  const drafted = target ? targetJob(settings, target, views) : draftJob(settings, catalog, selection, grid, views);
+  const numerics = numericsOf(decisions.given, views, { combinesViews, isCorrected: raisesValues(lighting?.asked) });
+  const drafted = target
+    ? targetJob(settings, target, numerics)
+    : draftJob(settings, catalog, selection, grid, numerics, decisions.paddedChannels);
   const job: Job = lighting ? { ...drafted, brightness: lighting.asked } : drafted;
-  const draft = { version: STATE_VERSION, identity: identityOf(settings, requestedBounds(catalog, given), views), job };
-  let earlier: StoredJob | undefined;
-  let packed: StoredJob | undefined;
+  const identity = identityOf(settings, requestedBounds(catalog, given), warping.attach(opened));
+  const draft = { version: STATE_VERSION, identity, job, fingerprint: fingerprintOf(decisions.samples) };
+
+  const averaged = (planned: Job): InputView[] => withAveragedLevels(views, planned, given, () => reserveArrayIds(1));
+
+  let continuation: Continuation = { stored: draft, continues: false };
   try {
-    guardInputs(settings, {
-      ...catalog,
-      images: { ...catalog.images, paths: [...catalog.images.paths, ...(lighting?.paths ?? [])] },
+    await guardJob(settings, [catalog.path, ...catalog.images.paths, ...(lighting?.paths ?? [])]);
+    continuation = await chooseContinuation(settings, {
+      stored: draft,
+      views,
+      correctedRules: (earlier) =>
+        correctedRules(earlier, {
+          job,
+          hasNaN: decisions.samples.some(({ hasNaN }) => hasNaN),
+          isAveraged:
+            earlier.identity.numerics < NUMERICS_VERSION && averaged(job).some((view, i) => view !== views[i]),
+          readsCoarseLabels: decisions.views !== opened,
+        }),
     });
-    earlier = await findEarlierJob(settings, draft);
-    packed = await findPackedJob(settings, draft, earlier !== undefined);
+    await guardSideFiles(given, continuation.stored.version);
   } catch (error) {
     if (!tolerate || !(error instanceof FuseError)) throw error;
     tolerate(error);
   }
-  const stored = earlier ?? packed ?? draft;
-  if (String(stored.job.grid.step) !== String(grid.step))
-    views = warping.attach(await survey.open(selection.views, stored.job.grid));
+  const { stored, continues, replaces, warnings = [] } = continuation;
+  if (String(stored.job.grid.step) !== String(grid.step) || needsFinestLevel(stored.job) !== needsFinestLevel(job)) {
+    views = warping.attach(await survey.open(selection.views, stored.job.grid, needsFinestLevel(stored.job)));
+  }
+  views = averaged(stored.job);
+  // Parsing a large dataset leaves garbage that would be taken for part of the process.
+  const heldBytes = process.memoryUsage.rss();
+  if (views.length > 1000 || heldBytes > Math.min(128 * MIB, (given.maxMemory ?? Infinity) / 4))
+    await collectEverything();
   const scene = new Scene(groupByVolume(stored.job, views), stored.job);
   if (!target) checkCoverage(catalog, stored.job, scene);
   const assignment = {
@@ -146,10 +154,12 @@ export async function assign(settings: Settings, tolerate?: Tolerate): Promise<A
     catalog,
     source: catalog.path,
     stored,
-    continues: earlier !== undefined,
+    continues,
+    replaces,
+    samples: decisions.samples,
     views,
     scene,
-    warnings: warping.warnings,
+    warnings: [...catalog.warnings, ...warnings, ...warping.warnings],
   };
   return lighting ? lighting.applyTo(assignment, stored === draft, tolerate) : assignment;
 }
@@ -167,13 +177,12 @@ export interface Allotment {
 }
 
 export function allot(
-  { settings: { given, site }, stored: { job }, views, scene, reservedBytes = 0 }: Workload,
+  { settings: { given, site }, stored: { job }, views, scene, samples = [], reservedBytes = 0 }: Workload,
   { thoroughly = false, machine = probeMachine(), tasks = stagesOf(job)[0].end }: Allotment = {},
 ): Resources {
   const limit = chooseLimit(given.maxMemory, machine);
   const fetchers = configuredFetchers();
-  // Parsing a large dataset leaves garbage that would be taken for part of the process.
-  if (views.length > 1000 || process.memoryUsage.rss() > Math.max(128 * MIB, limit.bytes / 2)) collectEverything();
+
   const budget = divideMemory(
     {
       job,
@@ -193,7 +202,8 @@ export function allot(
   );
   const reuse = estimateReuse(job, scene, budget.workers, thoroughly);
   // Room for the remote chunks that have come ahead of need.
-  const aheadBytes = budget.workers * (budget.strategy.allowance?.loadBytes ?? 0);
+  const sampledBytes = samples.reduce((sum, { bytes }) => sum + (bytes ? footprintOf(bytes.length) : 0), 0);
+  const aheadBytes = budget.workers * (budget.strategy.allowance?.loadBytes ?? 0) + sampledBytes;
   const onceBytes =
     reuse.onceBytes + (job.brightness ? correctionCacheBytes(scene.groups.values(), reuse.onceBytes) : 0);
   const usefulBytes = Math.ceil(CACHE_HEADROOM * onceBytes) + aheadBytes + 4 * budget.leastCacheBytes;

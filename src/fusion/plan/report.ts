@@ -2,7 +2,7 @@
 
 import { statfsSync } from "node:fs";
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
-import { formatBytes, formatCount, formatLimit, formatNumber } from "../../base/format.js";
+import { formatBytes, formatCount, formatLimit, formatList, formatNumber } from "../../base/format.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellCounts } from "../../geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
@@ -10,6 +10,7 @@ import { isRemote } from "../../storage/location.js";
 import { holdsOnlyMetadata } from "../../storage/store.js";
 import { choicesOf, type IlluminationChoice } from "../brightness/illumination.js";
 import { correctionsOf, illuminationWarnings } from "../brightness/wanted.js";
+import type { Interpolation } from "../job.js";
 import { type Job, volumeCount } from "../job.js";
 import type { FuseOptions } from "../options.js";
 import { isPacked } from "../output/packed.js";
@@ -17,6 +18,7 @@ import { packedFileCount, shardCount } from "../pack/layout.js";
 import { resolveSettings } from "../settings.js";
 import { existingPart } from "../state/guard.js";
 import { taskCount } from "../tasks.js";
+import { treatmentOf } from "./decisions.js";
 import { labelWarnings } from "./labels.js";
 import { allot, assign, type Resources, type Workload } from "./plan.js";
 
@@ -39,6 +41,11 @@ export interface VolumeFacts {
   readonly channels: readonly number[];
   readonly timepoints: readonly number[];
   readonly views: number;
+  /** Whether zeros count as no data, and whether the voxels are labels, each by an option or by what the input holds. */
+  readonly ignoreZeros: boolean;
+  readonly interpolation: Interpolation;
+  /** The same in words, where it is not the ordinary case. */
+  readonly treatment: readonly string[];
   /** The corrections of brightness that apply, in their order, whether a flag or the XML asks for them. */
   readonly corrections?: readonly string[];
   /** What `illumination: "best"` has chosen. */
@@ -87,6 +94,9 @@ export function volumeFacts({ settings, stored: { job }, views }: Workload): Vol
     channels: job.channels.map(({ id }) => id),
     timepoints: job.timepoints,
     views: views.length,
+    ignoreZeros: job.ignoreZeros ?? false,
+    interpolation: job.interpolation ?? "linear",
+    treatment: treatmentOf(job, settings.given),
     ...(corrections.length > 0 && { corrections }),
     ...(illuminations && { illuminations: choicesOf(illuminations) }),
     ...(gains && {
@@ -117,10 +127,13 @@ function freeBytesAt(output: string): number {
 
 /** An array without chunks is valid and all 0, but more often it is a copy that never finished. */
 export function hollowViewWarnings({ views }: Workload): string[] {
-  const hollow = views.map(({ level }) => level.array.address.path).filter(holdsOnlyMetadata);
+  const hollow = views.filter(({ level }) => holdsOnlyMetadata(level.array.address.path));
+  if (hollow.length === 0) return [];
+  const timepoints = [...new Set(hollow.map(({ timepoint }) => timepoint))];
+  const when = `at time point${timepoints.length > 1 ? "s" : ""} ${formatList(timepoints)}`;
   const advice = "If the copy is incomplete, complete it and fuse with --overwrite; --exclude-view drops a view.";
   const problem = `${formatCount(hollow.length, "view")} without any stored chunk read as all 0`;
-  return hollow.length > 0 ? [`${problem}, such as ${hollow[0]}. ${advice}`] : [];
+  return [`${problem}, ${when}, such as ${hollow[0].level.array.address.path}. ${advice}`];
 }
 
 /** What a user should know before the job runs; with `resources`, also of its memory. */
@@ -185,7 +198,7 @@ function kernelsOf({ scene, stored: { job } }: Workload): Record<string, number>
   return kernels;
 }
 
-/** What `fuse` would do with these options. It writes nothing, and reads voxels only to choose the best illumination. */
+/** What `fuse` would do with these options. It writes nothing, and reads only a sample of the voxels. */
 export async function plan(options: FuseOptions): Promise<PlanReport> {
   const obstacles = new Map<string, string>();
   const assignment = await assign(resolveSettings(options), ({ code, message }) => {

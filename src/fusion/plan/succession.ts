@@ -10,7 +10,7 @@ export class Succession {
 
   /** The options of the next job. Call it when the one before has ended. */
   next(given: Given): Given {
-    if (this.#firstBytes !== undefined) collectEverything();
+    if (this.#firstBytes !== undefined) void collectEverything();
     const bytes = process.memoryUsage.rss();
     this.#firstBytes ??= bytes;
     return { ...given, leftoverBytes: Math.max(0, bytes - this.#firstBytes) };

@@ -1,4 +1,5 @@
 // Opening the arrays of the selected views, so that every fault in their metadata shows before anything is written.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { trimHeap } from "../../base/garbage.js";
@@ -8,7 +9,7 @@ import { reserveArrayIds } from "../../loader/chunk.js";
 import { Pyramids, type ViewLevel } from "../../loader/pyramids.js";
 import type { ArrayLayout } from "../../storage/chunked-array.js";
 import { CODECS } from "../../storage/codecs/registry.js";
-import type { Grid } from "../job.js";
+import type { Frame } from "../placement.js";
 import { chooseLevel } from "../placement.js";
 import type { Warp } from "../warp/tree.js";
 import type { SizedView } from "./calibration.js";
@@ -21,8 +22,7 @@ export interface InputView extends SizedView {
 
 export interface SurveyOptions {
   readonly signal?: AbortSignal;
-  /** Whether to open level 0 whatever the grid. */
-  readonly finestOnly?: boolean;
+
   /** If given, a view whose array is missing is reported to it and taken to be ordinary, so that a plan can be made. */
   readonly onMissing?: (error: FuseError) => void;
 }
@@ -52,23 +52,24 @@ export class Survey {
   }
 
   /** Opens the level of each view that suits a grid. */
-  open(views: readonly ViewEntry[], grid: Pick<Grid, "origin" | "step">): Promise<InputView[]> {
+  open(views: readonly ViewEntry[], grid: Frame, finestOnly: boolean): Promise<InputView[]> {
     return this.#pyramids.mapViews(views, async (view) => {
       await this.#pause();
-      const { size, level } = await this.#openOne(view, grid).catch((error: unknown) => this.#assume(view, error));
+      const { size, level } = await this.#openOne(view, grid, finestOnly).catch((error: unknown) =>
+        this.#assume(view, error),
+      );
       return { setup: view.setup, timepoint: view.timepoint, voxelToWorld: view.voxelToWorld, size, level };
     });
   }
 
-  async #openOne(view: ViewEntry, grid: Pick<Grid, "origin" | "step">): Promise<{ size: Vec3; level: ViewLevel }> {
+  async #openOne(view: ViewEntry, grid: Frame, finestOnly: boolean): Promise<{ size: Vec3; level: ViewLevel }> {
     const { finest, levels } = await this.#pyramids.openFinest(view);
     const chosen = chooseLevel(
       view.voxelToWorld,
       levels.map(({ factors }) => factors),
       grid,
     );
-    const level =
-      chosen === 0 || this.#options.finestOnly ? finest : await this.#pyramids.openCoarser(levels[chosen], finest);
+    const level = chosen === 0 || finestOnly ? finest : await this.#pyramids.openCoarser(levels[chosen], finest);
     return { size: finest.array.layout.size, level };
   }
 

@@ -14,6 +14,7 @@ import { displayRange } from "../output/display.js";
 import { arrayOf } from "../output/formats.js";
 import { isPacked } from "../output/packed.js";
 import { openPacked } from "../pack/read-back.js";
+import { withPreviewMark } from "../state/side-files.js";
 import { previewLevel } from "./level.js";
 import { type Projection, project } from "./projections.js";
 
@@ -97,9 +98,11 @@ export async function writePreview(path: string, output: string, job: Job, signa
     }
   }
   const { default: sharp } = await import("sharp");
-  const png = await sharp(pixels, { raw: { width, height, channels: 3 } })
-    .png()
-    .toBuffer();
+  const png = withPreviewMark(
+    await sharp(pixels, { raw: { width, height, channels: 3 } })
+      .png()
+      .toBuffer(),
+  );
   if (isRemote(path)) return writeWhole(path, "", png);
   writing(path, () => {
     mkdirSync(dirname(path), { recursive: true });

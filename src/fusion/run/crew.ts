@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { MessageChannel, type Worker } from "node:worker_threads";
 import { FuseError, messageOf, unpackError } from "../../base/errors.js";
+import { reportAbsentChunks } from "../../loader/fetch/absent.js";
 import { pool as fetchers, sharedCache } from "../../loader/fetch/fetchers.js";
 import { serveQueue } from "../../loader/fetch/remote.js";
+import type { TaskRecord } from "../state/task-log.js";
 import type { Board } from "./board.js";
 import type { Briefing, Order } from "./protocol.js";
 import { startWorkers, type WorkerPool } from "./workers.js";
@@ -35,8 +37,8 @@ export class Crew {
     this.#pool.on("error", (error: unknown) => onFailure(this.#died(error)));
   }
 
-  /** Runs a task, and returns its line for the log. */
-  async run(order: Pick<Order, "task" | "from">): Promise<Uint8Array> {
+  /** Runs a task, and returns its record. */
+  async run(order: Pick<Order, "task" | "from">): Promise<TaskRecord> {
     this.#watch();
     const cache = sharedCache();
     const channel = fetchers.threads > 0 ? new MessageChannel() : undefined;
@@ -52,7 +54,8 @@ export class Crew {
       const outcome = await running.catch((error: unknown) => Promise.reject(this.#died(error)));
       if ("error" in outcome) throw unpackError(outcome.error);
       this.#briefed.add(outcome.worker);
-      return outcome.line;
+      reportAbsentChunks(outcome.absent);
+      return outcome.record;
     } finally {
       this.#running.delete(running);
       channel?.port1.close();

@@ -7,14 +7,15 @@ import { removeFile } from "../../storage/writes.js";
 import { isPacked, voxelsToPack } from "../output/packed.js";
 import type { PackedFiles } from "../pack/packed-output.js";
 import type { Resources, Workload } from "../plan/plan.js";
-import { FILES, readStoredJob, type Totals } from "../state/folder.js";
+import { FILES, readStoredJob, type Totals, textOfJob } from "../state/folder.js";
 import { describeDeath, readRunNotes, seemsAlive } from "../state/notes.js";
 import { publish } from "../state/publish.js";
 import { RangeSet } from "../state/range-set.js";
-import { beginJob, checkRecords, ensureSkeleton, noteDamageFrom, resumeJob } from "../state/resume.js";
+import { beginJob, checkRecords, ensureSkeleton, markForRedoing, noteDamageFrom, resumeJob } from "../state/resume.js";
 import { busy, Run, type RunTerms } from "../state/runs.js";
 import { partSitesOf, statePath } from "../state/site.js";
 import { taskCount } from "../tasks.js";
+import { InputChanged } from "./input-watch.js";
 import { type Effort, toil } from "./toil.js";
 
 export interface Accomplished extends Effort {
@@ -29,15 +30,15 @@ export function termsOf({ limit, machine }: Pick<Resources, "limit" | "machine">
 
 /** Refuses a run that has its site, but finds a part at work or another job than the one that it planned for. */
 export async function checkTaken(
-  { settings: { given, target }, continues, stored }: Workload,
+  { settings: { given, target }, continues, replaces, stored }: Workload,
   run: Run,
 ): Promise<void> {
   const { site } = run;
   const part = (await overlapped(await partSitesOf(site), readRunNotes)).flat().find(seemsAlive);
   if (part) throw busy(site.output, part);
   const expected = continues ? stored : undefined;
-  const replacesAny = given.overwrite || (target && !continues);
-  if (!replacesAny && JSON.stringify(await readStoredJob(site)) !== JSON.stringify(expected)) {
+  const replacesAny = given.overwrite || replaces || (target && !continues);
+  if (!replacesAny && textOfJob(await readStoredJob(site)) !== textOfJob(expected)) {
     const problem = "another run wrote to it while this one was starting";
     throw new FuseError("OUTPUT_BUSY", `${site.output}: ${problem}. Run the command again.`);
   }
@@ -62,6 +63,8 @@ async function findDone({ settings: { given }, continues, stored }: Workload, ru
     await beginJob(stored, run, given.signal);
     return new RangeSet();
   }
+  const earlier = await readStoredJob(run.site);
+  if (stored.fingerprint?.length !== earlier?.fingerprint?.length) await run.writeState(FILES.job, stored);
   if (isPacked(stored.job.format)) {
     // Damage that is packed would get a new checksum, and no `verify` could find it any more.
     given.onNotice?.(`Checking what ${run.site.output} holds.`);
@@ -112,6 +115,7 @@ export async function execute(workload: Workload, resources: Resources, run: Run
     await packer?.discardPartial(run);
     return { ...outcome, ...effort };
   } catch (error) {
+    if (error instanceof InputChanged) await markForRedoing(error.tasks, run);
     if (!settings.given.signal?.aborted) await noteFailure(error, run);
     throw error;
   } finally {

@@ -10,6 +10,7 @@ import { writing } from "../../storage/files.js";
 import type { Progress } from "../options.js";
 import { PACKED_PER_FUSED } from "../output/packed.js";
 import type { Run } from "../state/runs.js";
+import { MEMORY_LOG_COLUMNS } from "../state/side-files.js";
 import type { Board } from "./board.js";
 
 const ROUND_MS = 200;
@@ -18,7 +19,6 @@ const RATE_ROUNDS = 60_000 / ROUND_MS;
 /** A job that is still young after this long takes its cache, by so much a round, before it has filled it. */
 const SETTLE_MS = 1000;
 const SETTLE_BYTES = 32 * MIB;
-const MEMORY_COLUMNS = "seconds,fraction,rss,limit,cache,main,workers,fetchers,runtime";
 
 export interface Watch {
   readonly run: Run;
@@ -47,7 +47,7 @@ export class Monitor {
     if (memoryLog) {
       writing(memoryLog, () => {
         mkdirSync(dirname(memoryLog), { recursive: true });
-        writeFileSync(memoryLog, `${MEMORY_COLUMNS}\n`);
+        writeFileSync(memoryLog, `${MEMORY_LOG_COLUMNS}\n`);
       });
     }
     this.#timer = setInterval(() => this.round(), ROUND_MS);

@@ -1,11 +1,14 @@
 // What the main thread and a worker say to each other.
+
 import type { MessagePort } from "node:worker_threads";
 import type { PackedError } from "../../base/errors.js";
 import type { CacheMemory } from "../../loader/cache/memory.js";
 import type { ArrayRef } from "../../loader/chunk.js";
+import type { AbsentChunk } from "../../loader/fetch/absent.js";
 import type { Job } from "../job.js";
 import type { Placement } from "../placement.js";
 import type { Strategy } from "../plan/budget.js";
+import type { TaskRecord } from "../state/task-log.js";
 import type { Task } from "../tasks.js";
 
 /** A worker keeps the first that it gets. */
@@ -32,5 +35,7 @@ export interface Order {
   readonly queue?: MessagePort;
 }
 
-/** The task's line for the log and the id of its thread, or why there is none. */
-export type Outcome = { readonly line: Uint8Array; readonly worker: number } | { readonly error: PackedError };
+/** The task's record, the chunks that its thread has found missing and the id of that thread; or why it failed. */
+export type Outcome =
+  | { readonly record: TaskRecord; readonly absent: readonly AbsentChunk[]; readonly worker: number }
+  | { readonly error: PackedError };

@@ -1,4 +1,5 @@
 // Handing out the tasks that are not done, stage by stage.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { RecentMap } from "../../base/recent-map.js";
@@ -12,11 +13,12 @@ import { arrayOf } from "../output/formats.js";
 import type { Strategy } from "../plan/budget.js";
 import type { Scene } from "../scene.js";
 import type { Runs } from "../state/range-set.js";
-import { encodeRecord, type TaskLog } from "../state/task-log.js";
+import type { TaskLog, TaskRecord } from "../state/task-log.js";
 import { withinVolume } from "../target.js";
 import { type StageTasks, stagesOf, type Task } from "../tasks.js";
 import type { Board } from "./board.js";
 import type { Crew } from "./crew.js";
+import type { InputWatch } from "./input-watch.js";
 import type { Order } from "./protocol.js";
 
 export interface Shift {
@@ -28,6 +30,7 @@ export interface Shift {
   readonly crew: Crew;
   readonly board: Board;
   readonly log: TaskLog;
+  readonly input: InputWatch;
   readonly toDo: Runs;
   /** Aborted at the first failure. */
   readonly halt: AbortController;
@@ -47,7 +50,7 @@ function* tasksToDo({ job, scene, board, log, toDo }: Shift, stage: StageTasks):
     let idleFrom = from;
     const recordIdle = (index: number): void => {
       if (index === idleFrom) return;
-      log.append(encodeRecord({ task: idleFrom, untouched: index - idleFrom }));
+      log.append({ task: idleFrom, untouched: index - idleFrom });
       board.addVoxels(stage.voxelsBefore(index) - stage.voxelsBefore(idleFrom));
     };
     for (let index = from, steps = 1; index < to; steps++) {
@@ -81,14 +84,18 @@ async function runStage(shift: Shift, stage: StageTasks, number: number): Promis
       return { views: scene.viewsIn(volume, footprint) };
     return { stored: await (finerArrays.get(volume) ?? finerArrays.set(volume, openFiner(volume))) };
   };
-  const perform = async (task: Task): Promise<Uint8Array> => {
+  const perform = async (task: Task): Promise<TaskRecord> => {
     const from = await sourceOf(task);
-    return crew.run({ task, from }).catch((error: unknown) => {
+    const views = "views" in from ? from.views : [];
+    const record = await crew.run({ task, from }).catch((error: unknown) => {
+      // A file that is being saved anew looks damaged.
+      shift.input.afterTask(task, views);
       if (!("stored" in from) || !(error instanceof FuseError) || error.code !== "CORRUPT_DATA") throw error;
       const advice =
         "It was damaged after it was written, and the next run mends it; `fuse verify` finds all such files at once.";
       throw new FuseError(error.code, error.message.replace(RESTORE_ADVICE, advice), error.cause);
     });
+    return { ...record, missing: shift.input.afterTask(task, views) };
   };
   const tasks = tasksToDo(shift, stage);
   const lane = async (): Promise<void> => {

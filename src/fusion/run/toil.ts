@@ -1,15 +1,17 @@
 // What every kind of run does once it has its site: start the workers, watch them, and clean up after them.
 
 import { resolve } from "node:path";
-import { cacheStats, leaseFetchers } from "../../loader/fetch/fetchers.js";
+import { cacheStats, leaseFetchers, sharedCache } from "../../loader/fetch/fetchers.js";
 import { PACKED_PER_FUSED } from "../output/packed.js";
 import type { Resources, Workload } from "../plan/plan.js";
+import { seedCache } from "../sample/sample.js";
 import { countOf, type RangeSet, type Runs } from "../state/range-set.js";
 import type { Run } from "../state/runs.js";
 import { openLog, type TaskLog } from "../state/task-log.js";
 import { stagesOf, voxelsOf } from "../tasks.js";
 import { Board } from "./board.js";
 import { Crew } from "./crew.js";
+import { InputWatch } from "./input-watch.js";
 import { Monitor } from "./monitor.js";
 import { runShift } from "./schedule.js";
 
@@ -43,11 +45,17 @@ export interface Effort {
 }
 
 export async function toil<T>(
-  { settings: { given }, stored: { job }, scene, continues }: Workload,
+  workload: Workload,
   { workers, threads, cacheBytes, strategy, limit }: Resources,
   run: Run,
   { tasks, packs = 0, log = openLog(run), prepare, conclude }: Duty<T>,
 ): Promise<Effort & { readonly outcome: T }> {
+  const {
+    settings: { given },
+    stored: { job },
+    scene,
+    continues,
+  } = workload;
   const { output } = run.site;
   const [board, halt] = [new Board(), new AbortController()];
   const onFailure = (error: unknown): void => halt.abort(error);
@@ -68,6 +76,9 @@ export async function toil<T>(
     const crew = new Crew(workers, briefing, board, onFailure);
     cleanUp.push(() => crew.dismiss());
 
+    const input = new InputWatch(workload);
+    cleanUp.push(input.stop);
+    await seedCache(sharedCache(), workload.samples ?? []);
     const done = await prepare();
     const stages = stagesOf(job);
     const [past, toDo] = [true, false].map((isDone) => tasks.flatMap(([from, to]) => done.runs(from, to, isDone)));
@@ -76,8 +87,9 @@ export async function toil<T>(
     const onStage = (stage: number): void => {
       monitor.stage = stage === 0 ? "fusion" : "pyramid";
     };
-    await runShift({ job, output, scene, strategy, workers, crew, board, log, toDo, halt, onStage });
+    await runShift({ job, output, scene, strategy, workers, crew, board, log, input, toDo, halt, onStage });
     await log.close();
+    if (toDo.some(([from]) => from < stages[0].end)) await input.afterRun(toDo, halt.signal);
     const { voxels } = board;
     let packed = 0;
     const advance = (count: number): void => {

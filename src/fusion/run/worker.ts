@@ -3,12 +3,12 @@
 import { threadId } from "node:worker_threads";
 import { DATA_TYPES } from "../../base/data-type.js";
 import { packError } from "../../base/errors.js";
+import { collectAbsentChunks } from "../../loader/fetch/absent.js";
 import type { Encoder } from "../../storage/codecs/codec.js";
 import { loadCodec } from "../../storage/codecs/registry.js";
 import { zlibEncoder } from "../../storage/codecs/zlib.js";
 import { arrayOf } from "../output/formats.js";
 import { isPacked } from "../output/packed.js";
-import { encodeRecord } from "../state/task-log.js";
 import { jobOfVolume } from "../target.js";
 import { Board } from "./board.js";
 import type { Briefing, Order, Outcome } from "./protocol.js";
@@ -21,6 +21,7 @@ interface Post {
 }
 
 let post: Post | undefined;
+const takeAbsent = collectAbsentChunks();
 
 function takeUp(briefing: Briefing | undefined): Post {
   if (!briefing) throw new Error("a worker was replaced during the job");
@@ -39,7 +40,7 @@ export default async function work(order: Order): Promise<Outcome> {
     const { briefing, board, encoder } = post;
     const job = jobOfVolume(briefing.job, order.task.volume);
     const record = await new TaskRunner({ ...briefing, job }, order, board, await encoder).run();
-    return { line: encodeRecord(record), worker: threadId };
+    return { record, absent: takeAbsent(), worker: threadId };
   } catch (error) {
     return { error: packError(error) };
   }

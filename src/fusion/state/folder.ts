@@ -1,4 +1,5 @@
 // The small files of a job's state, as docs/resume.md describes them. They hold no path, so an output can be moved.
+
 import { FuseError } from "../../base/errors.js";
 import { MIB, quote } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
@@ -6,12 +7,14 @@ import { field, isObject, type JsonObject } from "../../storage/json.js";
 import { readAll, sizeOf } from "../../storage/store.js";
 import type { Job } from "../job.js";
 import type { DisplayRange } from "../output/display.js";
+import type { VoxelCheck } from "../sample/fingerprint.js";
+import type { MissingChunks } from "../sample/missing-chunks.js";
 import type { Identity } from "./identity.js";
 import { type Site, STATE_FOLDER, statePath } from "./site.js";
 
 const MAX_TEXT_BYTES = 500 * MIB;
 /** Raise it with any change to these files or to the numbering of tasks, and keep reading the older ones. */
-export const STATE_VERSION = 1;
+export const STATE_VERSION = 2;
 
 export const FILES = {
   /** The names in the output that we wrote, and may therefore remove. */
@@ -39,6 +42,13 @@ export interface StoredJob {
   readonly version: number;
   readonly identity: Identity;
   readonly job: Job;
+  /** Checksums of a sample of the input. A job of version 1 gets them when it is continued. */
+  readonly fingerprint?: readonly VoxelCheck[];
+}
+
+/** A stored job as text for comparing, without the fingerprint, which may be completed later. */
+export function textOfJob(stored: StoredJob | undefined): string {
+  return stored ? JSON.stringify({ ...stored, fingerprint: undefined }) : "";
 }
 
 export interface Totals {
@@ -46,6 +56,7 @@ export interface Totals {
   readonly bytes: number;
   readonly clipped: number;
   readonly ranges: readonly DisplayRange[];
+  readonly missing?: MissingChunks;
 }
 
 /** A file's text, or undefined if it does not exist. */
@@ -84,7 +95,11 @@ export function checkStoredJob(path: string, found: unknown): StoredJob {
     throw new FuseError("BAD_STATE", `${path}: ${problem}. Upgrade volfuse, or start again with --overwrite.`);
   }
   const lists = ["levels", "stages", "channels", "timepoints"].map((name) => field(stored?.job, name));
-  if (stored?.version !== STATE_VERSION || !isObject(stored.identity) || !lists.every(Array.isArray)) {
+  if (
+    (stored?.version !== 1 && stored?.version !== STATE_VERSION) ||
+    !isObject(stored.identity) ||
+    !lists.every(Array.isArray)
+  ) {
     throw new FuseError(
       "BAD_STATE",
       `${path}: it is missing or damaged, so the job cannot be continued. Start again with --overwrite.`,

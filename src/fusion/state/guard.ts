@@ -1,5 +1,7 @@
-// What may be written where. Nothing here changes anything.
-import { existsSync, realpathSync, statSync } from "node:fs";
+// The one guard for everything that a command replaces or removes. Nothing here changes anything. There are three cases:
+// what the same job wrote is replaced freely; an earlier result needs --overwrite (`guardReplacing`); and the input, or
+// anything that is not the kind of thing that the command writes, is never replaced (`taken`).
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve, sep } from "node:path";
 import { FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
@@ -14,8 +16,10 @@ import { isOurXml, namesWrittenBy } from "./documents.js";
 import { FILES, readIfThere, readOwnedNames } from "./folder.js";
 import { type Site, STATE_FOLDER, statePath } from "./site.js";
 
-/** What systems put into folders by themselves. */
-export const LITTER = [".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", STATE_FOLDER];
+/** Whether a name is our state folder, or one that systems put into folders by themselves. */
+export function isLitter(name: string): boolean {
+  return name === STATE_FOLDER || /^(\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|lost\+found)$/.test(name);
+}
 
 /** The part of a path that exists. */
 export function existingPart(path: string): string {
@@ -29,8 +33,20 @@ function canonical(path: string): string {
   return join(realpathSync.native(existing), path.slice(existing.length));
 }
 
-export function taken(path: string, problem: string): FuseError {
-  return new FuseError("OUTPUT_EXISTS", `${path}: ${problem}. Choose another output with -o.`);
+const OTHER_OUTPUT = "Choose another output with -o";
+
+/** The refusal of something that is never replaced. */
+export function taken(location: string, problem: string, advice = OTHER_OUTPUT): FuseError {
+  return new FuseError("OUTPUT_EXISTS", `${location}: ${problem}. ${advice}.`);
+}
+
+/** Refuses to replace an earlier result, unless the user has asked for that. */
+export function guardReplacing(
+  location: string,
+  problem: string,
+  { overwrite, advice = OTHER_OUTPUT }: { readonly overwrite: boolean | undefined; readonly advice?: string },
+): void {
+  if (!overwrite) throw taken(location, problem, `${advice}, or replace it with --overwrite`);
 }
 
 function checkFolderOf(path: string): void {
@@ -39,7 +55,10 @@ function checkFolderOf(path: string): void {
 }
 
 /** Refuses an output, preview or log that would replace a part of the input. */
-export function guardInputs({ output, site, format, given, target }: Settings, catalog: Catalog): void {
+export async function guardJob(
+  { output, site, format, given, target }: Settings,
+  inputs: readonly string[],
+): Promise<void> {
   if (!isRemote(output)) checkFolderOf(site.output);
   const sideFiles = [given.preview, given.memoryLog].flatMap((path) => (path ? [resolve(path)] : []));
   for (const path of sideFiles) {
@@ -50,20 +69,42 @@ export function guardInputs({ output, site, format, given, target }: Settings, c
   }
   // A pyramid goes into the container of its first level.
   const outputs = target?.firstLevel ? [] : [output, site.output, ...(hasXml(format) ? [xmlPathOf(output)] : [])];
-  refuseInputs([...outputs, ...sideFiles], catalog);
+  // Following every link of a large input takes time, so it is done only where something is about to be removed.
+  await guardInputs([...outputs, ...sideFiles], inputs, given.overwrite === true);
 }
 
-/** Refuses locations that are or hold a part of the input. */
-export function refuseInputs(locations: readonly string[], catalog: Catalog): void {
+/** Where the links in a local folder, and in all folders below it, lead. */
+async function* linkTargetsIn(folder: string, seen: Set<string>): AsyncGenerator<string> {
+  if (seen.has(folder) || isRemote(folder) || !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return;
+  seen.add(folder);
+  for (const entry of readdirSync(folder, { withFileTypes: true })) {
+    if (entry.isFile()) continue;
+    const path = entry.isSymbolicLink() ? canonical(join(folder, entry.name)) : join(folder, entry.name);
+    if (entry.isSymbolicLink()) yield path;
+    yield* linkTargetsIn(path, seen);
+  }
+}
+
+export function inputsOf({ path, images }: Catalog): string[] {
+  return [path, ...images.paths];
+}
+
+/** Refuses locations that are or hold a part of the input. With `followsLinks`, also what links within it lead to. */
+export async function guardInputs(
+  locations: readonly string[],
+  inputs: readonly string[],
+  followsLinks = false,
+): Promise<void> {
   const targets = locations.filter((target) => isRemote(target) || existsSync(target)).map(canonical);
-  for (const input of targets.length > 0 ? [catalog.path, ...catalog.images.paths] : []) {
-    const real = canonical(input);
+  const check = (real: string, input: string): void => {
     const hit = targets.find((target) => real === target || real.startsWith(target + (isRemote(target) ? "/" : sep)));
-    if (hit)
-      throw new FuseError(
-        "OUTPUT_EXISTS",
-        `${hit}: it is or holds the input (${input}), which is never replaced. Choose another name.`,
-      );
+    if (hit) throw taken(hit, `it is or holds the input (${input}), which is never replaced`, "Choose another name");
+  };
+  const seen = new Set<string>();
+  for (const input of targets.length > 0 ? inputs : []) {
+    check(canonical(input), input);
+    if (followsLinks)
+      for await (const real of linkTargetsIn(canonical(input), seen)) check(real, `through a link in ${input}`);
   }
 }
 
@@ -71,7 +112,7 @@ export function refuseInputs(locations: readonly string[], catalog: Catalog): vo
 export async function guardNewJob(site: Site, job: Job): Promise<void> {
   const { output } = site;
   const owned = new Set(await readOwnedNames(site));
-  const foreign = (await namesIn(output)).filter((name) => !owned.has(name) && !LITTER.includes(name));
+  const foreign = (await namesIn(output)).filter((name) => !owned.has(name) && !isLitter(name));
   const wanted = new Set(namesWrittenBy(output, job));
   // Files that people put into an output of ours stay where they are.
   const isOurs = (await sizeOf(statePath(site, FILES.owned))) !== undefined;

@@ -9,7 +9,7 @@ import type { InputView } from "../plan/survey.js";
 import type { Given, Settings } from "../settings.js";
 
 /** Raise it with any change to the value of a fused voxel, so that no output mixes old and new ones. */
-const NUMERICS_VERSION = 1;
+export const NUMERICS_VERSION = 2;
 const HASH_LENGTH = 12;
 
 interface VolumeViews {
@@ -24,6 +24,8 @@ export interface Identity {
   readonly asked: Readonly<Record<string, unknown>>;
   /** By "time point,channel". */
   readonly views: Readonly<Record<string, VolumeViews>>;
+  /** For a copy, a digest of the sizes and times of the files that it is made from. */
+  readonly files?: string;
 }
 
 const extentOf = ({ grid }: Job): unknown => [grid.origin, grid.size];
@@ -80,7 +82,7 @@ function hashOf({ voxelToWorld, size, setup, level, warp }: InputView): string {
 
 /** `box` is the requested box in numbers, since a name can come to mean another one. */
 export function identityOf(
-  { given, format }: Settings,
+  { given, format, target }: Settings,
   box: Bounds | undefined,
   views: readonly InputView[],
 ): Identity {
@@ -96,6 +98,7 @@ export function identityOf(
     numerics: NUMERICS_VERSION,
     asked: Object.fromEntries(Object.keys(EFFECTS).map((name) => [name, all[name]])),
     views: volumes,
+    files: target?.filesStamp,
   };
 }
 
@@ -141,8 +144,8 @@ function sideInputDifferences(before: Job, now: Job): string[] {
  * differently and to another effect, so neither spelling out a default nor a new default in a later version counts.
  */
 export function differences(before: { identity: Identity; job: Job }, now: { identity: Identity; job: Job }): string[] {
-  if (before.identity.numerics !== now.identity.numerics)
-    return ["it was begun by a version of volfuse that computes other values"];
+  if (before.identity.numerics > now.identity.numerics)
+    return ["it was begun by a later version of volfuse that computes other values"];
   const differ = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);
   const options = Object.entries(EFFECTS).flatMap(([name, effectOf]) => {
     const [old, current] = [before.identity.asked[name], now.identity.asked[name]];
@@ -156,5 +159,7 @@ export function differences(before: { identity: Identity; job: Job }, now: { ide
     return [`${flagOf(name)} was ${show(old, before.job)} and is now ${show(current, now.job)}`];
   });
   const found = options.length > 0 ? options : viewDifferences(before.identity, now.identity);
-  return found.length > 0 ? found : sideInputDifferences(before.job, now.job);
+  const files =
+    before.identity.files && before.identity.files !== now.identity.files ? ["its input was saved anew"] : [];
+  return found.length > 0 ? found : [...sideInputDifferences(before.job, now.job), ...files];
 }

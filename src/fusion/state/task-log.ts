@@ -1,5 +1,6 @@
 // A task is finished once its record is in a log. Each line is a CRC-32 in hex, a space and JSON; a line that a crash
 // cut short or left as zeros fails its checksum and counts as not written.
+
 import { closeSync, openSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { crc32 } from "node:zlib";
@@ -10,6 +11,7 @@ import { linesOf } from "../../storage/lines.js";
 import { isRemote } from "../../storage/location.js";
 import { namesIn } from "../../storage/store.js";
 import { createFile, removeFile, writeWhole } from "../../storage/writes.js";
+import type { MissingInView } from "../sample/missing-chunks.js";
 import { FILES } from "./folder.js";
 import { RangeSet } from "./range-set.js";
 import type { Run } from "./runs.js";
@@ -24,6 +26,8 @@ export interface TaskRecord {
   /** The files that it stored. Every other file that it owns is empty. */
   readonly files?: readonly FileRecord[];
   readonly clipped?: number;
+  /** The chunks of its views that were not stored. */
+  readonly missing?: readonly MissingInView[];
   /** For the display range. */
   readonly samples?: readonly number[];
 }
@@ -47,7 +51,7 @@ export function decodeRecord(line: Buffer): TaskRecord | undefined {
 
 /** The log of one run. */
 export interface TaskLog {
-  append(line: Uint8Array): void;
+  append(record: TaskRecord): void;
   /** Resolves once every line is stored. */
   close(): Promise<void>;
 }
@@ -56,7 +60,8 @@ function fileLog(path: string): TaskLog {
   let descriptor: number | undefined;
   let position = 0;
   return {
-    append(line: Uint8Array): void {
+    append(record: TaskRecord): void {
+      const line = encodeRecord(record);
       writing(path, () => {
         descriptor ??= openSync(path, "w");
         writeFully(descriptor, line, position);
@@ -85,9 +90,9 @@ function bucketLog(run: Run): TaskLog {
     await sleep(SEGMENT_MS, undefined, closing).catch(() => {});
   };
   return {
-    append(line: Uint8Array): void {
+    append(record: TaskRecord): void {
       if (failure) throw failure.error;
-      if (waiting.push(line) > 1) return;
+      if (waiting.push(encodeRecord(record)) > 1) return;
       flushed = flushed.then(flush).catch((error: unknown) => {
         failure ??= { error };
       });
@@ -110,7 +115,7 @@ export async function runLogsOf(site: Site): Promise<string[]> {
 
 export interface RecordReading {
   /** Whether a record is sound. Many are asked at once, and a task may have several. */
-  readonly check?: (record: TaskRecord, site: Site) => Promise<boolean>;
+  readonly check?: (record: TaskRecord, site: Site, log: string) => Promise<boolean>;
   /** Gets the sound records in turn, and returns whether one counts. None comes for a task that has counted. */
   readonly visit?: (record: TaskRecord, site: Site, line: Uint8Array) => boolean | Promise<boolean>;
 }
@@ -125,7 +130,7 @@ export async function readRecords(sites: readonly Site[], { check, visit }: Reco
   const readLog = (site: Site, name: string): Promise<boolean> =>
     linesOf(statePath(site, name), async (lines) => {
       const records = lines.map(decodeRecord);
-      const isSound = check && (await overlapped(records, async (record) => record && check(record, site)));
+      const isSound = check && (await overlapped(records, async (record) => record && check(record, site, name)));
       visiting = visiting.then(async () => {
         for (const [n, record] of records.entries()) {
           if (!record || isSound?.[n] === false || done.has(record.task)) continue;

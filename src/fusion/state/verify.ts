@@ -1,18 +1,18 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { crc32 } from "node:zlib";
-import { FuseError, messageOf } from "../../base/errors.js";
+import { messageOf } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
 import { within } from "../../storage/location.js";
-import { sizeOf, withReader } from "../../storage/store.js";
+import { sizeOf } from "../../storage/store.js";
 import { writeWhole } from "../../storage/writes.js";
 import { CONTAINERS, filesOf } from "../output/formats.js";
 import { isPacked } from "../output/packed.js";
 import { stagesOf, taskAt } from "../tasks.js";
 import { faultyDocuments, publicationOf } from "./documents.js";
+import { problemOfFile } from "./file-check.js";
 import { FILES, readDamagedTasks, readTotals, requireStoredJob } from "./folder.js";
 import { outputOf, partSitesOf, type Site, statePath } from "./site.js";
-import { type FileRecord, readRecords, type TaskRecord } from "./task-log.js";
+import { readRecords, type TaskRecord } from "./task-log.js";
 
 export interface Fault {
   readonly path: string;
@@ -29,23 +29,6 @@ export interface Verification {
   readonly faults: readonly Fault[];
   /** Why the next run cannot be told of the faults, if so. */
   readonly notRecorded?: string;
-}
-
-async function problemOf(
-  path: string,
-  [, bytes, checksum]: FileRecord,
-  buffer: Uint8Array,
-): Promise<string | undefined> {
-  const found = await withReader(path, async (reader) => {
-    if (reader.size !== bytes) return { problem: `has ${reader.size} bytes, not ${bytes}` };
-    let sum = 0;
-    for (let at = 0; at < bytes; at += buffer.length)
-      sum = crc32(await reader.read(at, buffer.subarray(0, bytes - at)), sum);
-    return { problem: sum === checksum ? undefined : "is damaged: its checksum has changed" };
-  }).catch((error: unknown) => ({
-    problem: `cannot be read (${messageOf(error instanceof FuseError ? (error.cause ?? error) : error)})`,
-  }));
-  return found ? found.problem : "is missing";
 }
 
 /** In the site whose log has the task, so that a part mends its own. */
@@ -74,7 +57,7 @@ export async function verify(site: Site, signal?: AbortSignal): Promise<Verifica
   const visit = async (record: TaskRecord, home: Site): Promise<boolean> => {
     const known = faults.length;
     for (const file of record.files ?? []) {
-      const problem = await problemOf(within(output, file[0]), file, buffer);
+      const problem = await problemOfFile(within(output, file[0]), file, buffer);
       if (problem) faults.push({ path: within(output, file[0]), problem });
       bytes += file[1];
       if (++files % 64 === 0 || file[1] > buffer.length) await nextTurn();

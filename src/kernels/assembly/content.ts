@@ -10,8 +10,6 @@ const QUARTERS: usize = memory.data<f32>([0, 0.25, 0.5, 0.75], 16);
 const COUNTS: usize = memory.data(ROW_BYTES, 16);
 const MEANS: usize = memory.data(ROW_BYTES, 16);
 const SQUARES: usize = memory.data(ROW_BYTES, 16);
-const MAX_TAPS: i32 = 64;
-const SOURCES: usize = memory.data(4 * MAX_TAPS, 16);
 
 /** `field` is a record like the view's own. If `isSparse`, its x counts every fourth voxel of the output grid. */
 export function setContent(view: View, field: usize, isSparse: bool): void {
@@ -133,32 +131,22 @@ export function occupyCells(
 }
 
 /**
- * One pass of a separable filter. It filters the slowest axis of `source`, `length` slices of `slice` floats, and
- * makes that the fastest axis of `out`, so three passes bring the axes back. The edges are mirrored, and the result
- * is kept for slices first ≤ i < first + count. It overruns `out` by up to 3 · count floats.
+ * One pass of a separable filter, for one slice of the result. The slice is the sum of `tapCount` consecutive slices of
+ * `source`, each of `slice` floats, times their taps. Its floats are written `pitch` bytes apart, so that the slowest
+ * axis of the source becomes the fastest axis of the result, and three passes bring the axes back. It may write three
+ * floats too many.
  */
-// biome-ignore format: one line for each group of arguments
-export function filterSlowestAxis(
-  source: usize, slice: i32, length: i32,
-  taps: usize, radius: i32,
-  first: i32, count: i32, out: usize,
-): void {
-  const tapsEnd: usize = (2 * radius + 1) << 2;
-  const pitch: usize = count << 2;
-  for (let i = 0; i < count; i++, out += 4) {
-    for (let k = 0; k <= 2 * radius; k++) {
-      const folded = (first + i + k - radius + 2 * length * radius) % (2 * length);
-      store<usize>(k << 2, source + ((min(folded, 2 * length - 1 - folded) * slice) << 2), SOURCES);
+export function filterSlices(source: usize, slice: i32, taps: usize, tapCount: i32, out: usize, pitch: usize): void {
+  const sliceBytes: usize = slice << 2;
+  const tapsEnd = taps + (tapCount << 2);
+  for (let at: usize = 0, to = out; at < sliceBytes; at += 16, to += 4 * pitch) {
+    let sums = f32x4.splat(0);
+    for (let tap = taps, from = source + at; tap < tapsEnd; tap += 4, from += sliceBytes) {
+      sums = f32x4.add(sums, f32x4.mul(v128.load32_splat(tap), v128.load(from)));
     }
-    for (let at: usize = 0, to = out; at < usize(slice << 2); at += 16, to += 4 * pitch) {
-      let sums = f32x4.splat(0);
-      for (let k: usize = 0; k < tapsEnd; k += 4) {
-        sums = f32x4.add(sums, f32x4.mul(v128.load32_splat(taps + k), v128.load(load<usize>(k, SOURCES) + at)));
-      }
-      v128.store32_lane(to, sums, 0);
-      v128.store32_lane(to + pitch, sums, 1);
-      v128.store32_lane(to + 2 * pitch, sums, 2);
-      v128.store32_lane(to + 3 * pitch, sums, 3);
-    }
+    v128.store32_lane(to, sums, 0);
+    v128.store32_lane(to + pitch, sums, 1);
+    v128.store32_lane(to + 2 * pitch, sums, 2);
+    v128.store32_lane(to + 3 * pitch, sums, 3);
   }
 }

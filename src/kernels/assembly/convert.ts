@@ -7,9 +7,11 @@ import { floatsToWords, loadWord } from "./words";
 let clipped: f64 = 0;
 
 let mayClip = true;
+let countsLowValues = true;
 
 /** Samples and means of values in the output's range stay in it, and then need no check. */
-export function setMayClip(value: bool): void {
+export function setMayClip(value: bool, countsLow: bool): void {
+  countsLowValues = countsLow;
   mayClip = value;
 }
 
@@ -37,7 +39,7 @@ function storeWhole<T>(words: usize, count: i32, out: usize): void {
   for (const end = words + (count << 2); words < end; words += 4, out += 4) {
     const value = floor(loadWord(words) + 0.5);
     // `high` has no float32 and comes out of arithmetic as the next number, which is not clipping.
-    if (value < low || value > high + 1) clipped += 1;
+    if ((value < low && countsLowValues) || value > high + 1) clipped += 1;
     store<T>(out, isSigned<T>() ? i32(value) : u32(value));
   }
 }
@@ -83,7 +85,7 @@ function narrow<T>(floats: usize, count: i32, out: usize): void {
   const most: f32 = sizeof<T>() === 1 ? (isSigned<T>() ? 127 : 255) : isSigned<T>() ? 32767 : 65535;
   const low = constant(least);
   const high = constant(most);
-  const below = constant(least - 0.5);
+  const below = constant(countsLowValues ? least - 0.5 : f32.NEGATIVE_INFINITY);
   const above = constant(most + 0.5);
   let outside = i32x4.splat(0);
   for (; floats < end; floats += 32, out += 8 * sizeof<T>()) {

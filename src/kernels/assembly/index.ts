@@ -2,16 +2,17 @@
 
 export { correctRow, setCorrection } from "./brightness";
 export { isZero, shuffle, shuffleBits, unshuffle } from "./bytes";
-export { filterSlowestAxis, measureCells, occupyCells, setContent } from "./content";
+export { filterSlices, measureCells, occupyCells, setContent } from "./content";
 export { setMayClip, takeClipped } from "./convert";
 export { addCellsToFit, addPointsToFit, solveFit, startFit } from "./fit";
 export { foldForCrc } from "./fold";
+export { findGaps, replaceNaN, setZerosAreGaps } from "./gaps";
 export { halveLabels } from "./labels";
 export { decodeBloscLz, decodeLz4, decodeSnappy } from "./lz-decode";
 export { encodeLz } from "./lz-encode";
 export { fusePiece, setFusion, setRange } from "./piece";
 export { halveRows } from "./pyramid";
-export { findZeros, setAxisExtent, setAxisMap, setAxisWindow, setView } from "./view";
+export { setAxisExtent, setAxisMap, setAxisWindow, setView } from "./view";
 export { setWarp, setWarpReach, setWarpSlack } from "./warp";
 export { setRampSample } from "./weight";
 export { copyColumn, unpackPlanes, unpackRows } from "./window";

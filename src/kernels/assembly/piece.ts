@@ -53,7 +53,7 @@ function listViews(views: usize, viewsEnd: usize, from: i32, to: i32): i32 {
     change = min(change, view.from > from ? view.from : view.to);
     if (view.from >= to) continue;
     store<usize>(listed++ << 2, at, COVERING);
-    hasPatches = hasPatches || view.warp !== 0 || view.hasZeros;
+    hasPatches = hasPatches || view.warp !== 0 || view.hasGaps;
   }
   count = listed;
   isPatchy = hasPatches;

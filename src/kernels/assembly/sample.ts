@@ -1,8 +1,9 @@
 // One view's samples along a run of the current row. They are float32, or exact words if the view holds those.
 import { sampleAffine, stageAffine } from "./affine";
 import { Sampler } from "./codes";
+import { isPresent } from "./gaps";
 import { fillWords } from "./lanes";
-import { gather, gatherNearest, gatherSamples, isPresent, Presence, SPAN_BYTES } from "./stage";
+import { gather, gatherNearest, gatherSamples, Presence, SPAN_BYTES } from "./stage";
 import { sampleCopy, sampleTranslation } from "./translation";
 import { row, View } from "./view";
 import { stageWarp } from "./warp";
@@ -19,10 +20,10 @@ export function sampleRun(view: View, from: i32, count: i32, out: usize): void {
 }
 
 /**
- * A voxel is covered where the nearest one of the view is not 0, and is interpolated from those neighbours that are
- * not. So a view that is padded with zeros gives the samples of the same view without them.
+ * A voxel is covered where the nearest one of the view is data, and is interpolated from those neighbours that are
+ * data too. So a padded view gives the samples of the same view without its padding.
  */
-function dropZeros(view: View, from: i32, count: i32, out: usize, covered: usize): void {
+function dropGaps(view: View, from: i32, count: i32, out: usize, covered: usize): void {
   const end: usize = count << 2;
   const interpolates = view.sampler !== Sampler.Copy && view.sampler !== Sampler.Nearest;
   if (interpolates) {
@@ -48,7 +49,7 @@ export function sampleSpan(view: View, from: i32, count: i32, out: usize, covere
   if (view.window === 0) return;
   if (view.warp === 0) sampleRun(view, from, count, out);
   else gatherSamples(view, count, out);
-  if (view.hasZeros) dropZeros(view, from, count, out, covered);
+  if (view.hasGaps) dropGaps(view, from, count, out, covered);
   keepLanes(out, count, covered);
 }
 

@@ -1,5 +1,6 @@
 // Reading a window at staged positions: for each voxel of a span, the address of its lower corner and its fractions.
 import { Sampler } from "./codes";
+import { isPresent } from "./gaps";
 import { constant, evenLanes, lerp, loadPairs, oddLanes } from "./lanes";
 import { axisOf, View } from "./view";
 
@@ -13,13 +14,8 @@ const SIDE_BY_SIDE: usize = memory.data<i32>([0, 4, 8, 12], 16);
 // What `gather` interpolates. These are types, so that each gets a loop of its own.
 type Finite = i32;
 type MaybeNaN = f32;
-/** 1 for each value that is not 0, else 0. */
+/** 1 for each value that is data, else 0. */
 export type Presence = u8;
-
-/** All bits set in the lanes that are not 0. */
-export function isPresent(v: v128): v128 {
-  return f32x4.ne(v, f32x4.splat(0));
-}
 
 /** `lerp`; where b may be NaN, it ignores b at t = 0. */
 function mix<T>(a: v128, b: v128, t: v128): v128 {

@@ -69,8 +69,8 @@ export class View {
   warp: usize;
   content: usize;
   contentIsSparse: bool;
-  /** Whether the window holds zeros that are no data. With those or a warp, the view covers only some of its run. */
-  hasZeros: bool;
+  /** Whether the window holds voxels that are no data. With those or a warp, the view covers only some of its run. */
+  hasGaps: bool;
 }
 
 /** The row that is being fused: row j of plane k of the piece, whose voxel i is (x + i, y, z) on the output grid. */
@@ -100,23 +100,7 @@ export function setView(view: View, window: usize, sampler: Sampler, holdsWords:
   view.holdsWords = holdsWords;
   view.warp = view.content = 0;
   view.heading = 0;
-  view.hasZeros = false;
-}
-
-/** Lets the zeros in the view's window, of nx × ny × nz voxels, count as no data. Call it once the axes are set. */
-export function findZeros(view: View, nx: i32, ny: i32, nz: i32): void {
-  // Seeing a zero too many, as in the padding of a short row, only costs time.
-  for (let k = 0; k < nz && !view.hasZeros; k++) {
-    let zeros = i32x4.splat(0);
-    for (let j = 0; j < ny; j++) {
-      const start = view.window + j * axisOf(view, 1).stride + k * axisOf(view, 2).stride;
-      const last = start + (max(0, nx - 4) << 2);
-      for (let at = start; at < last + 16; at += 16) {
-        zeros = v128.or(zeros, f32x4.eq(v128.load(min(at, last)), f32x4.splat(0)));
-      }
-    }
-    view.hasZeros = v128.any_true(zeros);
-  }
+  view.hasGaps = false;
 }
 
 export function setAxisMap(view: View, index: i32, perX: f64, perY: f64, perZ: f64, offset: f64): void {

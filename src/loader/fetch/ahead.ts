@@ -1,6 +1,6 @@
 // Asking for remote chunks before they are needed, so that requests overlap each other and the work on earlier chunks.
-import { boxOfSize, intersect } from "../../geometry/box.js";
-import { perAxis, sameVector } from "../../geometry/vector.js";
+import { boxOfSize, intersect, scaleBox } from "../../geometry/box.js";
+import { ONE, perAxis, sameVector } from "../../geometry/vector.js";
 import {
   type ArrayRef,
   arraysBehind,
@@ -26,8 +26,8 @@ function* remoteChunksOf(chunk: Chunk): Generator<Chunk> {
   const { maker, layout } = chunk.array;
   if (isFetchedRemotely(chunk.array)) yield chunk;
   const input = maker?.inputs?.[0];
-  if (!input || !(maker.offset || sameVector(input.layout.size, layout.size))) return;
-  const { min, size } = boxOfChunk(chunk);
+  if (!input || !(maker.offset || maker.factors || sameVector(input.layout.size, layout.size))) return;
+  const { min, size } = scaleBox(boxOfChunk(chunk), maker.factors ?? ONE);
   const moved = { min: perAxis((axis) => min[axis] + (maker.offset?.[axis] ?? 0)), size };
   const box = intersect(moved, boxOfSize(input.layout.size));
   for (const under of box ? chunksUnder(input, box) : []) yield* remoteChunksOf(under);

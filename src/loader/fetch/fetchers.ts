@@ -27,7 +27,7 @@ const past = { hits: 0, loads: 0, loadedBytes: 0 };
 export function sharedCache(): SharedCache {
   if (!cache) {
     // V8 does not count shared memory, and would keep a dropped cache for a long time.
-    if (hasDroppedCache) collectEverything();
+    if (hasDroppedCache) void collectEverything();
     hasDroppedCache = false;
     cache = new SharedCache(createCacheMemory(cacheBytes));
   }

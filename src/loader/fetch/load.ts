@@ -1,4 +1,5 @@
 // Loading a chunk on the calling thread, whichever that is: a fetcher, a worker, or the main thread.
+
 import { FuseError } from "../../base/errors.js";
 import { collectGarbage } from "../../base/garbage.js";
 import { RecentMap } from "../../base/recent-map.js";
@@ -9,6 +10,7 @@ import type { Scratch } from "../../storage/scratch.js";
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
 import { localBytes } from "../cache/pages.js";
 import { type ArrayRef, type Chunk, keyOfChunk } from "../chunk.js";
+import { reportAbsentChunks } from "./absent.js";
 import { inLane, isFetchedRemotely } from "./lanes.js";
 
 /** How long a remote array is trusted to be there still. Asking after every empty chunk would double the requests. */
@@ -22,7 +24,8 @@ interface Opened {
 const opened = new RecentMap<number, Opened>(64);
 const underWay = new Map<string, Promise<void>>();
 
-async function openUnchanged({ address, layout }: ArrayRef): Promise<ChunkedArray> {
+/** Opens a stored array, and refuses it if its layout is no longer the one that was planned with. */
+export async function openUnchanged({ address, layout }: ArrayRef): Promise<ChunkedArray> {
   const array = await openArray(address);
   // The part of a cluster job may have its layout from another version, which counts a load's memory otherwise.
   if (JSON.stringify({ ...array.layout, loadBytes: layout.loadBytes }) !== JSON.stringify(layout)) {
@@ -40,12 +43,14 @@ function checkPresence(array: ArrayRef, known: Opened): Promise<unknown> {
   return known.presence.check;
 }
 
-async function read({ array, cell }: Chunk, scratch: Scratch): Promise<Uint8Array | undefined> {
+async function read({ array, cell, index }: Chunk, scratch: Scratch): Promise<Uint8Array | undefined> {
   const known = opened.get(array.id) ?? opened.set(array.id, { array: openUnchanged(array) });
   try {
     const bytes = await (await known.array).readChunk(cell, scratch);
-    if (!bytes) await checkPresence(array, known);
-    return bytes;
+    if (bytes) return bytes;
+    await checkPresence(array, known);
+    reportAbsentChunks([[array.id, index]]);
+    return undefined;
   } catch (error) {
     opened.delete(array.id);
     throw error;

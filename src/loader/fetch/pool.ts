@@ -6,6 +6,7 @@ import { threadOptions } from "../../base/threads.js";
 import { LEAN_ALLOWANCE } from "../../storage/remote/allowance.js";
 import { knownSecrets } from "../../storage/secrets.js";
 import type { SharedCache } from "../cache/cache.js";
+import { reportAbsentChunks } from "./absent.js";
 import type { FetchReport } from "./fetcher-thread.js";
 import { isFetchedRemotely, lanesFor, MAX_LANES } from "./lanes.js";
 import { carryOut, type FetchOrder } from "./order.js";
@@ -157,7 +158,8 @@ export class FetcherPool {
     const fetcher: Fetcher = { worker, stop: stopFlag(), heldBytes: 0, jobs: new Map() };
     let cause: unknown;
     this.#fetchers.add(fetcher);
-    worker.on("message", ({ key, error, delivery, heldBytes }: FetchReport) => {
+    worker.on("message", ({ key, error, delivery, absent = [], heldBytes }: FetchReport) => {
+      reportAbsentChunks(absent);
       fetcher.heldBytes = heldBytes;
       const job = fetcher.jobs.get(key);
       fetcher.jobs.delete(key);

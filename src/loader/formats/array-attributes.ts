@@ -1,7 +1,10 @@
 // What the attributes of a bare array say of its axes and voxel size. There is no standard, only the habits of N5's
 // Fiji plugins, Paintera, Neuroglancer, OpenOrganelle, xarray and ilastik.
+
+import { inSeconds } from "../../base/time-units.js";
 import { ONE, perAxis, type Vec3 } from "../../geometry/vector.js";
 import { field } from "../../storage/json.js";
+import { parseDecimal } from "../../storage/text.js";
 import { inOneUnit, type Placing } from "./stored-image.js";
 import { spatial, type TreeArray, type TreeNode } from "./tree.js";
 
@@ -35,7 +38,15 @@ export function statedAxes({ attributes, format }: TreeNode, { shape, axisNames 
 }
 
 function numbersOf(value: unknown): number[] | undefined {
-  return Array.isArray(value) && value.length > 1 && value.every(Number.isFinite) ? value : undefined;
+  // Some writers quote their numbers.
+  const items: unknown[] = Array.isArray(value) ? value : [];
+  const numbers = items.map((item) => (typeof item === "string" ? parseDecimal(item.trim()) : item));
+  return numbers.length > 1 && numbers.every(Number.isFinite) ? (numbers as number[]) : undefined;
+}
+
+/** In seconds, as Fiji's N5 plugins state it, and we too. */
+export function statedTimeStep({ attributes: { frameInterval, timeUnit = "s" } }: TreeNode): number | undefined {
+  return inSeconds(Number(frameInterval), timeUnit);
 }
 
 /** Three positive factors from a list that begins with x. */

@@ -1,4 +1,5 @@
 // The images in an N5, Zarr or HDF5 tree that comes without an XML.
+
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList, quote } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
@@ -8,7 +9,7 @@ import { field } from "../../storage/json.js";
 import { shown, within } from "../../storage/location.js";
 import { openArray } from "../../storage/open-array.js";
 import type { LevelEntry } from "../catalog.js";
-import { factorsOf, statedAxes, statedPlacing } from "./array-attributes.js";
+import { factorsOf, statedAxes, statedPlacing, statedTimeStep } from "./array-attributes.js";
 import { byNumbers } from "./names.js";
 import { multiscalesOf, omeField, omeroChannels, readMultiscale } from "./ome-zarr.js";
 import { checkViewCount, type Placing, type StoredImage, selectVolume } from "./stored-image.js";
@@ -19,7 +20,21 @@ const MAX_DEPTH = 8;
 
 interface Pyramid extends Placing {
   readonly levels: readonly LevelEntry[];
+  readonly holdsLabels?: boolean;
   readonly shape: readonly number[];
+  readonly timeStep?: number;
+}
+
+/** The segmentations that an OME-Zarr image keeps in its group `labels` are images of their own. */
+async function labelsWarning(node: TreeNode): Promise<string | undefined> {
+  const group = multiscalesOf(node).length > 0 ? await node.child("labels").catch(() => undefined) : undefined;
+  if (!group) return undefined;
+  const listed = omeField(group, "labels");
+  const names = Array.isArray(listed) ? listed.map(String) : await group.names();
+  const advice = `Give each as an input of its own, such as ${shown(within(group.location, names[0] ?? ""))}.`;
+  return names.length > 0
+    ? `${shown(node.location)}: its labels ${formatList(names, 6)} are left out. ${advice}`
+    : undefined;
 }
 
 function axesOf({ levels, shape }: Pyramid): string {
@@ -37,6 +52,9 @@ async function imageOf(node: TreeNode, pyramid: Pyramid): Promise<StoredImage> {
     ...{ voxelSize, unit, origin, size, dataType, timepoints, name: node.location },
     paths: [node.format === "hdf5" ? levels[0].address.path : node.location],
     channels: omeroChannels(node, channels),
+    timeStep: pyramid.timeStep ?? statedTimeStep(node),
+    holdsLabels: pyramid.holdsLabels,
+    warning: await labelsWarning(node),
     notice: isAssumed
       ? `${shown(node.location)} names no axes, so they are taken to be ${[...axes].join(", ")}.`
       : undefined,

@@ -42,6 +42,7 @@ function imageOfSeries(path: string, found: TiffSeries): StoredImage {
     voxelSize: calibration?.voxelSize,
     unit: calibration?.unit,
     notice: found.notice,
+    timeStep: found.timeStep,
     // Without a voxel size, a stage position cannot be turned into voxels.
     origin: position && calibration && perAxis((axis) => position.at[axis] * ratio),
     levelsOf: async (channel, timepoint) => selectVolume(levels, channel, timepoint),

@@ -1,6 +1,8 @@
 // Imaris 5.5 files: HDF5 with a group for each level, time point and channel, and numbers written as text.
+
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
+import { inSeconds } from "../../base/time-units.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
 import { missingArray } from "../../storage/chunked-array.js";
 import { badField } from "../../storage/json.js";
@@ -71,12 +73,19 @@ function channelOf(info: TreeNode | undefined): ChannelInfo {
   const isColor = parts?.length === 3 && parts.every((part) => part >= 0 && part <= 1);
   return {
     name: name === "(name not specified)" ? undefined : name,
+    emissionWavelength: Number.parseFloat(textOf(info, "LSMEmissionWavelength") ?? "") || undefined,
     color: isColor
       ? Buffer.from(parts.map((part) => Math.round(255 * part)))
           .toString("hex")
           .toUpperCase()
       : undefined,
   };
+}
+
+/** Imaris states when each time point began, as `2024-05-17 09:30:00.000`. This is the mean step in seconds. */
+function timeStepOf(info: TreeNode | undefined, timepoints: number): number | undefined {
+  const timeOf = (number: number): number => Date.parse(`${textOf(info, `TimePoint${number}`)?.replace(" ", "T")}Z`);
+  return inSeconds((timeOf(timepoints) - timeOf(1)) / (timepoints - 1), "ms");
 }
 
 /** The image of an HDF5 file, if that is an Imaris file. */
@@ -98,6 +107,7 @@ export async function readImaris(path: string): Promise<StoredImage | undefined>
   return {
     ...{ name: path, paths: [path], size, dataType, channels, timepoints },
     ...placingOf(await openHdf5Node(path, "DataSetInfo/Image"), size),
+    timeStep: timeStepOf(await openHdf5Node(path, "DataSetInfo/TimeInfo"), timepoints),
     levelsOf: (channel, timepoint) => imarisLevels(path, channel, timepoint),
   };
 }

@@ -1,7 +1,8 @@
 // Finds the files that a dataset names. It may have been written on another machine or system, and moved since.
+
 import { isAbsolute, resolve } from "node:path";
 import { FuseError } from "../../base/errors.js";
-import { formatCount } from "../../base/format.js";
+import { formatCount, quote } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { absolute, folderOf, isRemote, isS3, nameOf, shown, unescaped, within } from "../../storage/location.js";
 import { kindAt, namesIn } from "../../storage/store.js";
@@ -76,17 +77,36 @@ function distinctTails(all: readonly Written[]): (path: Written) => string[][] {
   };
 }
 
+/** The folders in which two paths begin to differ, seen from their ends. */
+function changeOfFolder(from: Written, to: string): string {
+  const [before, after] = [from.stated, to].map((path) => unescaped(path).split(/[\\/]/).map(fold));
+  while (before.length > 0 && before.at(-1) === after.at(-1)) {
+    before.pop();
+    after.pop();
+  }
+  return JSON.stringify([before, after]);
+}
+
 export class Locator {
   readonly notices: string[] = [];
-  /** The folder of the file that describes the dataset. */
+  readonly warnings: string[] = [];
+  /** The file that describes the dataset, and its folder. */
+  readonly #file: string;
   readonly #home: string;
   readonly #data: string | undefined;
   /** By folded name. Null stands for several entries, between which we do not choose. */
   readonly #listings = new Map<string, Map<string, string | null>>();
   #base: string;
 
-  /** `data` is where the user says that the voxels are. */
-  constructor(file: string, data?: string) {
+  readonly #needsAllFiles: boolean;
+
+  /**
+   * `data` is where the user says that the voxels are. A list of tiles `needsAllFiles`, whereas an XML often names time
+   * points that have not been copied.
+   */
+  constructor(file: string, data?: string, needsAllFiles = false) {
+    this.#needsAllFiles = needsAllFiles;
+    this.#file = file;
     this.#home = folderOf(file);
     this.#base = this.#home;
     this.#data = data && absolute(data);
@@ -99,7 +119,8 @@ export class Locator {
 
   async setBase(text: string): Promise<void> {
     const { stated, isRelative } = parseWritten(this.#home, text);
-    const isUsable = isRemote(stated) || (await kindAt(stated).catch(() => undefined)) === "folder";
+    const isUsable =
+      isRemote(stated) || (!this.#isForbidden(stated) && (await kindAt(stated).catch(() => undefined)) === "folder");
     if (isUsable) this.#base = stated;
     else if (!isRelative) this.notices.push(`There is no folder ${stated}, so paths start at ${shown(this.#home)}.`);
   }
@@ -144,7 +165,9 @@ export class Locator {
   /** Like `files`, for those that need not have moved with the voxels. */
   async sideFiles(texts: Iterable<string>): Promise<Map<string, string>> {
     const paths = [...new Set(texts)].map((text) => parseWritten(this.#base, text));
-    const found = await this.#findAll(paths, undefined, this.#data && (await this.#dataFolder(this.#data)));
+    const found = await this.#findAll(paths, undefined, {
+      lastResort: this.#data && (await this.#dataFolder(this.#data)),
+    });
     return new Map(paths.map(({ text }, i) => [text, found[i]]));
   }
 
@@ -152,6 +175,7 @@ export class Locator {
   async inside(container: string, text: string): Promise<string> {
     const names = text.split(/[\\/]/);
     if (isRemote(container)) return within(container, ...names.map(unescaped));
+    if (isRemote(this.#home) && names.map(unescaped).includes("..")) throw this.#forbidden(text);
     const stated = within(container, text);
     return (await exists(stated)) ? stated : ((await this.#firstIn(container, [names])) ?? stated);
   }
@@ -172,26 +196,61 @@ export class Locator {
     return found;
   }
 
-  async #findAll(paths: readonly Written[], marks?: readonly string[], lastResort?: string): Promise<string[]> {
+  /** Whoever serves a dataset must not get to choose which of the user's files are read. */
+  #isForbidden(location: string): boolean {
+    return isRemote(this.#home) && !isRemote(location);
+  }
+
+  #forbidden(text: string): FuseError {
+    const problem = `it comes from a server and names the local file ${quote(text)}, which is not read`;
+    return new FuseError(
+      "BAD_INPUT",
+      `${this.#file}: ${problem}. If you do mean that file, give its folder with --data.`,
+    );
+  }
+
+  /**
+   * Files of voxels are taken from another place only if one change of folder explains all that are missing. Otherwise a
+   * file of the same name is more likely another one. Side files, for which `side` is given, may each lie elsewhere.
+   */
+  async #findAll(
+    paths: readonly Written[],
+    marks?: readonly string[],
+    side?: { lastResort?: string },
+  ): Promise<string[]> {
     const beside = this.#searcher(paths, this.#home, marks);
-    const elsewhere = lastResort === undefined ? undefined : this.#searcher(paths, lastResort, marks);
-    const found: string[] = [];
-    const moved: [from: string, to: string][] = [];
+    const elsewhere = side?.lastResort === undefined ? undefined : this.#searcher(paths, side.lastResort, marks);
+    const inPlace = new Map<Written, string>();
+    const moved = new Map<Written, string>();
     for (const path of paths) {
-      const inPlace = await this.#inPlace(path);
-      const other = inPlace ? undefined : ((await this.#beside(path, beside)) ?? (await elsewhere?.(path)));
-      if (other) moved.push([path.stated, other]);
-      found.push(inPlace ?? other ?? path.stated);
+      const own = await this.#inPlace(path);
+      const other = own ? undefined : ((await this.#beside(path, beside)) ?? (await elsewhere?.(path)));
+      if (own) inPlace.set(path, own);
+      if (other) moved.set(path, other);
     }
-    if (moved.length > 0) {
-      const others = moved.length > 1 ? `, and so for ${formatCount(moved.length - 1, "other file")}` : "";
-      this.notices.push(`There is no ${moved[0][0]}, so ${shown(moved[0][1])} is read instead${others}.`);
+    const changes = new Set([...moved].map(([from, to]) => changeOfFolder(from, to)));
+    const areSomeLost = this.#needsAllFiles && inPlace.size + moved.size < paths.length;
+    if (!side && moved.size > 0 && (changes.size > 1 || areSomeLost)) {
+      const [[, example]] = moved;
+      const problem = "no single change of folder explains all files that are missing";
+      this.notices.push(`Files such as ${shown(example)} are not read, because ${problem}. --data names their folder.`);
+      moved.clear();
     }
-    return found;
+    if (moved.size > 0) {
+      const [[from, to]] = moved;
+      const others = moved.size > 1 ? `, and so for ${formatCount(moved.size - 1, "other file")}` : "";
+      this.warnings.push(`There is no ${from.stated}, so ${shown(to)} is read instead${others}.`);
+    }
+    return paths.map((path) => {
+      const found = inPlace.get(path) ?? moved.get(path);
+      if (!found && this.#isForbidden(path.stated)) throw this.#forbidden(path.text);
+      return found ?? path.stated;
+    });
   }
 
   /** A remote location is taken at its word, so that no host is contacted before voxels are wanted. */
   async #inPlace({ stated, names, isRelative }: Written): Promise<string | undefined> {
+    if (this.#isForbidden(stated)) return undefined;
     if (isRemote(stated) || (await exists(stated))) return stated;
     if (isRelative) return this.#firstIn(this.#base, [names]);
     return isAbsolute(stated) && stated.startsWith(this.#home) ? this.#firstIn("/", [names]) : undefined;

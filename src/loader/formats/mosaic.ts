@@ -90,7 +90,7 @@ export function catalogOfImages(
   path: string,
   loader: string,
   images: readonly StoredImage[],
-  notices: readonly string[] = [],
+  { notices = [], warnings = [] }: Partial<Pick<Catalog, "notices" | "warnings">> = {},
 ): Catalog {
   const layers = layersOf(images);
   const transforms = transformsOf(path, layers);
@@ -112,7 +112,7 @@ export function catalogOfImages(
       placed.push({ tile, firstChannel: channels.length, voxelToWorld, image });
     }
     const label = first.channels.length === 1 ? layer.label : undefined;
-    channels.push(...first.channels.map(({ name, color }) => ({ name: label ?? name, color })));
+    channels.push(...first.channels.map((channel) => ({ ...channel, name: label ?? channel.name })));
   }
   const staged = `The ${formatCount(tiles.size, "tile")} are placed by their stage positions, with no registration.`;
   return {
@@ -123,6 +123,8 @@ export function catalogOfImages(
     basePath: folderOf(path),
     channels: new Map(channels.entries()),
     names: { ...NO_ANNOTATIONS.names, tile: tileNames },
+    timeStep: images[0].timeStep,
+    warnings: [...warnings, ...new Set(images.flatMap(({ warning }) => warning ?? []))],
     gridAnchor: shiftOf(placed[0].voxelToWorld),
     notices: [...notices, ...[images[0].notice ?? []].flat(), ...(tiles.size > 1 ? [staged] : [])],
   };

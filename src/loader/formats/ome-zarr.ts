@@ -1,4 +1,5 @@
 // The metadata of an OME-Zarr image, versions 0.1 to 0.5.
+import { inSeconds } from "../../base/time-units.js";
 import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
 import { missingArray } from "../../storage/chunked-array.js";
 import { badField, field } from "../../storage/json.js";
@@ -12,6 +13,9 @@ export interface Multiscale extends Placing {
   readonly levels: readonly LevelEntry[];
   /** The paths of their arrays in the group. */
   readonly keys: readonly string[];
+  /** In seconds. */
+  readonly timeStep?: number;
+  readonly holdsLabels: boolean;
 }
 
 export function omeField({ attributes }: TreeNode, name: string): unknown {
@@ -68,6 +72,18 @@ function mappingOf(file: string, owner: unknown, axes: string | undefined, first
   }, first);
 }
 
+/** The product of the scales that a level and its image give to the time axis. */
+function timeStepOf(owners: readonly unknown[], axisList: unknown, axes = ""): number | undefined {
+  const index = axes.indexOf("t");
+  const steps = owners.flatMap((owner) => field(owner, "coordinateTransformations") ?? []);
+  const scales = steps.map((step) => field(step, "scale")).filter(Array.isArray);
+  const unit = Array.isArray(axisList) ? field(axisList[index], "unit") : undefined;
+  return inSeconds(
+    scales.reduce((product, scale) => product * scale[index], 1),
+    unit,
+  );
+}
+
 /** Before version 0.4 there were no scales, and only the arrays tell the factors. */
 async function measuredFactors(node: TreeNode, keys: readonly string[], axes: string | undefined): Promise<Vec3[]> {
   const sizes: Vec3[] = [];
@@ -93,8 +109,9 @@ export async function readMultiscale(node: TreeNode, index = 0, first = 0): Prom
   const keys = datasets.map((dataset, i) => String(field(dataset, "path") ?? first + i));
   const levelsWith = (factors: readonly Vec3[]): LevelEntry[] =>
     keys.map((key, i) => ({ factors: factors[i], address: { format: "zarr", path: within(location, key), axes } }));
+  const holdsLabels = omeField(node, "image-label") !== undefined;
   if (!datasets.every((dataset) => field(dataset, "coordinateTransformations"))) {
-    return { keys, levels: levelsWith(await measuredFactors(node, keys, axes)) };
+    return { keys, holdsLabels, levels: levelsWith(await measuredFactors(node, keys, axes)) };
   }
   const mappings = datasets.map((dataset) => mappingOf(file, dataset, axes));
   const factors = mappings.map(({ scale }) =>
@@ -106,16 +123,20 @@ export async function readMultiscale(node: TreeNode, index = 0, first = 0): Prom
   );
   // A plane has no depth to state, and gets that of its width.
   const voxelSize: Vec3 = axes?.includes("z") === false ? [scale[0], scale[1], scale[0]] : scale;
-  return { keys, levels: levelsWith(factors), ...inOneUnit(voxelSize, shift ?? ZERO, units) };
+  const timeStep = timeStepOf([datasets[0], image], axisList, axes);
+  return { keys, holdsLabels, timeStep, levels: levelsWith(factors), ...inOneUnit(voxelSize, shift ?? ZERO, units) };
 }
 
 /** The names and colours that `omero` gives to the first `count` channels. */
 export function omeroChannels(node: TreeNode, count: number): ChannelInfo[] {
   const channels = field(omeField(node, "omero"), "channels");
   return Array.from({ length: count }, (_, i) => {
-    const [name, color] = ["label", "color"].map((key) => field(Array.isArray(channels) && channels[i], key));
+    const [name, color, wavelength] = ["label", "color", "emissionWavelength"].map((key) =>
+      field(Array.isArray(channels) && channels[i], key),
+    );
     return {
       name: typeof name === "string" ? name : undefined,
+      emissionWavelength: Number(wavelength) > 0 ? Number(wavelength) : undefined,
       color: typeof color === "string" ? /^#?([\da-f]{6})$/i.exec(color)?.[1].toUpperCase() : undefined,
     };
   });

@@ -1,11 +1,12 @@
 // What an output of ours says about itself, where that matters to reading it as an input. docs/resume.md describes the
 // state folder.
+
 import { FuseError } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import { field, readJson } from "../../storage/json.js";
-import { folderOf, within } from "../../storage/location.js";
+import { folderOf, isHttp, within } from "../../storage/location.js";
 import { kindAt, namesIn } from "../../storage/store.js";
 import type { ChannelInfo } from "../catalog.js";
 import { byNumbers, isTiffName } from "./names.js";
@@ -27,8 +28,48 @@ export async function isUnfinished(folder: string): Promise<boolean> {
   return (await has("job.json")) && !(await has("finished.json"));
 }
 
+/** The volumes that `create-fusion-container` has made room for in the root of a container. */
+async function plannedVolumes(container: string): Promise<number> {
+  for (const name of ["zarr.json", ".zattrs", "attributes.json"]) {
+    const document = await readJson(within(container, name)).catch(() => undefined);
+    const description = field(document?.attributes ?? document, "Bigstitcher-Spark");
+    if (description) return Number(field(description, "NumChannels")) * Number(field(description, "NumTimepoints"));
+  }
+  return 0;
+}
+
+/** Whether `key`, a path within a container, is or holds an array that a job of a Spark-style command has yet to fill. */
+async function isPartlyFilled(container: string, key: string): Promise<boolean> {
+  const jobs = within(container, ".volfuse/jobs");
+  const names = isHttp(jobs) ? [] : await namesIn(jobs).catch(() => []);
+  const overlaps = (other: string): boolean => key === "" || `${other}/`.startsWith(`${key}/`);
+  const unfinished = await overlapped(names, async (name) => {
+    if (await isFile(within(jobs, name, "finished.json"))) return false;
+    const job = field(await readJson(within(jobs, name, "job.json")).catch(() => undefined), "job");
+    const [levels, volumes] = ["levels", "volumes"].map((list) => [field(field(job, "arrays"), list) ?? []].flat());
+    const written = levels.slice(Number(field([field(job, "stages")].flat()[0], "firstLevel") ?? 0));
+    // Unfinished coarser levels do not spoil the finest one, which is all that a whole container must offer.
+    if (key === "" && written.length < levels.length) return false;
+    return volumes.some((volume) =>
+      written.some((level) => overlaps(`${field(volume, "prefix")}${field(level, "key")}`)),
+    );
+  });
+  if (unfinished.includes(true)) return true;
+  const begun = names.filter((name) => /^t\d+-c\d+$/.test(name)).length;
+  const [, channel, timepoint] = /^(?:ch|setup)(\d+)(?:tp|\/timepoint)(\d+)/.exec(key) ?? [];
+  if (begun === 0 || (channel !== undefined && names.includes(`t${timepoint}-c${channel}`))) return false;
+  return (channel !== undefined || /^\d*$/.test(key)) && begun < (await plannedVolumes(container));
+}
+
+/** Refuses an input that is, or lies in, an output of ours whose blocks are not all there. */
 export async function refuseUnfinished(path: string): Promise<void> {
   for (let folder = path, up = 0; up <= OUTPUT_DEPTH; folder = folderOf(folder), up++) {
+    // The blocks of an HDF5 container wait in a folder beside it.
+    const container = /\.(h5|hdf5)$/i.test(folder) ? `${folder}.partial` : folder;
+    if (await isPartlyFilled(container, path.slice(folder.length + 1).replaceAll("\\", "/"))) {
+      const advice = "Run the command that fills it again, for all volumes, and `fuse finish` if it ran in parts.";
+      throw new FuseError("BAD_STATE", `${folder}: its fusion is not finished. ${advice}`);
+    }
     if (await isUnfinished(folder)) {
       throw new FuseError("BAD_STATE", `${folder}: its fusion is not finished. Run its command again to finish it.`);
     }
@@ -63,7 +104,13 @@ export async function readSeries(folder: string, names: readonly string[]): Prom
     throw new FuseError("MISSING_INPUT", `${folder}: ${problem}. Run the command that wrote it again.`);
   }
   const textOf = (owner: unknown, name: string): string | undefined => field(owner, name)?.toString();
-  const labels = channels.map((each): ChannelInfo => ({ name: textOf(each, "name"), color: textOf(each, "color") }));
+  const labels = channels.map(
+    (each): ChannelInfo => ({
+      name: textOf(each, "name"),
+      color: textOf(each, "color"),
+      emissionWavelength: Number(field(each, "emissionWavelength")) || undefined,
+    }),
+  );
   return {
     ...stack,
     paths: [folder, ...stack.paths],
@@ -71,6 +118,7 @@ export async function readSeries(folder: string, names: readonly string[]): Prom
     origin,
     unit: textOf(grid, "unit"),
     channels: labels,
+    timeStep: Number(field(job, "timeStep")) || undefined,
     notice: undefined,
   };
 }

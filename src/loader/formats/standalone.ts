@@ -1,5 +1,6 @@
 // Inputs that are no XML and no tile configuration: one file, one container, or a folder. Some turn out to stand for
 // a file that describes them, which is then returned by its path.
+
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import { sameVector } from "../../geometry/vector.js";
@@ -17,6 +18,7 @@ import { multiscalesOf } from "./ome-zarr.js";
 import { isFile, isUnfinished, readSeries, refuseUnfinished } from "./own-outputs.js";
 import { patternOf, stackOfPlanes } from "./planes.js";
 import type { StoredImage } from "./stored-image.js";
+import { unitRatio } from "./stored-image.js";
 import { bareGroup, openHdf5Node, openNode, type TreeNode } from "./tree.js";
 
 const CONVERT = "Open it in Fiji and save it as TIFF.";
@@ -32,17 +34,30 @@ async function xmlBeside(container: string): Promise<string | undefined> {
     : undefined;
 }
 
-/** Images of one file that are not tiles: a first one with its label and thumbnail, or a mosaic without positions. */
-function catalogOfSeries(path: string, loader: string, images: readonly StoredImage[]): Catalog {
+/**
+ * The images of a file that belong with its first one. A tile may be cut shorter than the others, but it has their voxel
+ * size and a position. A label, a thumbnail or an overview has not.
+ */
+function withoutExtras(images: readonly StoredImage[]): StoredImage[] {
   const [first] = images;
-  const alike = images.filter(({ size }) => sameVector(size, first.size));
-  const left = images.length - alike.length;
-  const notice = `${nameOf(path)} also holds ${formatCount(left, "image")} of another size, left out. A tile configuration can name any series.`;
-  return catalogOfImages(path, loader, alike, left > 0 ? [notice] : []);
+  const hasSameVoxels = ({ voxelSize, unit }: StoredImage): boolean =>
+    [0, 1].every(
+      (axis) =>
+        Math.abs(((voxelSize?.[axis] ?? 0) * unitRatio(unit, first.unit)) / (first.voxelSize?.[axis] ?? 0) - 1) < 0.01,
+    );
+  const tiles = images.filter((image) => sameVector(image.size, first.size) || (image.origin && hasSameVoxels(image)));
+  if (tiles.length === images.length) return tiles;
+  const left = `${first.name} also holds ${formatCount(images.length - tiles.length, "image")} of another size, left out`;
+  return tiles.with(0, { ...first, warning: `${left}. A tile configuration can name any series.` });
+}
+
+function catalogOfSeries(path: string, loader: string, images: readonly StoredImage[]): Catalog {
+  return catalogOfImages(path, loader, withoutExtras(images));
 }
 
 /** `key` is the path of a group or dataset in the file. */
 export async function openHdf5Input(path: string, key = ""): Promise<Catalog | string> {
+  await refuseUnfinished(path);
   const imaris = key === "" ? await readImaris(path) : undefined;
   if (imaris) return catalogOfImages(path, "imaris", [imaris]);
   const node = await openHdf5Node(path, key);
@@ -82,7 +97,7 @@ async function imagesOfFiles(files: readonly string[]): Promise<StoredImage[]> {
   const describe = async (file: string): Promise<StoredImage[]> => {
     const images = covered.has(file) ? [] : await imagesInFile(file, CONVERT);
     for (const path of images.flatMap(({ paths }) => paths)) covered.add(path);
-    return images.filter(({ size }) => sameVector(size, images[0].size));
+    return withoutExtras(images);
   };
   const found = [await describe(files[0]), ...(await describeAll(files[0], files.slice(1), describe))].flat();
   const keyOf = ({ paths, series }: StoredImage): string => `${paths.toSorted()[0]} ${series}`;
@@ -95,7 +110,7 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
   const placeOf = ({ origin }: StoredImage): string => `${origin?.[0]} ${origin?.[1]}`;
   const areLoose = second && first.paths.length === 1 && placeOf(first) === placeOf(second);
   const stack = areLoose && (await stackOfPlanes(folder, names));
-  if (stack) return catalogOfImages(folder, "tiff-series", [stack], notices);
+  if (stack) return catalogOfImages(folder, "tiff-series", [stack], { notices });
   const pattern = areLoose && !first.origin && first.size[2] === 1 && patternOf(folder, names);
   if (pattern) {
     const tiles = "If they are tiles, list them with their offsets in a TileConfiguration.txt";
@@ -105,7 +120,7 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
       `${folder}: its ${formatCount(names.length, "TIFF file")} state no position. ${advice}`,
     );
   }
-  return catalogOfImages(folder, "tiff", await imagesOfFiles(files), notices);
+  return catalogOfImages(folder, "tiff", await imagesOfFiles(files), { notices });
 }
 
 type EntryKind = "xml" | "tiles" | "companion" | "tiff" | "ims" | "container" | "other";
@@ -168,11 +183,11 @@ async function openListedFolder(folder: string): Promise<Catalog | string | unde
   if (kind === "tiff") return openTiffFolder(folder, chosen, notices);
   if (kind === "ims" || kind === "companion") {
     const images = await imagesOfFiles(chosen.map((name) => within(folder, name)));
-    return catalogOfImages(folder, kind === "ims" ? "imaris" : "tiff", images, notices);
+    return catalogOfImages(folder, kind === "ims" ? "imaris" : "tiff", images, { notices });
   }
   if (kind === "container" && entries.every(({ node }) => node)) {
     const images = await describeAll(folder, entries, ({ node }) => imagesIn(node as TreeNode));
-    return catalogOfImages(folder, "ome-zarr", images.flat(), notices);
+    return catalogOfImages(folder, "ome-zarr", images.flat(), { notices });
   }
   const advice = `Give one of them, such as ${within(folder, chosen[0])}.`;
   throw new FuseError("BAD_INPUT", `${folder}: it holds several datasets: ${formatList(chosen, 6)}. ${advice}`);

@@ -31,6 +31,11 @@ export interface StoredImage extends Placing {
   readonly timepoints: number;
   /** What had to be assumed about it. */
   readonly notice?: string;
+  /** What of it is left out. */
+  readonly warning?: string;
+  /** In seconds. */
+  readonly timeStep?: number;
+  readonly holdsLabels?: boolean;
   /** By indices from 0. */
   levelsOf(channel: number, timepoint: number): Promise<LevelEntry[]>;
 }
@@ -105,14 +110,24 @@ export function viewsOfImages(
   const views: ViewEntry[] = [];
   let last: Setup | undefined;
   for (const { tile, firstChannel, voxelToWorld, image } of placed) {
-    const { unit, channels, timepoints, paths, dataType, levelsOf } = image;
+    const { unit, channels, timepoints, paths, dataType, holdsLabels, levelsOf } = image;
     const [size, voxelSize] = [
       image.size && sharing(image.size, last?.size),
       image.voxelSize && sharing(image.voxelSize, last?.voxelSize),
     ];
     for (const index of channels.keys()) {
       const channel = firstChannel + index;
-      last = { id: sources.length, channel, tile, angle: 0, illumination: 0, size, voxelSize, unit };
+      last = {
+        id: sources.length,
+        channel,
+        tile,
+        angle: 0,
+        illumination: 0,
+        size,
+        voxelSize,
+        unit,
+        ...(holdsLabels && { holdsLabels }),
+      };
       sources.push({ index, paths, dataType, levelsOf });
       for (let timepoint = 0; timepoint < timepoints; timepoint++) views.push({ setup: last, timepoint, voxelToWorld });
     }

@@ -57,7 +57,7 @@ async function openTile(path: string, tile: TileLine, file: string): Promise<Sto
 export async function readTileConfiguration(path: string, data?: string): Promise<Catalog> {
   const text = await readText(path, MAX_TEXT_BYTES);
   if (text === undefined) throw new FuseError("MISSING_INPUT", `${path}: it does not exist. Check the name.`);
-  const locator = new Locator(path, data);
+  const locator = new Locator(path, data, true);
   const commented = commentedNames(text);
   const areFiles = await overlapped(commented, async (name) => isFile(within(data ?? locator.base, name)));
   const hashNames = new Set(commented.filter((_, i) => areFiles[i]));
@@ -90,5 +90,7 @@ export async function readTileConfiguration(path: string, data?: string): Promis
     channels: new Map(channels.entries()),
     names: { ...NO_ANNOTATIONS.names, tile: new Map(tiles.map(({ name }, tile) => [tile, name])) },
     notices: locator.notices.concat(opened[firstIndex]?.notice ?? []),
+    warnings: locator.warnings,
+    timeStep: opened[firstIndex]?.timeStep,
   };
 }

@@ -11,6 +11,8 @@ import type { Credentials } from "./signature.js";
 export interface Settings {
   /** Undefined for Amazon's own. */
   readonly endpoint: URL | undefined;
+  /** Whether the server may get the user's credentials. One that only a dataset names may not. */
+  readonly isTrusted: boolean;
   readonly region: string;
   /** Whether the bucket goes into the host's name. Undefined leaves it to the endpoint and the name. */
   readonly isVirtual: boolean | undefined;
@@ -43,15 +45,20 @@ function parseEndpoint(text: string): URL {
   throw new FuseError("BAD_OPTION", `the S3 endpoint ${whole} is no http(s) URL. Correct it, or AWS_ENDPOINT_URL.`);
 }
 
+/** Amazon's S3 servers. Other names under amazonaws.com belong to its customers. */
+const AMAZON_S3 =
+  /^https:\/\/([\w.-]+\.)?s3(-fips|-accelerate)?(\.dualstack)?([.-][a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?$/;
+
 export async function settingsFor(place: S3Place): Promise<Settings> {
   const { env } = process;
   const profile = await readProfile();
   const isIgnored = (env.AWS_IGNORE_CONFIGURED_ENDPOINT_URLS ?? profile.ignore_configured_endpoint_urls) === "true";
   const configured = isIgnored ? undefined : env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || profile.endpoint_url;
-  const endpoint = place.endpoint || configured;
+  const [named, own] = [place.endpoint, configured].map((text) => (text ? parseEndpoint(text) : undefined));
   const style = profile["s3.addressing_style"];
   return {
-    endpoint: endpoint ? parseEndpoint(endpoint) : undefined,
+    endpoint: named ?? own,
+    isTrusted: !named || named.origin === own?.origin || AMAZON_S3.test(named.origin),
     region: place.region || env.AWS_REGION || env.AWS_DEFAULT_REGION || profile.region || "us-east-1",
     isVirtual: style === "virtual" || style === "path" ? style === "virtual" : undefined,
   };

@@ -56,7 +56,7 @@ class Bucket implements Store {
     const [server, root] = bucketAddress(bucket, settings);
     const path = request.isOnBucket ? root || "/" : `${root}/${escapeKey(s3PlaceOf(request.location).key)}`;
     const query = queryText(request.query ?? {});
-    const credentials = anonymous ? undefined : await findCredentials();
+    const credentials = anonymous || !settings.isTrusted ? undefined : await findCredentials();
     let headers: Record<string, string> = { ...request.headers, host: server.host };
     if (credentials) {
       // TLS already guards the body, and hashing it would cost as much as compressing it.
@@ -77,7 +77,11 @@ class Bucket implements Store {
       // The server's own message is left out: it may quote the key's id, the token or the signature.
       const problem = `HTTP ${status} ${/^[\w.]{1,64}$/.test(code) ? code : reply.statusMessage}`;
       if (PASSING.test(code) || status === 307) throw busyRefusal(reply, problem) ?? transient(problem);
-      throw busyRefusal(reply, problem) ?? new Refusal(problem, adviceFor(status, code, this.#place, !!credentials));
+      const advice =
+        !settings.isTrusted && !anonymous && (status === 401 || status === 403)
+          ? `Only the dataset names this server, so it got no credentials. If you trust it, set AWS_ENDPOINT_URL=${server.origin}`
+          : adviceFor(status, code, this.#place, !!credentials);
+      throw busyRefusal(reply, problem) ?? new Refusal(problem, advice);
     });
     return outcome ? outcome.result : this.send(request, consume, corrections + 1);
   }

@@ -1,5 +1,7 @@
 // The descriptions of ImageJ and of Python's tifffile, and the signs of formats whose page order we cannot tell.
+
 import { formatVector, quote } from "../../base/format.js";
+import { inSeconds } from "../../base/time-units.js";
 import { perAxis } from "../../geometry/vector.js";
 import { shown } from "../location.js";
 import { corrupt } from "../store.js";
@@ -88,7 +90,8 @@ export async function readImageJStack(directory: Directory, description: string)
   const biased = [0, -32768, 1].every((value, i) => parseDecimal(fields.get(["cf", "c0", "c1"][i]) ?? "") === value);
   const calibration = await imageJCalibration(directory, fields, z);
   const position = calibration && imageJPosition(fields, calibration);
-  return { extents: { z, c, t }, order, biased, calibration, position };
+  const timeStep = inSeconds(parseDecimal(fields.get("finterval") ?? ""), fields.get("tunit") ?? "s");
+  return { extents: { z, c, t }, order, biased, timeStep, calibration, position };
 }
 
 function parseShape(description: string): { shape: number[]; axes: string } | undefined {

@@ -1,12 +1,14 @@
 // The OME-XML of an OME-TIFF: its images, and the files and pages of their planes.
+
 import type * as Saxes from "saxes";
 import { requirePackage } from "../../base/built-files.js";
 import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
+import { inSeconds } from "../../base/time-units.js";
 import { folderOf, nameOf, within } from "../location.js";
 import { corrupt } from "../store.js";
 import { parseDecimal } from "../text.js";
-import { calibrationOf, type Length, type Position, positionIn, type Stack, type StackAxis } from "./stack.js";
+import { calibrationOf, inUnit, type Length, type Position, positionIn, type Stack, type StackAxis } from "./stack.js";
 import { type ChannelLabel, unsupported } from "./tile-image.js";
 
 const { SaxesParser } = requirePackage<typeof Saxes>("saxes");
@@ -145,11 +147,12 @@ function positionOf({ plane, stage }: OmeImage, calibration: Stack["calibration"
   return positionIn(calibration, [x, y, z]);
 }
 
-function labelOf({ Name, Color }: Attributes): ChannelLabel {
+function labelOf({ Name, Color, EmissionWavelength = "", EmissionWavelengthUnit = "nm" }: Attributes): ChannelLabel {
   // A signed 32-bit RGBA.
   const rgba = parseDecimal(Color ?? "");
   const color = rgba === undefined ? undefined : (rgba >>> 8).toString(16).toUpperCase().padStart(6, "0");
-  return { name: Name || undefined, color };
+  const wavelength = inUnit({ value: parseDecimal(EmissionWavelength), unit: EmissionWavelengthUnit }, "nm");
+  return { name: Name || undefined, color, ...(wavelength > 0 && { emissionWavelength: wavelength }) };
 }
 
 export function stackOf(path: string, image: OmeImage, samples: number): Stack {
@@ -173,5 +176,6 @@ export function stackOf(path: string, image: OmeImage, samples: number): Stack {
     calibration,
     name,
     position: positionOf(image, calibration),
+    timeStep: inSeconds(parseDecimal(attributes.TimeIncrement ?? ""), attributes.TimeIncrementUnit ?? "s"),
   };
 }

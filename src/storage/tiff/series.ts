@@ -15,6 +15,8 @@ export interface TiffSeries extends TileImage {
   readonly name?: string;
   readonly position?: Position;
   readonly notice?: string;
+  /** In seconds. */
+  readonly timeStep?: number;
   /** Those that hold its planes. */
   readonly files: readonly string[];
   /** Finest first. An address lacks only its `channel` and `timepoint`. */
@@ -50,6 +52,7 @@ export async function describeSeries(path: string, grouped = false): Promise<Tif
       calibration,
       position: stack.position,
       notice: stack.notice,
+      timeStep: stack.timeStep,
       files: group ?? files,
       levels,
     };

@@ -11,6 +11,8 @@ export interface Stack {
   readonly calibration?: Calibration;
   readonly name?: string;
   readonly position?: Position;
+  /** In seconds. */
+  readonly timeStep?: number;
   /** What had to be assumed about it. */
   readonly notice?: string;
   /** True if each stored uint16 is an int16 plus 32768. */
@@ -52,7 +54,7 @@ const NANOMETRES: readonly (readonly [RegExp, number])[] = [
   [/^(m|met(er|re)s?)$/, 1e9],
 ];
 
-function inUnit({ value = Number.NaN, unit }: Length, wanted: string): number {
+export function inUnit({ value = Number.NaN, unit }: Length, wanted: string): number {
   const [from, to] = [unit, wanted].map((name) => NANOMETRES.find(([names]) => names.test(name))?.[1] ?? Number.NaN);
   return unit === wanted ? value : (value * from) / to;
 }

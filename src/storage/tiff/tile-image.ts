@@ -9,6 +9,8 @@ export interface ChannelLabel {
   readonly name?: string;
   /** RRGGBB */
   readonly color?: string;
+  /** In nanometers. */
+  readonly emissionWavelength?: number;
 }
 
 export interface Calibration {

@@ -1,6 +1,7 @@
 // A shard: its chunks, and an index of one offset and length (uint64, little-endian) for each, in C order.
-import { asBuffer } from "../../base/data-type.js";
-import { MIB } from "../../base/format.js";
+
+import { KIB, MIB } from "../../base/format.js";
+import { noteGarbage } from "../../base/garbage.js";
 import { RecentMap } from "../../base/recent-map.js";
 import { crc32c } from "../checksum.js";
 import type { Scratch } from "../scratch.js";
@@ -11,8 +12,26 @@ import type { Sharding } from "./metadata.js";
 const ENTRY_BYTES = 16;
 const ABSENT = 2n ** 64n - 1n;
 
-const indexes = new RecentMap<string, Buffer>(MIB, (index) => index.length + 512);
+/** An index can have 64 MiB and more. One that is longer than this is read in pages, and never held whole. */
+const WHOLE_INDEX_BYTES = 520 * KIB;
+const PAGE_BYTES = 16 * KIB;
+
+const pages = new RecentMap<string, Buffer>(MIB, (page) => page.length + 512);
+/** The long indexes whose checksum has been checked. */
+const checked = new RecentMap<string, true>(1024);
 let readers = 0;
+
+/** Checks the `length` bytes from `start` on against the checksum that follows them. */
+async function checkLongIndex(path: string, reader: Reader, start: number, length: number): Promise<void> {
+  const buffer = Buffer.alloc(MIB);
+  let checksum = 0;
+  for (let at = 0; at < length; at += buffer.length) {
+    checksum = crc32c(await reader.read(start + at, buffer.subarray(0, length - at)), checksum);
+  }
+  await reader.read(start + length, buffer.subarray(0, 4));
+  noteGarbage(buffer.length);
+  if (checksum !== buffer.readUInt32LE(0)) throw corrupt(path, "the checksum of its shard index is wrong");
+}
 
 /** Reads chunks out of the shards of one opened array. */
 export class ShardReader {
@@ -30,22 +49,37 @@ export class ShardReader {
   read(path: string, position: number, maxBytes: number, scratch: Scratch): Promise<Uint8Array | undefined> {
     const readChunk = async (reader: Reader): Promise<Uint8Array | undefined> => {
       const key = `${this.#serial} ${reader.size} ${path}`;
-      const index = indexes.get(key) ?? indexes.set(key, await this.#readIndex(path, reader));
-      const offset = index.readBigUInt64LE(position * ENTRY_BYTES);
-      const length = index.readBigUInt64LE(position * ENTRY_BYTES + 8);
+      const entry = await this.#readEntry(key, path, reader, position * ENTRY_BYTES);
+      const [offset, length] = [entry.readBigUInt64LE(0), entry.readBigUInt64LE(8)];
       if (offset === ABSENT && length === ABSENT) return undefined;
       if (length > maxBytes || length > reader.size) throw corrupt(path, `its index claims a chunk of ${length} bytes`);
       return reader.read(Number(offset), scratch.take(Number(length)));
     };
-    return withReader(path, readChunk, this.#sharding.indexAtStart ? this.#indexBytes : -this.#indexBytes);
+    const firstBytes = Math.min(this.#indexBytes, WHOLE_INDEX_BYTES);
+    return withReader(path, readChunk, this.#sharding.indexAtStart ? firstBytes : -firstBytes);
   }
 
-  async #readIndex(path: string, reader: Reader): Promise<Buffer> {
+  /** The index from byte `at` on. `key` names the shard. */
+  async #readEntry(key: string, path: string, reader: Reader, at: number): Promise<Buffer> {
     const { indexAtStart, indexChecksum } = this.#sharding;
     const length = this.#indexBytes;
+    const isWhole = length <= WHOLE_INDEX_BYTES;
+    const pageStart = isWhole ? 0 : at - (at % PAGE_BYTES);
+    const known = pages.get(`${key} ${pageStart}`);
+    if (known) return known.subarray(at - pageStart);
+
     if (length > reader.size) throw corrupt(path, `it has ${reader.size} bytes, too few for its index`);
-    const index = await reader.read(indexAtStart ? 0 : reader.size - length, new Uint8Array(length));
-    return asBuffer(indexChecksum ? checkedPayload(path, index, "its shard index", CRC32C) : index);
+    const start = indexAtStart ? 0 : reader.size - length;
+    const page = Buffer.alloc(isWhole ? length : Math.min(PAGE_BYTES, length - pageStart));
+    await reader.read(start + pageStart, page);
+    if (indexChecksum && isWhole) checkedPayload(path, page, "its shard index", CRC32C);
+    else if (indexChecksum && !checked.get(key)) {
+      await checkLongIndex(path, reader, start, length - 4);
+      checked.set(key, true);
+    }
+    noteGarbage(page.length);
+    pages.set(`${key} ${pageStart}`, page);
+    return page.subarray(at - pageStart);
   }
 }
 

@@ -1,5 +1,6 @@
 // Who may ask. Any page that the user opens can send requests to a local port: from its own origin, or from a name of
 // its own that it has pointed at this machine.
+import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { isIPv6 } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
@@ -35,6 +36,15 @@ export function parseOrigin(text: unknown): string {
 export interface Access {
   readonly names: ReadonlySet<string>;
   readonly origins: readonly string[];
+  readonly token: string;
+}
+
+/** The rest of a path after the token. The comparison takes the same time however much of the token is right. */
+export function pathAfterToken(path: string, { token }: Access): string {
+  const [, first = "", rest = ""] = /^\/([^/]*)(.*)$/s.exec(path) ?? [];
+  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+  if (timingSafeEqual(digest(first), digest(token))) return rest;
+  throw new HttpError(404, "There is nothing here. Use the whole URL that fuse view printed.");
 }
 
 /** Refuses a request, or returns the headers that let its origin read the answer. Any port passes, for SSH tunnels. */

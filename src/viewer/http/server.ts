@@ -1,11 +1,12 @@
 // The rules that hold for every request, whatever it asks for.
+
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { toFuseError } from "../../base/errors.js";
 import { KIB } from "../../base/format.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { type Exchange, exchangeOf, HttpError } from "./exchange.js";
-import { type Access, admit } from "./guard.js";
+import { type Access, admit, pathAfterToken } from "./guard.js";
 
 /** `path` is as the client wrote it: not decoded, and with any `..` still in it. */
 export type Route = (path: string, exchange: Exchange) => Promise<void>;
@@ -22,6 +23,7 @@ const HEADERS = {
   "Cache-Control": "no-store",
   "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
   "Cross-Origin-Resource-Policy": "same-origin",
+  "Referrer-Policy": "no-referrer",
   "X-Content-Type-Options": "nosniff",
   Vary: "Origin",
 };
@@ -44,7 +46,13 @@ async function answer(
   try {
     setHeaders(HEADERS);
     setHeaders(admit(request.headers, rules.access));
-    if (request.method === "GET" || request.method === "HEAD") return await route(path, exchange);
+    const rest = pathAfterToken(path, rules.access);
+    if (rest === "") {
+      // The page names its files relative to the final slash.
+      setHeaders({ Location: `${path}/` });
+      return await exchange.send("text/plain", "", 308);
+    }
+    if (request.method === "GET" || request.method === "HEAD") return await route(rest, exchange);
     setHeaders({ Allow: "GET, HEAD, OPTIONS" });
     if (request.method !== "OPTIONS") throw new HttpError(405, "This server only reads.");
     await exchange.send("text/plain", "");

@@ -46,7 +46,6 @@ describe("--illumination best", () => {
     expect(firstDifference((await source.read({ min: [0, 0, 0], size: fused.size })) as Volume, fused)).toBeUndefined();
     await dataset.close();
 
-    writeDataset(folder, { views: [side(blurred, 0, 0), side(sharp, 0, 1), side(sharp, 1, 0), side(blurred, 1, 1)] });
     const again = await fuse({ input, output, illumination: "best" });
     expect(again).toMatchObject({
       alreadyFinished: true,

@@ -260,10 +260,10 @@ describe("--match-intensities", () => {
     expect(runCli(["finish", "parts"], { cwd: folder }).status).toBe(0);
     expect(firstDifference(await readLevel(join(folder, "parts")), fused)).toBeUndefined();
 
-    // With other voxels, a second solve would give other gains.
-    writeDataset(folder, { views: mosaic((value) => value) });
     for (const file of dataFiles(output)) rmSync(join(output, file));
-    const resumed = await fuse({ input, output, ...options, workers: 1 });
+    const notices: string[] = [];
+    const resumed = await fuse({ input, output, ...options, workers: 1, onNotice: (text) => notices.push(text) });
+    expect(notices.join()).not.toContain("Matching");
     expect([resumed.alreadyFinished, resumed.intensities]).toEqual([false, result.intensities]);
     await expect(fuse({ input, output })).rejects.toThrow("--match-intensities was true");
     save(join(folder, "dataset.n5/setup1/timepoint0/s0/0/0/0"), "damaged");

@@ -1,4 +1,14 @@
-import { cpSync, existsSync, readFileSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { siteOf } from "../../../dist/fusion/state/site.js";
@@ -118,7 +128,7 @@ describe("another job", () => {
   });
 
   test.each([
-    ["of a later version", (text: string) => text.replace('"version":1', '"version":2'), "Upgrade volfuse"],
+    ["of a later version", (text: string) => text.replace('"version":2', '"version":3'), "Upgrade volfuse"],
     ["that is cut short", (text: string) => text.slice(0, 100), "damaged"],
   ])("state %s is refused, until --overwrite", async (_, change, advice) => {
     const { output, again } = finishedJob();
@@ -175,6 +185,8 @@ test("a block that the pyramid finds damaged is mended by the next run", async (
   const { output, again } = finishedJob();
   const shard = join(output, "1/c/0/0/0/0/0");
   writeFileSync(shard, Buffer.alloc(statSync(shard).size));
+  // A file this old has long reached the disk, so the run does not read it back first.
+  utimesSync(shard, 1e9, 1e9);
   rmSync(join(output, "2/c"), { recursive: true });
   await expect(again()).rejects.toMatchObject({
     code: "CORRUPT_DATA",

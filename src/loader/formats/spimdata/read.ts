@@ -143,5 +143,6 @@ export async function readSpimData(path: string, data?: string): Promise<Catalog
     },
     channels: new Map([...channel].map(([id, name]) => [id, { name }])),
     notices: locator.notices,
+    warnings: locator.warnings,
   };
 }

@@ -1,13 +1,13 @@
 // Reading a box of any array, on any thread.
-import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
-import type { Box } from "../../geometry/box.js";
-import { product } from "../../geometry/vector.js";
-import { SharedCache } from "../../loader/cache/cache.js";
-import { createCacheMemory } from "../../loader/cache/memory.js";
-import { type ArrayRef, chunksUnder } from "../../loader/chunk.js";
-import { type ChunkAccess, useChunk } from "../../loader/fetch/access.js";
-import { copyChunk } from "../../loader/region.js";
-import type { Scratch } from "../../storage/scratch.js";
+import { asVoxels, DATA_TYPES } from "../base/data-type.js";
+import type { Box } from "../geometry/box.js";
+import { product } from "../geometry/vector.js";
+import type { Scratch } from "../storage/scratch.js";
+import { SharedCache } from "./cache/cache.js";
+import { createCacheMemory } from "./cache/memory.js";
+import { type ArrayRef, chunksUnder } from "./chunk.js";
+import { type ChunkAccess, useChunk } from "./fetch/access.js";
+import { copyChunk } from "./region.js";
 
 let noCache: SharedCache | undefined;
 

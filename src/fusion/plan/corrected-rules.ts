@@ -1,0 +1,62 @@
+// Jobs that were begun under numerics 1. One continues as it is, unless a rule that has been corrected since changes its
+// voxels. Then all its tasks are done again, so that no output mixes the two.
+
+import { DATA_TYPES } from "../../base/data-type.js";
+import { ONE, sameVector } from "../../geometry/vector.js";
+import { weighsContent } from "../../kernels/codes.js";
+import type { Job } from "../job.js";
+import type { Given } from "../settings.js";
+import type { StoredJob } from "../state/folder.js";
+import { NUMERICS_VERSION } from "../state/identity.js";
+import { decide, hasSeveralViews, withAveragedLevels } from "./decisions.js";
+import { numericsOf, raisesValues } from "./draft.js";
+import type { InputView } from "./survey.js";
+
+interface Evidence {
+  /** The job as it would be planned today. */
+  readonly job: Pick<Job, "interpolation" | "ignoreZeros" | "ignoreNaN" | "dataType">;
+  readonly hasNaN: boolean;
+  readonly isAveraged: boolean;
+  /** Whether it read an input's coarser level although the voxels are labels. */
+  readonly readsCoarseLabels: boolean;
+}
+
+/** Each rule that would change the voxels of a stored job, as a clause for a message. */
+export function correctedRules({ identity, job: old }: StoredJob, { job, ...found }: Evidence): string[] {
+  const isOld = identity.numerics < NUMERICS_VERSION;
+  const hasContent = !old.masks && old.channels.some(({ fusion = old.fusion }) => weighsContent(fusion));
+  const rules = {
+    "a coarser grid now takes the mean of the voxels": found.isAveraged,
+    "NaN now covers nothing": found.hasNaN && job.ignoreNaN && !old.ignoreNaN,
+    "zero padding is now left out": job.ignoreZeros && !old.ignoreZeros,
+    "these voxels are now fused as labels":
+      job.interpolation === "nearest" && (old.interpolation !== "nearest" || found.readsCoarseLabels),
+    "corrected values now get a wider type": DATA_TYPES[job.dataType].bytes > DATA_TYPES[old.dataType].bytes,
+    "content weights are now more exact": hasContent,
+  };
+  return isOld ? Object.entries(rules).flatMap(([rule, applies]) => (applies ? [rule] : [])) : [];
+}
+
+/** The same for the part of a job, which has only its stored views to judge by. */
+export async function correctedRulesOfViews(
+  stored: StoredJob,
+  views: readonly InputView[],
+  given: Given,
+): Promise<string[]> {
+  const { identity, job: old } = stored;
+  if (identity.numerics >= NUMERICS_VERSION) return [];
+  const asked = { ...given, ...identity.asked } as Given;
+  const combinesViews = old.arrays ? old.arrays.volumes.length === 1 && views.length > 1 : hasSeveralViews(views);
+  const { given: decided, samples } = await decide({
+    ...{ path: "", views: [...views], given: asked, combinesViews, checksType: false, needsSample: true },
+    openFinest: async () => [...views],
+  });
+  const job = { ...old, ...numericsOf(decided, views, { combinesViews, isCorrected: raisesValues(old.brightness) }) };
+  const averaged = withAveragedLevels(views, job, asked, () => 0);
+  return correctedRules(stored, {
+    job: old.arrays ? { ...job, dataType: old.dataType } : job,
+    hasNaN: samples.some(({ hasNaN }) => hasNaN),
+    isAveraged: averaged.some((view, i) => view !== views[i]),
+    readsCoarseLabels: views.some(({ level }) => !sameVector(level.factors, ONE)),
+  });
+}

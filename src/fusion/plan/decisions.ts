@@ -1,0 +1,137 @@
+// The defaults that depend on what the input holds: labels, padding, and means for a coarser grid.
+
+import type { DataType } from "../../base/data-type.js";
+import { holdsRange, isFloat } from "../../base/data-type.js";
+import { formatList } from "../../base/format.js";
+import { groupBy } from "../../base/group-by.js";
+import { ONE, sameVector } from "../../geometry/vector.js";
+import type { ViewEntry } from "../../loader/catalog.js";
+import { viewKey } from "../../loader/catalog.js";
+import { AveragedLevels } from "../averaged.js";
+import type { Job, Numerics } from "../job.js";
+import { needsFinestLevel } from "../placement.js";
+import { storedArrayOfView } from "../sample/read.js";
+import type { ChunkSample, SampleOptions } from "../sample/sample.js";
+import { sampleInput } from "../sample/sample.js";
+import { checkValuesFit } from "../sample/value-range.js";
+import { showsPadding } from "../sample/zeros.js";
+import type { Given } from "../settings.js";
+import type { InputView } from "./survey.js";
+
+/** What has been decided about the input, with the views on the levels that are to be read. */
+export interface Decisions<V extends InputView> {
+  readonly views: V[];
+  /** The options, with those filled in that the input has decided. */
+  readonly given: Given;
+  /** The channels in which zero padding was recognized. It is empty if an option has decided about zeros. */
+  readonly paddedChannels: ReadonlySet<number>;
+  readonly samples: readonly ChunkSample[];
+}
+
+/** Cameras give neither 32 nor 64 bits, and a mean of two labels would be a third. */
+export function holdLabels(views: readonly InputView[]): boolean {
+  const isLabels = (view: InputView): boolean =>
+    view.setup.holdsLabels === true || storedArrayOfView(view).layout.dataType.endsWith("int32");
+  return views.length > 0 && views.every(isLabels);
+}
+
+/** Whether some volume is fused from more than one view. */
+export function hasSeveralViews(views: readonly ViewEntry[]): boolean {
+  return new Set(views.map(({ timepoint, setup }) => viewKey(timepoint, setup.channel))).size < views.length;
+}
+
+export function findPaddedChannels(samples: readonly ChunkSample[]): Set<number> {
+  // A view that is dark throughout is not padded.
+  const withData = new Set(samples.filter(({ zeros }) => zeros.dataShare > 0).map(({ view }) => view));
+  const channels = [
+    ...groupBy(
+      samples.filter(({ view }) => withData.has(view)),
+      ({ view }) => view.setup.channel,
+    ),
+  ];
+  return new Set(channels.filter(([, own]) => showsPadding(own.map(({ zeros }) => zeros))).map(([id]) => id));
+}
+
+/** The options for sampling within the memory limit. */
+export function samplingOptions({ signal, maxMemory = Infinity }: Given, targetType?: DataType): SampleOptions {
+  return { signal, roomBytes: maxMemory - process.memoryUsage.rss(), targetType };
+}
+
+export interface DecisionInput<V extends InputView> {
+  readonly path: string;
+  readonly views: V[];
+  readonly given: Given;
+  /** False for a copy, in which each view is a volume of its own. */
+  readonly combinesViews: boolean;
+  /** Whether the type is one that the user chose for values as they are. */
+  readonly checksType: boolean;
+  /** Whether a sample is wanted even if no decision needs one. */
+  readonly needsSample: boolean;
+  /** Opens the same views on their finest level. */
+  openFinest(): Promise<V[]>;
+}
+
+export async function decide<V extends InputView>(input: DecisionInput<V>): Promise<Decisions<V>> {
+  let { views, given } = input;
+  const reopen = async (): Promise<boolean> => {
+    const isCoarse = needsFinestLevel(given) && views.some(({ level }) => !sameVector(level.factors, ONE));
+    if (isCoarse) views = await input.openFinest();
+    return isCoarse;
+  };
+  if (given.interpolation === undefined && holdLabels(views)) given = { ...given, interpolation: "nearest" };
+  await reopen();
+
+  const { dtype, minIntensity, maxIntensity, masks, maskOffset } = given;
+  const storedTypes = new Set(views.map((view) => storedArrayOfView(view).layout.dataType));
+  const isNarrower =
+    dtype !== undefined && !isFloat(dtype) && [...storedTypes].some((type) => !holdsRange(dtype, type));
+  const checksType = input.checksType && isNarrower && !minIntensity && !maxIntensity && !masks;
+  // Padding does harm where it meets another view, or passes for data in a mask. In labels, 0 is the background.
+  const seeksPadding =
+    given.ignoreZeros === undefined &&
+    given.interpolation !== "nearest" &&
+    !maskOffset &&
+    (masks || input.combinesViews);
+  const options = samplingOptions(given, checksType ? dtype : undefined);
+  let samples = input.needsSample || checksType || seeksPadding ? await sampleInput(views, options) : [];
+  if (checksType)
+    checkValuesFit(
+      input.path,
+      samples.flatMap(({ values }) => values ?? []),
+      dtype,
+    );
+
+  const paddedChannels = seeksPadding ? findPaddedChannels(samples) : new Set<number>();
+  if (paddedChannels.size > 0) given = { ...given, ignoreZeros: true };
+  if ((await reopen()) && input.needsSample) samples = await sampleInput(views, options);
+  return { views, given, paddedChannels, samples };
+}
+
+/** The views on levels of means, where --downsample makes the grid coarser than the levels that they have. */
+export function withAveragedLevels<V extends InputView>(
+  views: readonly V[],
+  job: Numerics & Pick<Job, "grid" | "channels">,
+  { downsample }: Given,
+  nextId: () => number,
+): V[] {
+  const { grid, channels, interpolation, masks, ignoreZeros, ignoreNaN } = job;
+  if (!downsample || interpolation === "nearest" || (masks && !ignoreZeros && !ignoreNaN)) return [...views];
+  const levels = new AveragedLevels(nextId);
+  const keepZeros = new Set(channels.filter(({ keepsZeros }) => keepsZeros).map(({ id }) => id));
+  return views.map((view) => {
+    const recipe = { ignoresZeros: ignoreZeros === true && !keepZeros.has(view.setup.channel) };
+    const level = levels.of(view.level, view.voxelToWorld, grid, recipe);
+    return level === view.level ? view : { ...view, level };
+  });
+}
+
+/** What a user should know of how the voxels are treated, for the plan and the summary. */
+export function treatmentOf({ interpolation, ignoreZeros, channels }: Job, { ignoreZeros: asked }: Given): string[] {
+  const padded = channels.filter(({ keepsZeros }) => !keepsZeros).map(({ id }) => id);
+  const where = padded.length < channels.length ? ` in channel ${formatList(padded)}` : "";
+  return [
+    ...(interpolation === "nearest" ? ["fused as labels; --interpolation linear takes them for intensities"] : []),
+    ...(ignoreZeros && !asked ? [`zero padding was found${where} and is left out; --no-ignore-zeros keeps it`] : []),
+    ...(ignoreZeros && asked ? ["zeros are left out as padding"] : []),
+  ];
+}

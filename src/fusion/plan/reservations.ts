@@ -1,0 +1,48 @@
+// Jobs that are started at the same time in one process. The memory limit bounds the process, so they take turns unless
+// the limits of all have room for all.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { collectEverything } from "../../base/garbage.js";
+import type { Resources, Workload } from "./plan.js";
+import { allot } from "./plan.js";
+
+const POLL_MS = 20;
+
+const running = new Set<Resources>();
+/** How many jobs are running or waiting, and what the process held before the first of them started its workers. */
+const burst = { jobs: 0, heldBytes: 0 };
+
+function hasRoomFor(resources: Resources): boolean {
+  const all = [resources, ...running];
+  const peakBytes = all.reduce((sum, each) => sum + each.peakBytes, 0);
+  // Jobs share one cache, and for a moment the process holds both the old one and the larger new one.
+  return running.size === 0 || all.every(({ limit }) => 2 * peakBytes <= limit.bytes);
+}
+
+/** Plans a job's resources, and waits until they are free. Call `release` when its threads have ended. */
+export async function reserveResources(workload: Workload): Promise<{ resources: Resources; release(): void }> {
+  const { settings } = workload;
+  const { signal } = settings.given;
+  const isFirst = burst.jobs++ === 0;
+  if (isFirst) burst.heldBytes = process.memoryUsage.rss();
+  try {
+    // What other jobs hold is either freed when they end, or kept by the allocator for the threads of this one.
+    const leftoverBytes =
+      (settings.given.leftoverBytes ?? 0) + Math.max(0, process.memoryUsage.rss() - burst.heldBytes);
+    const resources = allot({ ...workload, settings: { ...settings, given: { ...settings.given, leftoverBytes } } });
+    while (!hasRoomFor(resources)) {
+      const others = running.size;
+      while (running.size >= others) await sleep(POLL_MS, undefined, { signal }).catch(() => signal?.throwIfAborted());
+      await collectEverything();
+    }
+    running.add(resources);
+    const release = (): void => {
+      burst.jobs--;
+      running.delete(resources);
+    };
+    return { resources, release };
+  } catch (error) {
+    burst.jobs--;
+    throw error;
+  }
+}

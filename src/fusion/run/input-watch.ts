@@ -1,0 +1,104 @@
+// Watching the input while a job runs: for files that are saved anew, and for chunks that are not there.
+
+import { FuseError } from "../../base/errors.js";
+import type { Box } from "../../geometry/box.js";
+import { boxOfSize, intersect } from "../../geometry/box.js";
+import { cellCounts, cellsUnder, rasterOrder } from "../../geometry/cells.js";
+import { product } from "../../geometry/vector.js";
+import type { ArrayRef } from "../../loader/chunk.js";
+import { storedArrayOf } from "../../loader/chunk.js";
+import { onAbsentChunk } from "../../loader/fetch/absent.js";
+import { within } from "../../storage/location.js";
+import { localFileState } from "../../storage/store.js";
+import type { Placement } from "../placement.js";
+import type { Workload } from "../plan/plan.js";
+import type { InputView } from "../plan/survey.js";
+import { findChangedView } from "../sample/fingerprint.js";
+import type { MissingInView } from "../sample/missing-chunks.js";
+import { keyOfView, storedArrayOfView } from "../sample/read.js";
+import type { Runs } from "../state/range-set.js";
+import { RangeSet } from "../state/range-set.js";
+import type { Task } from "../tasks.js";
+import { stagesOf } from "../tasks.js";
+
+/** Checked again at the end of a run, which also covers remote input and chunks that were replaced one by one. */
+const CLOSING_CHECKS = 2;
+const METADATA_FILES: Readonly<Record<string, readonly string[]>> = {
+  n5: ["attributes.json"],
+  zarr: ["zarr.json", ".zarray"],
+};
+
+/** Changes when a local array is saved anew. */
+function stampOf({ address: { format, path } }: ArrayRef): string {
+  for (const name of METADATA_FILES[format] ?? [""]) {
+    const state = localFileState(within(path, name));
+    if (state) return `${state.bytes} ${state.modifiedMs}`;
+  }
+  return "";
+}
+
+/** The failure of a run whose input has changed under it. `tasks` may hold voxels from before or during the change. */
+export class InputChanged extends FuseError {
+  readonly tasks: Runs;
+
+  constructor(view: InputView, tasks: Runs) {
+    const advice = "Wait until it is written completely.";
+    super("BAD_INPUT", `${storedArrayOfView(view).address.path}: it was changed while the job was running. ${advice}`);
+    this.tasks = tasks;
+  }
+}
+
+export class InputWatch {
+  readonly #workload: Workload;
+  /** By the id of the stored array. */
+  readonly #arrays = new Map<number, { readonly view: InputView; readonly stamp: string; missing?: RangeSet }>();
+  readonly stop: () => void;
+
+  constructor(workload: Workload) {
+    this.#workload = workload;
+    for (const view of workload.views) {
+      const array = storedArrayOfView(view);
+      if (!this.#arrays.has(array.id)) this.#arrays.set(array.id, { view, stamp: stampOf(array) });
+    }
+    this.stop = onAbsentChunk(([id, index]) => {
+      const entry = this.#arrays.get(id);
+      if (!entry) return;
+      entry.missing ??= new RangeSet();
+      entry.missing.add(index);
+    });
+  }
+
+  /** Call it when a task has read these views. Returns the chunks of theirs that have been found missing meanwhile. */
+  afterTask({ volume }: Task, placements: readonly Placement[]): MissingInView[] | undefined {
+    const found: MissingInView[] = [];
+    for (const placement of placements) {
+      const array = storedArrayOf(placement.array);
+      const entry = this.#arrays.get(array.id);
+      if (!entry) continue;
+      const stamp = stampOf(array);
+      // An array that has vanished is reported by the task that needs it.
+      if (stamp !== entry.stamp && stamp !== "")
+        throw new InputChanged(entry.view, this.#tasksUnder(volume, placement.box));
+      const total = product(cellCounts(array.layout.size, array.layout.chunkSize));
+      if (entry.missing) found.push([keyOfView(entry.view), total, entry.missing.runs(0, total)]);
+      entry.missing = undefined;
+    }
+    return found.length > 0 ? found : undefined;
+  }
+
+  /** Call it when the run has done `tasks`. */
+  async afterRun(tasks: Runs, signal: AbortSignal): Promise<void> {
+    const { stored, views } = this.#workload;
+    const changed = await findChangedView(stored.fingerprint?.slice(0, CLOSING_CHECKS) ?? [], views, { signal });
+    if (changed) throw new InputChanged(changed, tasks);
+  }
+
+  #tasksUnder(volume: number, box: Box): Runs {
+    const [stage] = stagesOf(this.#workload.stored.job);
+    const covered = intersect(cellsUnder(box, stage.factors), boxOfSize(stage.size));
+    const indices = Array.from(covered ? rasterOrder(cellsUnder(covered, stage.taskSize)) : [], (cell) =>
+      stage.indexOf(volume, cell),
+    );
+    return indices.map((index) => [index, index + 1]);
+  }
+}
