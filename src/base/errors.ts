@@ -58,7 +58,8 @@ export function isOutOfMemory(error: unknown): boolean {
 export function toFuseError(error: unknown): FuseError {
   if (error instanceof FuseError) return error;
   if (isOutOfMemory(error)) {
-    const advice = "Lower --max-memory to what is really free, and lift any limit on virtual memory (ulimit -v).";
+    const advice =
+      "Lower --max-memory to what is really free, and lift any limit on virtual memory (ulimit -v). Under one, a program that uses the library needs node --disable-wasm-trap-handler.";
     return new FuseError("OUT_OF_MEMORY", `the system refused memory (${messageOf(error)}). ${advice}`, error);
   }
   return new FuseError("INTERNAL", `unexpected failure: ${messageOf(error)}. Please report this as a bug.`, error);

@@ -2,20 +2,27 @@
 // a limit on virtual memory, such as Grid Engine's h_vmem sets. Only a flag at Node's start turns it off.
 
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { constants } from "node:os";
+import { addressSpaceLimit } from "../base/peak-memory.js";
 
 const FLAG = "--disable-wasm-trap-handler";
 
+/** Each memory still reserves all that it may grow to, so it may grow to only this share of the limit. */
+const MEMORY_SHARE = 1 / 64;
+const [PAGE_BYTES, MIN_PAGES, MAX_PAGES] = [65_536, 2048, 65_536];
+
 /** Whether the process has a limit on virtual memory, and was started without the flag that it then needs. */
 export function needsRestart(): boolean {
-  if (process.platform !== "linux" || process.execArgv.includes(FLAG)) return false;
-  return /^Max address space +\d/m.test(readFileSync("/proc/self/limits", "utf8"));
+  return !process.execArgv.includes(FLAG) && addressSpaceLimit() !== undefined;
 }
 
 /** Runs the same command with the flag, and ends this process as that one ends. */
 export function restartWithBoundsChecks(): void {
-  const args = [FLAG, ...process.execArgv, ...process.argv.slice(1)];
+  const pages = Math.max(
+    MIN_PAGES,
+    Math.min(MAX_PAGES, Math.floor((MEMORY_SHARE * (addressSpaceLimit() ?? 0)) / PAGE_BYTES)),
+  );
+  const args = [FLAG, `--wasm-max-mem-pages=${pages}`, ...process.execArgv, ...process.argv.slice(1)];
   // glibc reserves 64 MiB of addresses for each thread's arena.
   const env = { MALLOC_ARENA_MAX: "4", ...process.env };
   // Node has this from version 22.15 on. It replaces the process, so that no parent takes memory.

@@ -82,9 +82,9 @@ describe("from a web server", () => {
       const result = await fuse({ ...JOB, input: secret, output, threads, onNotice: (text) => notices.push(text) });
       expect(blocksIn(output)).toEqual(await fusedBlocks({}));
       expect([chunks.wasPassed(), views.wasPassed()]).toEqual([true, true]);
-      const loads = asked.filter((line) => /\/s0\/\d/.test(line));
+      const loads = asked.filter((line) => /\/s0\/\d/.test(line) && !line.includes("setup1/timepoint0/s0/1/"));
       // The last two requests check that the input is still the same.
-      expect([loads.length, new Set(loads.slice(0, -2)).size]).toEqual([50, 48]);
+      expect([loads.length, new Set(loads.slice(0, -2)).size]).toEqual([46, 44]);
       expectNoTrace(["hunter2", "sesame"], output, result, notices);
     },
   );

@@ -1,8 +1,10 @@
 // What this process may use: by its cgroup, its scheduler and the machine.
+
 import { readFileSync } from "node:fs";
 import { availableParallelism, freemem, totalmem } from "node:os";
 import { posix } from "node:path";
-import { MIB } from "../../base/format.js";
+import { GIB, MIB } from "../../base/format.js";
+import { addressSpaceLimit } from "../../base/peak-memory.js";
 
 export interface Limit {
   readonly bytes: number;
@@ -40,6 +42,9 @@ function cgroupFolders({ readFile }: Probe, controller: string): string[] {
     return [base, ...steps.map((_, i) => posix.join(base, ...steps.slice(0, i + 1)))];
   });
 }
+
+/** The addresses that a thread reserves for its code and its WebAssembly memories, with a share of the main thread's. */
+const THREAD_ADDRESS_BYTES = 2 * GIB;
 
 const isSet = (value: number): boolean => value > 0 && value < 2 ** 60;
 
@@ -87,7 +92,10 @@ export function probeMachine(): Machine {
   // macOS calls only untouched memory free, though it gives up its file cache at once.
   const free = process.platform === "darwin" ? Math.max(freemem(), totalmem() / 3) : freemem();
   return {
-    cores: grantedCores(probe, availableParallelism()),
+    cores: grantedCores(
+      probe,
+      Math.min(availableParallelism(), (addressSpaceLimit() ?? Infinity) / THREAD_ADDRESS_BYTES),
+    ),
     hardLimit: hardMemoryLimit(probe),
     availableBytes: free + process.memoryUsage.rss(),
   };

@@ -25,7 +25,8 @@ export function replaceNaN(view: View, nx: i32, ny: i32, nz: i32): void {
       const end = start + (nx << 2);
       if (view.holdsWords) {
         for (let at = start; at < end; at += 4) {
-          if (isNaN(loadWord(at))) store<i32>(at, NEGATIVE_ZERO);
+          // biome-ignore lint/suspicious/noGlobalIsNan: this is AssemblyScript's own function.
+          if (isNaN<f64>(loadWord(at))) store<i32>(at, NEGATIVE_ZERO);
           else if (load<i32>(at) === NEGATIVE_ZERO) store<i32>(at, 0);
         }
       } else {
