@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
 import { expect, it } from "vitest";
-import * as api from "../dist/index.js";
+import * as api from "../src/index.js";
 
 /** Each imports only from itself and from the layers before it. */
 const LAYERS = [

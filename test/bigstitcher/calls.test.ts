@@ -1,11 +1,11 @@
 // Command lines: their spellings, their refusals, and dry runs.
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
-import { readCall } from "../../dist/bigstitcher/call.js";
-import { proposeFactors } from "../../dist/bigstitcher/grid.js";
-import { PURPOSES, type SparkCommand, sparkCommandOf } from "../../dist/bigstitcher/names.js";
-import { expandArgumentFiles, parseFlags } from "../../dist/bigstitcher/syntax/parse.js";
-import { CREATE_FLAGS, FUSION_FLAGS } from "../../dist/bigstitcher/syntax/tables.js";
+import { readCall } from "../../src/bigstitcher/call.js";
+import { proposeFactors } from "../../src/bigstitcher/grid.js";
+import { PURPOSES, type SparkCommand, sparkCommandOf } from "../../src/bigstitcher/names.js";
+import { expandArgumentFiles, parseFlags } from "../../src/bigstitcher/syntax/parse.js";
+import { CREATE_FLAGS, FUSION_FLAGS } from "../../src/bigstitcher/syntax/tables.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";
 import { rootAttributes } from "../support/outputs.js";

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
+import { openDataset } from "../../src/index.js";
 import { writeDataset, writeN5Array, writeZarrArray } from "../support/datasets.js";
 import { GOLDEN } from "../support/golden.js";
 import { dataFiles } from "../support/jobs.js";

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
+import { openDataset } from "../../src/index.js";
 import { runCli } from "../support/cli.js";
 import { type TestView, writeDataset } from "../support/datasets.js";
 import { dataFiles, rewrittenSince, stampsOf, withFault } from "../support/jobs.js";

@@ -3,7 +3,7 @@ import { cpSync, existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
+import { openDataset } from "../../src/index.js";
 import { CASES, expectWithinLimits, GOLDEN, gridOfCase } from "../support/golden.js";
 import { dataFiles } from "../support/jobs.js";
 import { omePlacement, readLevel, readLevels, readN5Array, rootAttributes } from "../support/outputs.js";

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { fuse, openDataset } from "../../dist/index.js";
+import { fuse, openDataset } from "../../src/index.js";
 import { runCli } from "../support/cli.js";
 import { datasetXml, type TestView, writeDataset } from "../support/datasets.js";
 import { withFault } from "../support/jobs.js";

@@ -5,9 +5,9 @@ import { chmodSync, openSync, readdirSync, readFileSync, rmSync, statSync } from
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
-import { crc32c } from "../../dist/storage/checksum.js";
-import { settingsFor } from "../../dist/storage/remote/aws-settings.js";
+import { openDataset } from "../../src/index.js";
+import { crc32c } from "../../src/storage/checksum.js";
+import { settingsFor } from "../../src/storage/remote/aws-settings.js";
 import { COMMAND, runCli } from "../support/cli.js";
 import { datasetXml, writeDataset } from "../support/datasets.js";
 import { writeMosaic } from "../support/jobs.js";

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { PURPOSES } from "../../dist/bigstitcher/names.js";
-import { ACCESS_FLAGS, REPORT_FLAGS } from "../../dist/cli/flags.js";
-import { COMMAND_SYNTAX } from "../../dist/cli/syntax.js";
+import { PURPOSES } from "../../src/bigstitcher/names.js";
+import { ACCESS_FLAGS, REPORT_FLAGS } from "../../src/cli/flags.js";
+import { COMMAND_SYNTAX } from "../../src/cli/syntax.js";
 
 test("docs/command-line.md names every command and flag", () => {
   const manual = readFileSync(new URL("../../docs/command-line.md", import.meta.url), "utf8");

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { afterEach, describe, expect, it, vi } from "vitest";
-import { ProgressDisplay } from "../../dist/cli/progress.js";
+import { ProgressDisplay } from "../../src/cli/progress.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";
 import { readLevel } from "../support/outputs.js";

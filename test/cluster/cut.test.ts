@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cutIntoShares } from "../../dist/cluster/cut.js";
-import { finishWarnings } from "../../dist/cluster/sizing.js";
-import { layOut } from "../../dist/fusion/plan/layout.js";
-import { levelFactors } from "../../dist/fusion/plan/levels.js";
-import { assign } from "../../dist/fusion/plan/plan.js";
-import { resolveSettings } from "../../dist/fusion/settings.js";
-import { stagesOf } from "../../dist/fusion/tasks.js";
+import { cutIntoShares } from "../../src/cluster/cut.js";
+import { finishWarnings } from "../../src/cluster/sizing.js";
+import { layOut } from "../../src/fusion/plan/layout.js";
+import { levelFactors } from "../../src/fusion/plan/levels.js";
+import { assign } from "../../src/fusion/plan/plan.js";
+import { resolveSettings } from "../../src/fusion/settings.js";
+import { stagesOf } from "../../src/fusion/tasks.js";
 import { Random } from "../support/random.js";
 import { save, scratchFolders } from "../support/scratch.js";
 

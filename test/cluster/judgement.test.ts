@@ -1,14 +1,14 @@
 import { expect, test } from "vitest";
-import { jobStatusText } from "../../dist/cli/cluster-reports.js";
-import { secondsOf } from "../../dist/cluster/measure.js";
-import { judge } from "../../dist/cluster/parts-status.js";
-import { partFromScheduler } from "../../dist/cluster/scheduler.js";
-import { formatTimeLimit, parseTime } from "../../dist/cluster/slurm/commands.js";
-import { readWishes } from "../../dist/cluster/slurm/scripts.js";
-import { logOf } from "../../dist/cluster/slurm/submissions.js";
-import { needsOf, secondsLeftOf } from "../../dist/cluster/status.js";
-import { formatIndices } from "../../dist/cluster/table.js";
-import { duration } from "../../dist/fusion/option-values.js";
+import { jobStatusText } from "../../src/cli/cluster-reports.js";
+import { secondsOf } from "../../src/cluster/measure.js";
+import { judge } from "../../src/cluster/parts-status.js";
+import { partFromScheduler } from "../../src/cluster/scheduler.js";
+import { formatTimeLimit, parseTime } from "../../src/cluster/slurm/commands.js";
+import { readWishes } from "../../src/cluster/slurm/scripts.js";
+import { logOf } from "../../src/cluster/slurm/submissions.js";
+import { needsOf, secondsLeftOf } from "../../src/cluster/status.js";
+import { formatIndices } from "../../src/cluster/table.js";
+import { duration } from "../../src/fusion/option-values.js";
 
 const GIB = 2 ** 30;
 

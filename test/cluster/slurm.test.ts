@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { fuse } from "../../dist/index.js";
+import { fuse } from "../../src/index.js";
 import { runCli } from "../support/cli.js";
 import { SMALL_TASKS, voxelsOf, writeMosaic } from "../support/jobs.js";
 import { save, scratchFolders } from "../support/scratch.js";

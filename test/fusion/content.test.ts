@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterEach, describe, expect, it } from "vitest";
-import { configureFetchers, fetcherStats } from "../../dist/index.js";
+import { configureFetchers, fetcherStats } from "../../src/index.js";
 import { writeDataset } from "../support/datasets.js";
 import { judge } from "../support/judge.js";
 import { fuseLive } from "../support/live.js";

@@ -1,13 +1,13 @@
 // Ignored zeros, masks, label images, and a type of fusion for each channel.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { asVoxels } from "../../dist/base/data-type.js";
-import { runJob } from "../../dist/fusion/fuse.js";
-import { assign } from "../../dist/fusion/plan/plan.js";
-import { resolveSettings } from "../../dist/fusion/settings.js";
-import { type FuseOptions, fuse } from "../../dist/index.js";
-import { kernels } from "../../dist/kernels/module.js";
-import { bytesOf, halve } from "../../dist/kernels/raster.js";
+import { asVoxels } from "../../src/base/data-type.js";
+import { runJob } from "../../src/fusion/fuse.js";
+import { assign } from "../../src/fusion/plan/plan.js";
+import { resolveSettings } from "../../src/fusion/settings.js";
+import { type FuseOptions, fuse } from "../../src/index.js";
+import { kernels } from "../../src/kernels/module.js";
+import { bytesOf, halve } from "../../src/kernels/raster.js";
 import { writeDataset } from "../support/datasets.js";
 import { worstError } from "../support/fusing.js";
 import { FUSION_TYPES, type JudgedView, judge } from "../support/judge.js";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { fuse, openDataset } from "../../dist/index.js";
+import { fuse, openDataset } from "../../src/index.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset, writeN5Array } from "../support/datasets.js";
 import { fuseDataset } from "../support/fusing.js";

@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { type FuseOptions, fuse } from "../../dist/index.js";
+import { type FuseOptions, fuse } from "../../src/index.js";
 import { CASES, differences, expectWithinLimits, farFromFaces, GOLDEN, gridOfCase } from "../support/golden.js";
 import { readLevel, readLevels, rootAttributes } from "../support/outputs.js";
 import { type Json, readJson, save, scratchFolders } from "../support/scratch.js";

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { fuse, openDataset } from "../../dist/index.js";
-import { decode as decodeZstd } from "../../dist/storage/codecs/zstd.js";
+import { fuse, openDataset } from "../../src/index.js";
+import { decode as decodeZstd } from "../../src/storage/codecs/zstd.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";
 import { dataFiles, writeMosaic } from "../support/jobs.js";

@@ -1,11 +1,11 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../dist/fusion/plan/report.js";
-import { fitAt } from "../../dist/fusion/warp/fit.js";
-import { shelve, treeOf } from "../../dist/fusion/warp/shelf.js";
-import { buildTree } from "../../dist/fusion/warp/tree.js";
-import { type FusedSourceOptions, fuse } from "../../dist/index.js";
+import { plan } from "../../src/fusion/plan/report.js";
+import { fitAt } from "../../src/fusion/warp/fit.js";
+import { shelve, treeOf } from "../../src/fusion/warp/shelf.js";
+import { buildTree } from "../../src/fusion/warp/tree.js";
+import { type FusedSourceOptions, fuse } from "../../src/index.js";
 import { type TestView, writeDataset } from "../support/datasets.js";
 import { worstError } from "../support/fusing.js";
 import { type JudgedView, judge, type Rules } from "../support/judge.js";

@@ -1,7 +1,7 @@
 // Voxels depend on nothing but the views, the grid and the fusion type.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { type FuseOptions, fuse } from "../../dist/index.js";
+import { type FuseOptions, fuse } from "../../src/index.js";
 import { writeDataset } from "../support/datasets.js";
 import { readLevels } from "../support/outputs.js";
 import { Random } from "../support/random.js";

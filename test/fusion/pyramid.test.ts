@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import type { FuseOptions } from "../../dist/index.js";
+import type { FuseOptions } from "../../src/index.js";
 import { fuseDataset } from "../support/fusing.js";
 import { readLevels } from "../support/outputs.js";
 import { Random } from "../support/random.js";

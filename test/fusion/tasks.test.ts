@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { filesOf } from "../../dist/fusion/output/formats.js";
-import { layOut } from "../../dist/fusion/plan/layout.js";
-import { levelFactors } from "../../dist/fusion/plan/levels.js";
-import { RangeSet } from "../../dist/fusion/state/range-set.js";
-import { blocksOf, stagesOf, voxelsOf } from "../../dist/fusion/tasks.js";
+import { filesOf } from "../../src/fusion/output/formats.js";
+import { layOut } from "../../src/fusion/plan/layout.js";
+import { levelFactors } from "../../src/fusion/plan/levels.js";
+import { RangeSet } from "../../src/fusion/state/range-set.js";
+import { blocksOf, stagesOf, voxelsOf } from "../../src/fusion/tasks.js";
 import { Random } from "../support/random.js";
 import { triple } from "../support/volumes.js";
 

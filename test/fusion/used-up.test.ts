@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { configureFetchers, fetcherStats, fuse } from "../../dist/index.js";
+import { configureFetchers, fetcherStats, fuse } from "../../src/index.js";
 import { writeDataset } from "../support/datasets.js";
 import { Random } from "../support/random.js";
 import { scratchFolders } from "../support/scratch.js";

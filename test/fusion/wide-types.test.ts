@@ -1,8 +1,8 @@
 // Values that float32, in which the kernels compute, cannot hold.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../dist/fusion/plan/report.js";
-import { type FuseOptions, fuse } from "../../dist/index.js";
+import { plan } from "../../src/fusion/plan/report.js";
+import { type FuseOptions, fuse } from "../../src/index.js";
 import { wrapArray } from "../support/arrays.js";
 import { writeDataset } from "../support/datasets.js";
 import { fuseDataset } from "../support/fusing.js";

@@ -1,8 +1,8 @@
 import { threadId } from "node:worker_threads";
 import { expect, test } from "vitest";
-import { SharedCache } from "../../dist/loader/cache/cache.js";
-import { createCacheMemory, PAGE_BYTES } from "../../dist/loader/cache/memory.js";
-import { copyRows } from "../../dist/loader/cache/pages.js";
+import { SharedCache } from "../../src/loader/cache/cache.js";
+import { createCacheMemory, PAGE_BYTES } from "../../src/loader/cache/memory.js";
+import { copyRows } from "../../src/loader/cache/pages.js";
 import { Random } from "../support/random.js";
 
 const cacheOf = (pages: number): SharedCache => new SharedCache(createCacheMemory(pages * PAGE_BYTES));

@@ -3,8 +3,8 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { fuse, openDataset } from "../../dist/index.js";
-import { describeDataset, type Presence } from "../../dist/loader/info.js";
+import { fuse, openDataset } from "../../src/index.js";
+import { describeDataset, type Presence } from "../../src/loader/info.js";
 import { readWhole } from "../support/arrays.js";
 import { omePlacement, readLevel } from "../support/outputs.js";
 import { scratchFolders } from "../support/scratch.js";

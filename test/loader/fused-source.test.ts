@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { configureFetchers, type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../dist/index.js";
+import { configureFetchers, type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../src/index.js";
 import { writeDataset } from "../support/datasets.js";
 import { omePlacement, readLevel } from "../support/outputs.js";
 import { Random } from "../support/random.js";

@@ -2,10 +2,10 @@
 import { join } from "node:path";
 import h5wasm, { type File } from "h5wasm/node";
 import { describe, expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
-import { describeDataset } from "../../dist/loader/info.js";
-import { readTextDetections } from "../../dist/loader/points/text-files.js";
-import { readJson } from "../../dist/storage/json.js";
+import { openDataset } from "../../src/index.js";
+import { describeDataset } from "../../src/loader/info.js";
+import { readTextDetections } from "../../src/loader/points/text-files.js";
+import { readJson } from "../../src/storage/json.js";
 import { readWhole } from "../support/arrays.js";
 import { datasetXml } from "../support/datasets.js";
 import { plain, voxelsOf } from "../support/inputs.js";

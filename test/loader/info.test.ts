@@ -1,9 +1,9 @@
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { FuseError } from "../../dist/index.js";
-import { describeDataset } from "../../dist/loader/info.js";
-import { readCatalog } from "../../dist/loader/read-catalog.js";
+import { FuseError } from "../../src/index.js";
+import { describeDataset } from "../../src/loader/info.js";
+import { readCatalog } from "../../src/loader/read-catalog.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";
 import { ramp, saveTiff } from "../support/inputs.js";

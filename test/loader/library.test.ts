@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import * as zarr from "zarrita";
-import { configureFetchers, fetcherStats, openDataset, type ReadRequest, zarrStore } from "../../dist/index.js";
+import { configureFetchers, fetcherStats, openDataset, type ReadRequest, zarrStore } from "../../src/index.js";
 import { writeDataset } from "../support/datasets.js";
 import { Random } from "../support/random.js";
 import { save, scratchFolders } from "../support/scratch.js";

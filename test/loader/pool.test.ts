@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { configureFetchers } from "../../dist/index.js";
-import { ChunkedSource } from "../../dist/loader/chunked-source.js";
-import { Client } from "../../dist/loader/client.js";
+import { configureFetchers } from "../../src/index.js";
+import { ChunkedSource } from "../../src/loader/chunked-source.js";
+import { Client } from "../../src/loader/client.js";
 import { writeDataset } from "../support/datasets.js";
 import { scratchFolders } from "../support/scratch.js";
 import { runScript } from "../support/script.js";

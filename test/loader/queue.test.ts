@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
-import type { Chunk } from "../../dist/loader/chunk.js";
-import { BlockQueue, MAX_HINTS, PREFETCH, type Ticket } from "../../dist/loader/fetch/queue.js";
+import type { Chunk } from "../../src/loader/chunk.js";
+import { BlockQueue, MAX_HINTS, PREFETCH, type Ticket } from "../../src/loader/fetch/queue.js";
 
 const [alice, bob] = [{}, {}];
 const chunk = (index: number): Chunk => ({ array: { id: 1 }, cell: [index, 0, 0], index }) as unknown as Chunk;

@@ -2,8 +2,8 @@
 import { cpSync, existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
-import { describeDataset } from "../../dist/loader/info.js";
+import { openDataset } from "../../src/index.js";
+import { describeDataset } from "../../src/loader/info.js";
 import { datasetXml, writeDataset, writeN5Array } from "../support/datasets.js";
 import { plain, ramp, saveOmeZarr, saveTiff, voxelsOf } from "../support/inputs.js";
 import { serve } from "../support/proxy.js";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { openDataset } from "../../dist/index.js";
+import { openDataset } from "../../src/index.js";
 import { readWhole } from "../support/arrays.js";
 import { type TestDataset, writeDataset } from "../support/datasets.js";
 import { Random } from "../support/random.js";

@@ -2,10 +2,10 @@
 import { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { resolveSettings } from "../../dist/fusion/settings.js";
-import { type FuseOptions, fuse, openDataset } from "../../dist/index.js";
-import { describeDataset } from "../../dist/loader/info.js";
-import { startViewer } from "../../dist/viewer/viewer.js";
+import { resolveSettings } from "../../src/fusion/settings.js";
+import { type FuseOptions, fuse, openDataset } from "../../src/index.js";
+import { describeDataset } from "../../src/loader/info.js";
+import { startViewer } from "../../src/viewer/viewer.js";
 import { writeDataset, writeN5Array, writeZarrArray } from "../support/datasets.js";
 import { plain, ramp, saveOmeTiff, saveOmeZarr, saveTiff, voxelsOf } from "../support/inputs.js";
 import { omePlacement, readLevel } from "../support/outputs.js";

@@ -2,7 +2,7 @@
 import { readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { describe, expect, it } from "vitest";
-import { fuse } from "../../dist/index.js";
+import { fuse } from "../../src/index.js";
 import { readArray, readAsView, wrapArray } from "../support/arrays.js";
 import { writeN5Array } from "../support/datasets.js";
 import { readLevel } from "../support/outputs.js";

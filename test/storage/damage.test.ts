@@ -3,9 +3,9 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { FuseError } from "../../dist/index.js";
-import { openArray } from "../../dist/storage/open-array.js";
-import { Scratch } from "../../dist/storage/scratch.js";
+import { FuseError } from "../../src/index.js";
+import { openArray } from "../../src/storage/open-array.js";
+import { Scratch } from "../../src/storage/scratch.js";
 import { mutated, ROUNDS } from "../support/mutations.js";
 import { Random } from "../support/random.js";
 import { scratchFolders } from "../support/scratch.js";

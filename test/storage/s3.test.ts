@@ -1,21 +1,14 @@
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { beforeEach, expect, it, onTestFinished } from "vitest";
-import { overlapped } from "../../dist/base/overlap.js";
-import { withAccess } from "../../dist/storage/access.js";
-import { s3Location, within } from "../../dist/storage/location.js";
-import { setAllowance, USUAL_ALLOWANCE } from "../../dist/storage/remote/allowance.js";
-import { ask } from "../../dist/storage/remote/bucket.js";
-import { freeBytes } from "../../dist/storage/remote/pages.js";
-import { filesUnder, kindAt, namesIn, readAll, sizeOf, withReader } from "../../dist/storage/store.js";
-import {
-  abortUploads,
-  createFile,
-  removeFile,
-  removeFiles,
-  removeTree,
-  writeWhole,
-} from "../../dist/storage/writes.js";
+import { overlapped } from "../../src/base/overlap.js";
+import { withAccess } from "../../src/storage/access.js";
+import { s3Location, within } from "../../src/storage/location.js";
+import { setAllowance, USUAL_ALLOWANCE } from "../../src/storage/remote/allowance.js";
+import { ask } from "../../src/storage/remote/bucket.js";
+import { freeBytes } from "../../src/storage/remote/pages.js";
+import { filesUnder, kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/store.js";
+import { abortUploads, createFile, removeFile, removeFiles, removeTree, writeWhole } from "../../src/storage/writes.js";
 import { oneInTen, startProxy } from "../support/proxy.js";
 import { Random } from "../support/random.js";
 import { awsEnvironment, describeWithS3, KEYS, s3Server, setAws } from "../support/s3.js";
@@ -204,7 +197,7 @@ describeWithS3("a bucket", () => {
       ),
     };
     // The files are checked on their own first: without an endpoint the next request would go to Amazon.
-    const { settingsFor } = await import("../../dist/storage/remote/aws-settings.js");
+    const { settingsFor } = await import("../../src/storage/remote/aws-settings.js");
     for (const AWS_PROFILE of ["lab", "tool"]) {
       use({ ...files, AWS_PROFILE, AWS_ENDPOINT_URL: undefined });
       expect((await settingsFor({ bucket: "private", key: "" })).endpoint?.origin).toBe(s3.endpoint);

@@ -1,8 +1,8 @@
 import { Zstd } from "numcodecs";
 import { describe, expect, it } from "vitest";
-import { addonEngine, builtInEngine, wasmEngine } from "../../dist/storage/codecs/zstd.js";
-import { splitFrames } from "../../dist/storage/codecs/zstd-frames.js";
-import { joined, standsAlone } from "../../dist/storage/codecs/zstd-joining.js";
+import { addonEngine, builtInEngine, wasmEngine } from "../../src/storage/codecs/zstd.js";
+import { splitFrames } from "../../src/storage/codecs/zstd-frames.js";
+import { joined, standsAlone } from "../../src/storage/codecs/zstd-joining.js";
 import { Random } from "../support/random.js";
 
 const random = new Random(81);

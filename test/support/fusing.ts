@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type FuseOptions, fuse } from "../../dist/index.js";
+import { type FuseOptions, fuse } from "../../src/index.js";
 import { type TestDataset, writeDataset } from "./datasets.js";
 import { stored, type Verdict } from "./judge.js";
 import { readLevel } from "./outputs.js";

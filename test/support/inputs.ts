@@ -1,6 +1,6 @@
 // Writes images that describe themselves, and reads any input as the product does.
 import { join } from "node:path";
-import { openDataset } from "../../dist/index.js";
+import { openDataset } from "../../src/index.js";
 import { readWhole } from "./arrays.js";
 import { writeZarrArray } from "./datasets.js";
 import { save } from "./scratch.js";

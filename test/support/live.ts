@@ -1,4 +1,4 @@
-import { type FusedSourceOptions, fusedSource, openDataset } from "../../dist/index.js";
+import { type FusedSourceOptions, fusedSource, openDataset } from "../../src/index.js";
 import type { Grid } from "./judge.js";
 import { triple, type Volume } from "./volumes.js";
 

@@ -1,8 +1,8 @@
 // BigStitcher-Spark's commands, in this process.
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { type Report, readCall } from "../../dist/bigstitcher/call.js";
-import type { SparkCommand } from "../../dist/bigstitcher/names.js";
+import { type Report, readCall } from "../../src/bigstitcher/call.js";
+import type { SparkCommand } from "../../src/bigstitcher/names.js";
 import { type Place, readN5Array, readZarrArray } from "./outputs.js";
 import { readDataset as readHdf5Dataset } from "./packed.js";
 import type { Volume } from "./volumes.js";

@@ -1,7 +1,7 @@
 import type * as Saxes from "saxes";
-import { requirePackage } from "../../base/built-files.js";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
+import { requirePackage } from "../../base/packages.js";
 import { readAll, sizeOf } from "../../storage/store.js";
 import { readText } from "../../storage/text.js";
 import { replaceFile } from "../store/replace.js";

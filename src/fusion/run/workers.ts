@@ -1,5 +1,6 @@
 import type { Piscina } from "piscina";
-import { builtFile, requirePackage } from "../../base/built-files.js";
+import { builtFile } from "../../base/built-files.js";
+import { requirePackage } from "../../base/packages.js";
 import { threadOptions } from "../../base/threads.js";
 import type { Order, Outcome } from "./protocol.js";
 

@@ -1,9 +1,9 @@
 // XML is parsed as a stream, and only the elements that are asked for become trees, each for a moment: a document tree
 // of 17,000 views would take over 200 MB.
 import type * as Saxes from "saxes";
-import { requirePackage } from "../../base/built-files.js";
 import { FuseError, messageOf } from "../../base/errors.js";
 import { GIB, MIB, quote } from "../../base/format.js";
+import { requirePackage } from "../../base/packages.js";
 import { parseDecimal, streamText } from "../../storage/text.js";
 
 const { SaxesParser } = requirePackage<typeof Saxes>("saxes");

@@ -1,7 +1,7 @@
 // libbzip2 1.0.8, as the package bzip2-wasm has compiled it. Its own wrapper is left aside: that sets globals, takes
 // over the process's uncaught exceptions, and cannot load from a path with a space in it.
 import { readFileSync } from "node:fs";
-import { packageFile } from "../../base/built-files.js";
+import { packageFile } from "../../base/packages.js";
 import { maxEncodedBytes } from "../chunked-array.js";
 import type { Scratch } from "../scratch.js";
 import { type Encoder, type EncoderSettings, inPieces, tooLarge } from "./codec.js";

@@ -1,8 +1,8 @@
 // The xz container. xz-decompress reads it, and can be stopped at a given size, which @napi-rs/lzma cannot.
 import { crc32 } from "node:zlib";
 import type * as Xz from "xz-decompress";
-import { requirePackage } from "../../base/built-files.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { requirePackage } from "../../base/packages.js";
 import type { Scratch } from "../scratch.js";
 import { type Encoder, type EncoderSettings, inPieces, tooLarge } from "./codec.js";
 import { LzmaEncoder, WINDOW_BITS } from "./lzma-encoder.js";

@@ -4,11 +4,11 @@
 import { pathToFileURL } from "node:url";
 import zlib from "node:zlib";
 import type { Zstd } from "@hpcc-js/wasm-zstd";
-import { packageFile, requirePackage } from "../../base/built-files.js";
 import { asBuffer } from "../../base/data-type.js";
 import { codeOf } from "../../base/errors.js";
 import { KIB, MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
+import { packageFile, requirePackage } from "../../base/packages.js";
 import { type Encoder, type EncoderSettings, tooLarge } from "./codec.js";
 import { type Frame, splitFrames, withContentSize } from "./zstd-frames.js";
 import { joined, standsAlone } from "./zstd-joining.js";

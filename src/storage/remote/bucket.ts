@@ -1,8 +1,9 @@
 // Listing and removing in a bucket, where a folder is only a prefix of keys.
-import { requirePackage } from "../../base/built-files.js";
+
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { overlapped } from "../../base/overlap.js";
+import { requirePackage } from "../../base/packages.js";
 import { s3PlaceOf, within } from "../location.js";
 import type { StoredFile } from "../reading.js";
 import { bodyOf, Refusal, type Request, transient } from "./request.js";

@@ -1,6 +1,6 @@
 // AWS Signature Version 4, for S3. Loading @smithy/signature-v4 takes each thread 70 ms and 11 MiB, and
 // @aws-sdk/client-s3 285 ms and 17 MiB; S3's variety of the scheme is these few lines.
-import { requirePackage } from "../../base/built-files.js";
+import { requirePackage } from "../../base/packages.js";
 
 const { createHash, createHmac } = requirePackage<typeof import("node:crypto")>("node:crypto");
 

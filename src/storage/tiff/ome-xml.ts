@@ -1,9 +1,9 @@
 // The OME-XML of an OME-TIFF: its images, and the files and pages of their planes.
 
 import type * as Saxes from "saxes";
-import { requirePackage } from "../../base/built-files.js";
 import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
+import { requirePackage } from "../../base/packages.js";
 import { inSeconds } from "../../base/time-units.js";
 import { folderOf, nameOf, within } from "../location.js";
 import { corrupt } from "../store.js";

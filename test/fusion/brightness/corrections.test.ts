@@ -1,8 +1,8 @@
 import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../../dist/fusion/plan/report.js";
-import { type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../../dist/index.js";
+import { plan } from "../../../src/fusion/plan/report.js";
+import { type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestView, writeDataset, writeN5Array, writeZarrArray } from "../../support/datasets.js";
 import { fuseDataset } from "../../support/fusing.js";

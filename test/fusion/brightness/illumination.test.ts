@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../../dist/fusion/plan/report.js";
-import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../dist/index.js";
+import { plan } from "../../../src/fusion/plan/report.js";
+import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestView, writeDataset } from "../../support/datasets.js";
 import { fuseDataset } from "../../support/fusing.js";

@@ -1,11 +1,11 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { type Edge, solveDifferences } from "../../../dist/fusion/brightness/laplacian.js";
-import { assign } from "../../../dist/fusion/plan/plan.js";
-import { plan } from "../../../dist/fusion/plan/report.js";
-import { resolveSettings } from "../../../dist/fusion/settings.js";
-import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../dist/index.js";
+import { type Edge, solveDifferences } from "../../../src/fusion/brightness/laplacian.js";
+import { assign } from "../../../src/fusion/plan/plan.js";
+import { plan } from "../../../src/fusion/plan/report.js";
+import { resolveSettings } from "../../../src/fusion/settings.js";
+import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestDataset, type TestView, writeDataset } from "../../support/datasets.js";
 import { fuseDataset } from "../../support/fusing.js";

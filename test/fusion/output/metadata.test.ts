@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { fuse, openDataset } from "../../../dist/index.js";
+import { fuse, openDataset } from "../../../src/index.js";
 import type { TestDataset } from "../../support/datasets.js";
 import { fuseDataset } from "../../support/fusing.js";
 import {

@@ -11,11 +11,11 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { findSite } from "../../../dist/fusion/state/site.js";
-import { readStatus } from "../../../dist/fusion/state/status.js";
-import { verify } from "../../../dist/fusion/state/verify.js";
-import { type FuseOptions, fuse, type Progress } from "../../../dist/index.js";
-import { readAll } from "../../../dist/storage/store.js";
+import { findSite } from "../../../src/fusion/state/site.js";
+import { readStatus } from "../../../src/fusion/state/status.js";
+import { verify } from "../../../src/fusion/state/verify.js";
+import { type FuseOptions, fuse, type Progress } from "../../../src/index.js";
+import { readAll } from "../../../src/storage/store.js";
 import { runCli } from "../../support/cli.js";
 import { writeDataset } from "../../support/datasets.js";
 import { withFault } from "../../support/jobs.js";

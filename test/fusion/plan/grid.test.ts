@@ -1,8 +1,8 @@
 // The default grid. A plan tells it without fusing anything.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../../dist/fusion/plan/report.js";
-import type { FuseOptions } from "../../../dist/index.js";
+import { plan } from "../../../src/fusion/plan/report.js";
+import type { FuseOptions } from "../../../src/index.js";
 import { type TestDataset, type TestView, writeDataset } from "../../support/datasets.js";
 import { scratchFolders } from "../../support/scratch.js";
 import { chain, type Matrix, scale, shift, turn } from "../../support/transforms.js";

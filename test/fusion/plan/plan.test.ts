@@ -1,8 +1,8 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { plan } from "../../../dist/fusion/plan/report.js";
-import { configureFetchers, fuse } from "../../../dist/index.js";
+import { plan } from "../../../src/fusion/plan/report.js";
+import { configureFetchers, fuse } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { datasetXml, writeDataset } from "../../support/datasets.js";
 import { dataFiles, writeMosaic } from "../../support/jobs.js";

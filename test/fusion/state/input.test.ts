@@ -2,7 +2,7 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { type FuseOptions, fuse } from "../../../dist/index.js";
+import { type FuseOptions, fuse } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { writeDataset, writeN5Array } from "../../support/datasets.js";
 import { saveTiff } from "../../support/inputs.js";

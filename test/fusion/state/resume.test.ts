@@ -11,9 +11,9 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { siteOf } from "../../../dist/fusion/state/site.js";
-import { readStatus } from "../../../dist/fusion/state/status.js";
-import { fuse } from "../../../dist/index.js";
+import { siteOf } from "../../../src/fusion/state/site.js";
+import { readStatus } from "../../../src/fusion/state/status.js";
+import { fuse } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import {
   dataFiles,

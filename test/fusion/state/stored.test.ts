@@ -1,10 +1,10 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { siteOf } from "../../../dist/fusion/state/site.js";
-import { readStatus } from "../../../dist/fusion/state/status.js";
-import { verify } from "../../../dist/fusion/state/verify.js";
-import { fuse } from "../../../dist/index.js";
+import { siteOf } from "../../../src/fusion/state/site.js";
+import { readStatus } from "../../../src/fusion/state/status.js";
+import { verify } from "../../../src/fusion/state/verify.js";
+import { fuse } from "../../../src/index.js";
 import { writeDataset } from "../../support/datasets.js";
 import { readLevel } from "../../support/outputs.js";
 import { scratchFolders } from "../../support/scratch.js";

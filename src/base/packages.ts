@@ -1,0 +1,9 @@
+/** Loads a CommonJS package when this line runs. An `import` of it would load it at the start, and more slowly. */
+export function requirePackage<T>(name: string): T {
+  return createRequire(import.meta.url)(name) as T;
+}
+
+/** Where a package, or a file of one, lies. */
+export function packageFile(name: string): string {
+  return createRequire(import.meta.url).resolve(name);
+}
