@@ -4,13 +4,13 @@ import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { readTable } from "../dist/cluster/table.js";
-import { requireStoredJob } from "../dist/fusion/state/folder.js";
-import { readRunNotes } from "../dist/fusion/state/notes.js";
-import { partSite, siteOf } from "../dist/fusion/state/site.js";
-import { stagesOf } from "../dist/fusion/tasks.js";
+import { readTable } from "../dist/cluster/parts/table.js";
 import { enclose, intersect, overlaps } from "../dist/geometry/box.js";
 import { perAxis, product } from "../dist/geometry/vector.js";
+import { readHeartbeats } from "../dist/jobs/state/heartbeat.js";
+import { jobPathsOf, partPaths } from "../dist/jobs/state/paths.js";
+import { requireStoredJob } from "../dist/output/state/stored-job.js";
+import { stagesOf } from "../dist/output/volume/tasks.js";
 import { voxelDigest } from "./outputs.js";
 import { COMMAND, measure } from "./process.js";
 import { type Cell, judged, mebibytes, median, table } from "./table.js";
@@ -69,14 +69,14 @@ async function smallParts(folder: string, row: Row): Promise<void> {
 
 /** The voxels of tiles in each part, counted here from the transforms, and not taken from the planner's own weights. */
 async function voxelsByPart(output: string): Promise<number[]> {
-  const { job } = await requireStoredJob(siteOf(output));
+  const { job } = await requireStoredJob(jobPathsOf(output));
   const [stage] = stagesOf(job);
   const { size, transforms } = WORKLOADS["130-terabytes"]();
   const tiles = transforms.map((m) => ({
     min: perAxis((axis) => Math.round(m[4 * axis + 3] - job.grid.origin[axis])),
     size,
   }));
-  return ((await readTable(siteOf(output)))?.shares ?? []).map(({ tasks }) => {
+  return ((await readTable(jobPathsOf(output)))?.shares ?? []).map(({ tasks }) => {
     const boxes = tasks.flatMap(([from, to]) => Array.from({ length: to - from }, (_, i) => stage.at(from + i).box));
     const hull = boxes.reduce(enclose);
     const near = tiles.filter((tile) => overlaps(tile, hull));
@@ -99,7 +99,7 @@ async function hugeParts(folder: string, row: Row): Promise<void> {
   const [began, part] = [performance.now(), HUGE_PARTS / 2];
   const child = spawn(process.execPath, [COMMAND, "work", output, `--part=${part}`], { stdio: "ignore" });
   const hasBegun = async (): Promise<boolean> =>
-    Boolean((await readRunNotes(partSite(siteOf(output), part)))[0]?.progress?.made);
+    Boolean((await readHeartbeats(partPaths(jobPathsOf(output), part)))[0]?.progress?.made);
   while (child.exitCode === null && !(await hasBegun())) await sleep(50);
   const seconds = (performance.now() - began) / 1000;
   row(
@@ -108,7 +108,7 @@ async function hugeParts(folder: string, row: Row): Promise<void> {
     "",
   );
   if (child.kill()) await once(child, "exit");
-  const { job } = await requireStoredJob(siteOf(output));
+  const { job } = await requireStoredJob(jobPathsOf(output));
   const read =
     job.stages.slice(1).reduce((sum, { firstLevel }) => sum + product(job.levels[firstLevel - 1].size), 0) /
     product(job.grid.size);

@@ -2,10 +2,9 @@ import { spawn } from "node:child_process";
 import { existsSync, readFileSync, rmSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { seededRandom } from "../dist/cli/demo/specimen.js";
-import { FORMATS, type Format } from "../dist/fusion/job.js";
-import { isPacked } from "../dist/fusion/output/packed.js";
-import { siteOf } from "../dist/fusion/state/site.js";
-import { readRecords } from "../dist/fusion/state/task-log.js";
+import { jobPathsOf } from "../dist/jobs/state/paths.js";
+import { readRecords } from "../dist/jobs/state/task-log.js";
+import { FORMATS, type Format, outputFormat } from "../dist/output/formats/table.js";
 import { filesIn, readerDigest, voxelDigest } from "./outputs.js";
 import { COMMAND, measureFusion } from "./process.js";
 import { type Cell, judged, table } from "./table.js";
@@ -36,7 +35,7 @@ function opensAsImage(output: string): boolean {
 /** The most tasks whose files, though in place at one kill, were written again after it. */
 async function mostRedone(output: string, snapshots: readonly Map<string, Stats>[]): Promise<number> {
   const taskOf = new Map<string, number>();
-  await readRecords([siteOf(output)], {
+  await readRecords([jobPathsOf(output)], {
     visit: ({ task, files = [] }) => files.every(([key]) => taskOf.set(key, task)),
   });
   const states = [new Map<string, Stats>(), ...snapshots, filesIn(output)];
@@ -54,7 +53,8 @@ async function mostRedone(output: string, snapshots: readonly Map<string, Stats>
 async function killOneFormat(folder: string, format: Format): Promise<Cell[]> {
   const [input, site] = [await workload(folder, "small-mosaic"), join(folder, `killed-${format}`)];
   const output = join(site, `fused${SUFFIXES[format] ?? ""}`);
-  const digest = (): Promise<string> => (isPacked(format) ? readerDigest(output) : voxelDigest(output));
+  const digest = (): Promise<string> =>
+    outputFormat({ format }).packer !== undefined ? readerDigest(output) : voxelDigest(output);
   rmSync(site, { recursive: true, force: true });
   const flags = ["--format", format, "--block", "32", "--workers", String(WORKERS)];
   const { seconds } = await measureFusion(input, output, flags);
@@ -68,18 +68,19 @@ async function killOneFormat(folder: string, format: Format): Promise<Cell[]> {
       await runKilledAfter([input, "-o", output, ...flags], kills < KILLS ? 1000 * seconds * random() : undefined)
     ) {
       kills++;
-      if (!isPacked(format)) snapshots.push(filesIn(output));
+      if (!(outputFormat({ format }).packer !== undefined)) snapshots.push(filesIn(output));
       const isSingleFile = format in SUFFIXES;
       if ((isSingleFile ? existsSync(output) : opensAsImage(output)) && (await digest()) !== expected) openedEarly++;
     }
     jobs++;
     if ((await digest()) === expected) equal++;
     if ([...filesIn(site).keys()].sort().join() === names) tidy++;
-    if (!isPacked(format)) redone = Math.max(redone, await mostRedone(output, snapshots));
+    if (!(outputFormat({ format }).packer !== undefined))
+      redone = Math.max(redone, await mostRedone(output, snapshots));
   }
   // A worker may have begun its next task while the main thread has yet to record its last. A packed
   // output keeps no records to count that by.
-  const few = isPacked(format) ? "" : judged(redone, redone <= WORKERS + 1);
+  const few = outputFormat({ format }).packer !== undefined ? "" : judged(redone, redone <= WORKERS + 1);
   return [
     format,
     kills,

@@ -2,19 +2,19 @@ import { createHash } from "node:crypto";
 import { readdirSync, type Stats, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { collectGarbage } from "../dist/base/garbage.js";
-import { addressOfArray } from "../dist/fusion/output/container.js";
-import { arrayOf } from "../dist/fusion/output/formats.js";
-import { requireStoredJob } from "../dist/fusion/state/folder.js";
-import { siteOf } from "../dist/fusion/state/site.js";
 import { boxOfSize } from "../dist/geometry/box.js";
 import { cellCounts, rasterOrder } from "../dist/geometry/cells.js";
 import { openDataset } from "../dist/index.js";
-import { openArray } from "../dist/storage/open-array.js";
-import { Scratch } from "../dist/storage/scratch.js";
+import { jobPathsOf } from "../dist/jobs/state/paths.js";
+import { arrayOf } from "../dist/output/formats/arrays.js";
+import { addressOfArray } from "../dist/output/formats/format.js";
+import { requireStoredJob } from "../dist/output/state/stored-job.js";
+import { Scratch } from "../dist/storage/bytes/scratch.js";
+import { openArray } from "../dist/storage/formats/array-formats.js";
 
 /** A hash of the decoded voxels of every level of an output's first volume. */
 export async function voxelDigest(output: string): Promise<string> {
-  const { job } = await requireStoredJob(siteOf(output));
+  const { job } = await requireStoredJob(jobPathsOf(output));
   const [hash, scratch] = [createHash("sha1"), new Scratch()];
   for (const [level, { size, blockSize }] of job.levels.entries()) {
     const array = await openArray(addressOfArray(output, arrayOf(job, level, 0)));

@@ -7,10 +7,10 @@ import { boxOfSize } from "../dist/geometry/box.js";
 import { cellCounts, rasterOrder } from "../dist/geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../dist/geometry/vector.js";
 import { openDataset } from "../dist/index.js";
-import { Hdf5Writer } from "../dist/storage/hdf5-writer/file.js";
-import { aligned, encodeDirectory, greyImage, long, tiffHeader } from "../dist/storage/tiff-writer.js";
-import { copyVoxels, denseStrides } from "../dist/storage/volume.js";
-import { createFile } from "../dist/storage/writes.js";
+import { copyVoxels, denseStrides } from "../dist/storage/array/volume.js";
+import { Hdf5Writer } from "../dist/storage/hdf5/writer/file.js";
+import { createFile } from "../dist/storage/io/write.js";
+import { aligned, encodeDirectory, greyImage, long, tiffHeader } from "../dist/storage/tiff/writer.js";
 
 /** A page and a single strip for each plane. */
 export function writeStack(

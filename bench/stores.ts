@@ -5,11 +5,11 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { overlapped } from "../dist/base/overlap.js";
-import { byteSize } from "../dist/fusion/option-values.js";
-import { within } from "../dist/storage/location.js";
-import { filesUnder } from "../dist/storage/store.js";
-import { removeTree, writeWhole } from "../dist/storage/writes.js";
+import { mapConcurrent } from "../dist/base/map-concurrent.js";
+import { byteSize } from "../dist/fusion/options/parsers.js";
+import { filesUnder } from "../dist/storage/io/read.js";
+import { removeTree, writeWhole } from "../dist/storage/io/write.js";
+import { joinLocation } from "../dist/storage/store/location.js";
 import { measureFusion } from "./process.js";
 import { judged, mebibytes, table } from "./table.js";
 import { workload } from "./workloads.js";
@@ -20,7 +20,11 @@ const LIMITS = ["2G", "384M"];
 async function upload(from: string, to: string): Promise<void> {
   const names: string[] = [];
   for await (const { name } of filesUnder(from)) names.push(name);
-  await overlapped(names, async (name) => writeWhole(within(to, name), "", await readFile(join(from, name))), 8);
+  await mapConcurrent(
+    names,
+    async (name) => writeWhole(joinLocation(to, name), "", await readFile(join(from, name))),
+    8,
+  );
 }
 
 export async function storeBenchmark(folder: string): Promise<void> {
@@ -40,11 +44,12 @@ export async function storeBenchmark(folder: string): Promise<void> {
     ["files", input, output],
     [`HTTP, ${LATENCY_MS} ms`, `http://127.0.0.1:${(server.address() as AddressInfo).port}/dataset.xml`, output],
   ];
-  const bucket = process.env.VOLFUSE_BENCH_S3 && within(process.env.VOLFUSE_BENCH_S3, `volfuse-bench-${process.pid}`);
+  const bucket =
+    process.env.VOLFUSE_BENCH_S3 && joinLocation(process.env.VOLFUSE_BENCH_S3, `volfuse-bench-${process.pid}`);
   try {
     if (bucket) {
-      await upload(dirname(input), within(bucket, "in"));
-      routes.push(["S3 to S3", within(bucket, "in/dataset.xml"), within(bucket, "out.zarr")]);
+      await upload(dirname(input), joinLocation(bucket, "in"));
+      routes.push(["S3 to S3", joinLocation(bucket, "in/dataset.xml"), joinLocation(bucket, "out.zarr")]);
     }
     const columns = ["route      ", "limit", "workers", "peak MiB", "time / files", "HTTP requests", "at once"];
     const row = table("tiles at --threads 0", columns);

@@ -8,9 +8,9 @@ import { type Affine, compose, scaling, translation } from "../dist/geometry/aff
 import { type Box, boxOfSize } from "../dist/geometry/box.js";
 import { cellBox, cellCounts, rasterOrder } from "../dist/geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../dist/geometry/vector.js";
-import { ArrayWriter } from "../dist/storage/array-writer.js";
+import { n5Attributes, type TargetArray } from "../dist/storage/array/target-array.js";
 import { type CodecName, loadCodec } from "../dist/storage/codecs/registry.js";
-import { n5Attributes, type TargetArray } from "../dist/storage/target-array.js";
+import { ArrayWriter } from "../dist/storage/formats/array-writer.js";
 
 const VOXELS_OF = {
   uint8: (counts: Uint16Array): Uint8Array => Uint8Array.from(counts, (count) => count >> 3),

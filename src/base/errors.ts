@@ -81,3 +81,7 @@ export function packError(error: unknown): PackedError {
 export function unpackError({ code, message, cause }: PackedError): FuseError {
   return new FuseError(code, message, cause && Object.assign(new Error(cause.message), cause));
 }
+
+export function badOption(message: string): FuseError {
+  return new FuseError("BAD_OPTION", message);
+}

@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 /** Loads a CommonJS package when this line runs. An `import` of it would load it at the start, and more slowly. */
 export function requirePackage<T>(name: string): T {
   return createRequire(import.meta.url)(name) as T;

@@ -1,27 +1,27 @@
 // From a command line of BigStitcher-Spark to its result.
+
 import { FuseError, toFuseError } from "../base/errors.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
-import { refusing } from "../fusion/fuse.js";
-import type { FuseOptions } from "../fusion/options.js";
-import { parseOptions } from "../fusion/settings.js";
-import { setDefaultRegion, withAccess } from "../storage/access.js";
-import { shown } from "../storage/location.js";
-import type { Facts, Host, Outcome, Prepared } from "./command.js";
+import { parseOptions } from "../fusion/options/options.js";
+import type { RunContext } from "../jobs/context.js";
+import { createContext } from "../jobs/context.js";
+import { markNothingWritten } from "../jobs/failures.js";
+import { setDefaultRegion, withAccess } from "../storage/store/access.js";
+import { displayLocation } from "../storage/store/location.js";
 import { PURPOSES, type SparkCommand } from "./names.js";
+import type { CommandContext, Outcome, OutputSummary, PreparedCommand } from "./steps/command.js";
 import type { FlagTable, ValuesOf } from "./syntax/flag.js";
 import { helpText } from "./syntax/help.js";
 import { expandArgumentFiles, parseFlags } from "./syntax/parse.js";
 import * as tables from "./syntax/tables.js";
 
-export type Listeners = Pick<FuseOptions, "signal" | "onProgress" | "onNotice">;
-
-export interface Report extends Facts, Partial<Outcome> {
+export interface Report extends OutputSummary, Partial<Outcome> {
   readonly command: SparkCommand;
   /** If true, nothing was written, and there is no outcome. */
   readonly dryRun: boolean;
   readonly seconds: number;
   readonly peakMemoryBytes: number;
-  /** Each has been passed to `onNotice` too. */
+  /** Each has been passed to the context too. */
   readonly warnings: readonly string[];
 }
 
@@ -29,13 +29,13 @@ export interface SparkCall {
   readonly json: boolean;
   readonly quiet: boolean;
   /** Rejects with a FuseError, whose `refused` is true if nothing was written. */
-  run(listeners?: Listeners): Promise<Report>;
+  run(context?: RunContext): Promise<Report>;
 }
 
 interface Reading {
   readonly values: tables.CommonValues & { readonly output?: string; readonly container?: string };
-  readonly inert: readonly string[];
-  prepare(host: Host): Promise<Prepared>;
+  readonly ignored: readonly string[];
+  prepare(context: CommandContext): Promise<PreparedCommand>;
 }
 
 interface Definition {
@@ -45,16 +45,16 @@ interface Definition {
 
 function define<Table extends FlagTable & typeof tables.COMMON_FLAGS>(
   flags: Table,
-  load: () => Promise<(values: ValuesOf<Table>, host: Host) => Promise<Prepared>>,
+  load: () => Promise<(values: ValuesOf<Table>, context: CommandContext) => Promise<PreparedCommand>>,
   alsoInert: (values: ValuesOf<Table>) => string[] = () => [],
 ): Definition {
   const read = (command: SparkCommand, args: readonly string[]): Reading => {
-    const { values, inert } = parseFlags(command, flags, args);
+    const { values, ignored } = parseFlags(command, flags, args);
     const common = values as tables.CommonValues;
     return {
       values: common,
-      inert: [...inert, ...alsoInert(values)],
-      prepare: async (host) => (await load())(values, host),
+      ignored: [...ignored, ...alsoInert(values)],
+      prepare: async (context) => (await load())(values, context),
     };
   };
   return { flags, read };
@@ -96,53 +96,53 @@ const OWN_WORDS: readonly (readonly [RegExp, string])[] = [
   [/--intensity-dataset/g, "--intensityN5Dataset"],
 ];
 
-function inOwnWords(message: string): string {
+function withSparkFlagNames(message: string): string {
   return OWN_WORDS.reduce((text, [theirs, ours]) => text.replace(theirs, ours), message);
 }
 
 async function perform(
   command: SparkCommand,
-  { values, inert, prepare }: Reading,
-  listeners: Listeners,
+  { values, ignored, prepare }: Reading,
+  context: RunContext,
 ): Promise<Report> {
   const began = performance.now();
   const { dryRun = false, s3Region, maxMemory, workers, threads, memoryLog } = values;
-  const { signal, onProgress, onNotice } = listeners;
+
   const warnings = new Set<string>();
-  const notify = (message: string): void => onNotice?.(inOwnWords(message));
+  const notice = (message: string): void => context.notice(withSparkFlagNames(message));
   const warn = (message: string): void => {
-    if (!warnings.has(message)) notify(`Warning: ${message}`);
+    if (!warnings.has(message)) context.warn(withSparkFlagNames(message));
     warnings.add(message);
   };
   const resources = { maxMemory, workers, threads, memoryLog };
-  const check = async (): Promise<Prepared> => {
+  const check = async (): Promise<PreparedCommand> => {
     parseOptions(resources);
     if (s3Region) setDefaultRegion(s3Region);
-    if (inert.length > 0) {
+    if (ignored.length > 0) {
       const advice = "--workers, --threads and --max-memory steer this run.";
-      notify(`${inert.join(", ")}: for Spark only, so accepted without effect. ${advice}`);
+      notice(`${ignored.join(", ")}: for Spark only, so accepted without effect. ${advice}`);
     }
-    return prepare({ signal, resources, onProgress, notify, warn });
+    return prepare({ ...context, resources, notice, warn });
   };
-  const { facts, run } = await refusing(signal, check);
+  const { facts, run } = await markNothingWritten(context.signal, check);
   const outcome = dryRun ? undefined : await run();
   const seconds = (performance.now() - began) / 1000;
-  const closing = { seconds, peakMemoryBytes: peakMemoryBytes(), warnings: [...warnings].map(inOwnWords) };
-  return { command, dryRun, ...facts, xml: facts.xml && shown(facts.xml), ...outcome, ...closing };
+  const closing = { seconds, peakMemoryBytes: peakMemoryBytes(), warnings: [...warnings].map(withSparkFlagNames) };
+  return { command, dryRun, ...facts, xml: facts.xml && displayLocation(facts.xml), ...outcome, ...closing };
 }
 
 /** Reads the arguments that follow the command. The result is a text if they ask for help. */
 export async function readCall(command: SparkCommand, typed: readonly string[]): Promise<SparkCall | string> {
   const { flags, read } = DEFINITIONS[command];
   if (typed.includes("--help") || typed.includes("-h")) return helpText(command, `${PURPOSES[command]}.`, flags);
-  const reading = await refusing(undefined, async () => read(command, await expandArgumentFiles(typed)));
+  const reading = await markNothingWritten(undefined, async () => read(command, await expandArgumentFiles(typed)));
   const { json = false, quiet = false, anonymous, output, container } = reading.values;
-  const run = (listeners: Listeners = {}): Promise<Report> =>
-    withAccess({ anonymous, output: output ?? container }, () => perform(command, reading, listeners)).catch(
+  const run = (context: RunContext = createContext()): Promise<Report> =>
+    withAccess({ anonymous, output: output ?? container }, () => perform(command, reading, context)).catch(
       (error: unknown) => {
-        if (listeners.signal?.aborted && error === listeners.signal.reason) throw error;
+        if (context.signal?.aborted && error === context.signal.reason) throw error;
         const { code, message, cause, refused } = toFuseError(error);
-        throw Object.assign(new FuseError(code, inOwnWords(message), cause), { refused });
+        throw Object.assign(new FuseError(code, withSparkFlagNames(message), cause), { refused });
       },
     );
   return { json, quiet, run };

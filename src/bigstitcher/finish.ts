@@ -1,14 +1,14 @@
 // What `fuse finish` adds for an HDF5 container.
 import { FuseError } from "../base/errors.js";
-import type { Site } from "../fusion/state/site.js";
+import type { JobPaths } from "../jobs/state/paths.js";
 import { openHdf5 } from "../storage/hdf5/objects.js";
-import { ATTRIBUTE } from "./description.js";
-import { Hdf5Container } from "./store/hdf5.js";
-import { holdsVoxels, nodesIn, type OldNode } from "./store/hdf5-tree.js";
+import { ATTRIBUTE } from "./steps/description.js";
+import { Hdf5Hierarchy } from "./store/hdf5.js";
+import { type ExistingNode, holdsVoxels, nodesIn } from "./store/hdf5-tree.js";
 
 /** Whether a file is an HDF5 container from create-fusion-container. It refuses one that nothing was fused into. */
 export async function isFilledContainer(file: string): Promise<boolean> {
-  const nodes: OldNode[] = [];
+  const nodes: ExistingNode[] = [];
   try {
     for await (const node of nodesIn(file, await openHdf5(file))) nodes.push(node);
   } catch {
@@ -22,6 +22,6 @@ export async function isFilledContainer(file: string): Promise<boolean> {
 }
 
 /** Moves the volumes of these finished jobs into the file. */
-export function packJobs(file: string, sites: readonly Site[], signal?: AbortSignal): Promise<void> {
-  return new Hdf5Container(file, signal).pack(sites);
+export function packJobs(file: string, allPaths: readonly JobPaths[], signal?: AbortSignal): Promise<void> {
+  return new Hdf5Hierarchy(file, signal).pack(allPaths);
 }

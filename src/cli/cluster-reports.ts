@@ -1,17 +1,17 @@
 // Parts and submissions as text for people.
 import { formatBytes, formatCount, formatDuration, formatNumber } from "../base/format.js";
 import { groupBy } from "../base/group-by.js";
-import type { Estimate } from "../cluster/measure.js";
+import type { FinishJob } from "../cluster/finish-job.js";
+import type { Estimate } from "../cluster/parts/measure.js";
+import { formatIndices, type Table } from "../cluster/parts/table.js";
+import type { PartResult } from "../cluster/parts/work.js";
 import type { PartStatus } from "../cluster/parts-status.js";
 import { formatTimeLimit } from "../cluster/slurm/commands.js";
-import type { FinishJob } from "../cluster/slurm/finish-job.js";
 import { shellWord } from "../cluster/slurm/scripts.js";
-import type { Submitted } from "../cluster/slurm/submit.js";
 import type { JobStatus } from "../cluster/status.js";
-import { formatIndices, type Table } from "../cluster/table.js";
-import type { PartResult } from "../cluster/work.js";
+import type { Submitted } from "../cluster/submit.js";
 import { formatRate } from "./progress.js";
-import { type Row, shown, statusText, table } from "./reports.js";
+import { displayPath, type Row, statusText, table } from "./reports.js";
 
 /** Of a job with more parts than this, those that fare alike share a line, unless they are few. */
 const [LISTED_PARTS, LISTED_ALIKE] = [40, 3];
@@ -23,10 +23,10 @@ export function estimateText({ coreSeconds, storedBytes, sampledBlocks }: Estima
 }
 
 export function initText(output: string, { parts, shares }: Table): string {
-  const name = shellWord(shown(output));
+  const name = shellWord(displayPath(output));
   const idle = parts > shares.length ? ` Only ${formatNumber(shares.length)} of them have work.` : "";
   const next = `Run \`fuse work ${name} --part K\` for K from 0 to ${parts - 1}, then \`fuse finish ${name}\`.`;
-  return `${shown(output)} is cut into ${formatCount(parts, "part")}.${idle}\n${next}`;
+  return `${displayPath(output)} is cut into ${formatCount(parts, "part")}.${idle}\n${next}`;
 }
 
 export function partText({ part, tasks, seconds, voxelsPerSecond, peakMemoryBytes }: PartResult): string {
@@ -49,10 +49,10 @@ export function submittedText({ output, parts, submittedParts, estimate, request
     ["parts", submittedParts ? `${submittedParts} of ${parts}, as job ${ids(true)}` : "all are done or under way"],
     ["each asks", asked.filter(Boolean).join(", ")],
     ["finish", `job ${ids(false)}`],
-    ["logs", shown(logs)],
-    ["follow", `fuse status ${shellWord(shown(output))}`],
+    ["logs", displayPath(logs)],
+    ["follow", `fuse status ${shellWord(displayPath(output))}`],
   ];
-  return [`Submitted ${shown(output)}`, ...table(rows)].join("\n");
+  return [`Submitted ${displayPath(output)}`, ...table(rows)].join("\n");
 }
 
 export function scriptsText({ steps }: Submitted): string {

@@ -1,39 +1,44 @@
 import { join } from "node:path";
-import { overlapped } from "../base/overlap.js";
-import type { FuseOptions } from "../fusion/options.js";
-import { jobNameOf, outputNamed, sitesIn } from "../fusion/state/site.js";
-import { withAccess } from "../storage/access.js";
-import { DEFAULT_OUTPUT, jobOptions } from "./flags.js";
-import { answer, Narrator } from "./narration.js";
-import type { Call } from "./parse.js";
-import { planText, verificationText } from "./reports.js";
+import { mapConcurrent } from "../base/map-concurrent.js";
+import type { FuseOptions } from "../fusion/options/options.js";
+import { jobNameOf } from "../jobs/state/paths.js";
+import { defaultOutput } from "../output/formats/choice.js";
+import { listJobPaths, resolveOutputName } from "../output/state/locate.js";
+import { withAccess } from "../storage/store/access.js";
+import { jobOptions } from "./flags.js";
+import type { ParsedCommand } from "./parse.js";
+import { printResult, Reporter } from "./reporter.js";
+import { planText, summaryText, verificationText } from "./reports.js";
 import type { CommandName } from "./syntax.js";
 
 /** Returns the exit status. Each loads only the code that it needs. */
-type Command = (call: Call, signal: AbortSignal) => Promise<number>;
+type Command = (call: ParsedCommand, signal: AbortSignal) => Promise<number>;
 
 const WRITE_TO_THEIR_PATH: readonly string[] = ["work", "finish"];
 
-async function runFusion(call: Call, options: FuseOptions, signal: AbortSignal): Promise<number> {
-  const { fuse } = await import("../fusion/fuse.js");
-  const narrator = new Narrator(call, signal);
-  const result = await narrator.follow((listeners) => fuse({ ...options, ...listeners }));
-  narrator.summarize(result);
-  narrator.printJson(result);
+async function fuseAndReport(call: ParsedCommand, options: FuseOptions, signal: AbortSignal): Promise<number> {
+  const { runJob } = await import("../fusion/fuse.js");
+  const { planFusion } = await import("../fusion/plan/plan-fusion.js");
+  const { resolveSettings } = await import("../fusion/options/settings.js");
+  const reporter = new Reporter(call, signal);
+  const result = await reporter.follow((context) =>
+    runJob(() => planFusion(resolveSettings(options, context)), signal),
+  );
+  reporter.summarize(summaryText(result), [result]);
+  reporter.printJson(result);
   return 0;
 }
 
 const cluster = (): Promise<typeof import("./cluster.js")> => import("./cluster.js");
 
 const COMMANDS: Readonly<Record<CommandName, Command>> = {
-  fuse: (call, signal) => runFusion(call, { ...jobOptions(call.flags), input: call.path }, signal),
+  fuse: (call, signal) => fuseAndReport(call, { ...jobOptions(call.flags), input: call.path }, signal),
 
   async demo(call, signal) {
     const folder = call.path ?? "volfuse-demo";
     const asked: FuseOptions = jobOptions(call.flags);
     const { writeDemo } = await import("./demo/dataset.js");
-    const output =
-      asked.output ?? join(folder, (await import("../fusion/output/choice.js")).defaultOutput(asked.format));
+    const output = asked.output ?? join(folder, defaultOutput(asked.format));
     const options = {
       ...asked,
       output,
@@ -41,21 +46,25 @@ const COMMANDS: Readonly<Record<CommandName, Command>> = {
     };
     const input = await writeDemo(folder, options, signal);
     if (!call.flags.quiet) process.stderr.write(`Wrote a synthetic specimen as ${input}\n`);
-    return runFusion(call, { ...options, input }, signal);
+    return fuseAndReport(call, { ...options, input }, signal);
   },
 
   async info(call, signal) {
     const [{ describeDataset }, { infoText }] = [await import("../loader/info.js"), await import("./info.js")];
     const { data }: FuseOptions = jobOptions(call.flags);
-    answer(call, await describeDataset(call.path ?? "dataset.xml", { data, signal }), infoText);
+    printResult(call, await describeDataset(call.path ?? "dataset.xml", { data, signal }), infoText);
     return 0;
   },
 
   async plan(call, signal) {
     if (call.flags.measure || call.flags["part-time"]) return (await cluster()).measurePlan(call, signal);
-    const { plan } = await import("../fusion/plan/report.js");
-    const onNotice = call.flags.quiet ? undefined : (text: string): void => void process.stderr.write(`${text}\n`);
-    answer(call, await plan({ ...jobOptions(call.flags), input: call.path, signal, onNotice }), planText);
+    const { reportPlan } = await import("../fusion/plan/report.js");
+
+    printResult(
+      call,
+      await reportPlan({ ...jobOptions(call.flags), input: call.path }, new Reporter(call, signal)),
+      planText,
+    );
     return 0;
   },
 
@@ -66,23 +75,24 @@ const COMMANDS: Readonly<Record<CommandName, Command>> = {
   status: async (call) => (await cluster()).runStatus(call),
 
   async verify(call, signal) {
-    const { verify } = await import("../fusion/state/verify.js");
-    const sites = await sitesIn(await outputNamed(call.path ?? DEFAULT_OUTPUT));
-    const jobs = await overlapped(
-      sites,
-      async (site) => ({ name: jobNameOf(site), ...(await verify(site, signal)) }),
+    const { verify } = await import("../output/state/verify.js");
+    const allPaths = await listJobPaths(await resolveOutputName(call.path ?? defaultOutput()));
+    const jobs = await mapConcurrent(
+      allPaths,
+      async (paths) => ({ name: jobNameOf(paths), ...(await verify(paths, signal)) }),
       1,
     );
     const ok = jobs.every((job) => job.ok);
     const text = (): string => jobs.map(verificationText).join("\n");
-    if (!ok || !call.flags.quiet || call.flags.json) answer(call, jobs.length === 1 ? jobs[0] : { ok, jobs }, text);
+    if (!ok || !call.flags.quiet || call.flags.json)
+      printResult(call, jobs.length === 1 ? jobs[0] : { ok, jobs }, text);
     return ok ? 0 : 1;
   },
 
   view: async (call, signal) => (await import("./view.js")).runViewer(call, signal),
 };
 
-export function runCommand(call: Call, signal: AbortSignal): Promise<number> {
+export function runCommand(call: ParsedCommand, signal: AbortSignal): Promise<number> {
   const { command, path, flags } = call;
   const output = WRITE_TO_THEIR_PATH.includes(command) ? path : ([flags.output].flat().at(-1) as string | undefined);
   return withAccess({ anonymous: flags.anonymous === true, output }, () => COMMANDS[command](call, signal));

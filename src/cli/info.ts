@@ -1,7 +1,7 @@
 import { formatCount, formatList, formatNumber, formatVector } from "../base/format.js";
 import type { Vec3 } from "../geometry/vector.js";
 import type { DatasetInfo, Named, Presence, ViewInfo } from "../loader/info.js";
-import { type Row, shown, table } from "./reports.js";
+import { displayPath, type Row, table } from "./reports.js";
 
 const LISTED_FILES = 10;
 const LISTED_PROBLEMS = 3;
@@ -82,8 +82,8 @@ export function infoText(info: DatasetInfo): string {
     ["points", labels.length > 0 ? formatList(labels) : undefined],
     ["voxels", presenceText(info)],
     ...listRows("remote", info.remote, LISTED_PROBLEMS),
-    ...listRows("missing", info.missing.map(shown), LISTED_FILES),
+    ...listRows("missing", info.missing.map(displayPath), LISTED_FILES),
     ...listRows("problems", info.problems, LISTED_PROBLEMS),
   ];
-  return [shown(info.path), ...table(rows), ...info.notices].join("\n");
+  return [displayPath(info.path), ...table(rows), ...info.notices].join("\n");
 }

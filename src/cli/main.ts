@@ -4,7 +4,7 @@ import { claimProcess } from "../base/runtime.js";
 import { packageVersion } from "../base/version.js";
 import { sparkCommandOf } from "../bigstitcher/names.js";
 import { followParent, needsRestart, restartWithBoundsChecks } from "./address-space.js";
-import { parseCall } from "./parse.js";
+import { parseCommand } from "./parse.js";
 import { catchTermination, signalStatus, stopSignal } from "./signals.js";
 
 /** A reader that has gone, as with `| head`, is no failure. A result that is lost for any other reason is one. */
@@ -23,7 +23,7 @@ async function main(args: readonly string[]): Promise<number> {
       await (await import("./spark.js")).runSparkCommand(sparkCommand, args.slice(1), stopSignal);
       return 0;
     }
-    const call = parseCall(args);
+    const call = parseCommand(args);
     if (call.flags.help || call.flags.version) {
       const text = call.flags.help ? await (await import("./help.js")).helpText(call.command) : packageVersion();
       process.stdout.write(`${text}\n`);

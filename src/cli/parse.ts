@@ -6,7 +6,7 @@ import { FuseError } from "../base/errors.js";
 import { ACCESS_FLAGS, REPORT_FLAGS } from "./flags.js";
 import { COMMAND_SYNTAX, type CommandName, type Syntax } from "./syntax.js";
 
-export interface Call {
+export interface ParsedCommand {
   readonly command: CommandName;
   /** The input, folder or output that follows the command. */
   readonly path?: string;
@@ -69,7 +69,7 @@ function likelyMeant(name: string, known: Flags): string {
   return near && name.length > 2 ? ` (did you mean --${near}?)` : "";
 }
 
-export function parseCall(all: readonly string[]): Call {
+export function parseCommand(all: readonly string[]): ParsedCommand {
   const end = all.includes("--") ? all.indexOf("--") : all.length;
   const args = all.slice(0, end);
   const { words, flags } = parseFlags(args);

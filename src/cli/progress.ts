@@ -1,5 +1,5 @@
 import { formatDuration } from "../base/format.js";
-import type { Progress } from "../fusion/options.js";
+import type { Progress } from "../jobs/context.js";
 
 const BAR_WIDTH = 24;
 /** In a log, lines come after this long at first, and then ever more rarely up to the second figure. */

@@ -1,13 +1,12 @@
 // Results as text for people.
 
-import { isAbsolute, relative } from "node:path";
 import { formatBytes, formatCount, formatDuration, formatLimit, formatNumber, formatVector } from "../base/format.js";
 import type { JobStatus } from "../cluster/status.js";
 import { describeChoices } from "../fusion/brightness/illumination.js";
 import type { FuseResult } from "../fusion/fuse.js";
 import type { PlanReport, VolumeFacts } from "../fusion/plan/report.js";
-import type { Verification } from "../fusion/state/verify.js";
-import { isRemote } from "../storage/location.js";
+import type { Verification } from "../output/state/results.js";
+import { pathFrom } from "../storage/store/uri.js";
 import { formatRate } from "./progress.js";
 
 const AGAIN = "Run the same fuse command again (without --overwrite)";
@@ -18,10 +17,9 @@ export function table(rows: readonly Row[]): string[] {
   return rows.flatMap(([label, value]) => (value === undefined ? [] : [`  ${label.padEnd(11)}${value}`]));
 }
 
-export function shown(path: string): string {
-  if (isRemote(path)) return path;
-  const near = relative(process.cwd(), path);
-  return near === "" || near.startsWith("..") || isAbsolute(near) ? path : near;
+export function displayPath(path: string): string {
+  const near = pathFrom(process.cwd(), path);
+  return near === undefined || near === "." || near.startsWith("..") ? path : near;
 }
 
 function volumeRows(facts: VolumeFacts): Row[] {
@@ -48,11 +46,11 @@ export function summaryText(result: FuseResult): string {
     ...volumeRows(result),
     ["stored", `${formatBytes(result.bytes)} in ${formatCount(result.files, "file")}`],
     ["took", alreadyFinished ? undefined : pace],
-    ["preview", preview && shown(preview)],
+    ["preview", preview && displayPath(preview)],
   ];
   const headline = alreadyFinished
-    ? `${shown(output)} is already finished, so there is nothing to do. --overwrite fuses it again.`
-    : `Wrote ${shown(output)} (${format})`;
+    ? `${displayPath(output)} is already finished, so there is nothing to do. --overwrite fuses it again.`
+    : `Wrote ${displayPath(output)} (${format})`;
   return [headline, ...table(rows)].join("\n");
 }
 
@@ -61,7 +59,7 @@ export function volumesText(results: readonly FuseResult[]): string {
     ["volumes", `${formatNumber(results.length)} of ${formatVector(results[0].size)} voxels`],
     ["stored", formatBytes(results.reduce((sum, { bytes }) => sum + bytes, 0))],
   ];
-  return [`Finished ${shown(results[0].output)}`, ...table(rows)].join("\n");
+  return [`Finished ${displayPath(results[0].output)}`, ...table(rows)].join("\n");
 }
 
 export function planText(plan: PlanReport, more: readonly Row[] = []): string {
@@ -76,7 +74,7 @@ export function planText(plan: PlanReport, more: readonly Row[] = []): string {
     [
       "partial",
       partial &&
-        `as much again in ${shown(partial.path)} (up to ${formatCount(partial.files, "file")}), until it is packed`,
+        `as much again in ${displayPath(partial.path)} (up to ${formatCount(partial.files, "file")}), until it is packed`,
     ],
     [
       "kernels",
@@ -96,7 +94,7 @@ export function planText(plan: PlanReport, more: readonly Row[] = []): string {
     ],
   ];
   return [
-    `Plan for ${shown(plan.output)} (${plan.format})`,
+    `Plan for ${displayPath(plan.output)} (${plan.format})`,
     ...table([...rows, ...more]),
     ...plan.warnings.map((text) => `Warning: ${text}`),
   ].join("\n");
@@ -117,12 +115,12 @@ export function statusText(
     ["why", reason],
     ...(next ?? [["next", state === "finished" || state === "running" ? undefined : `${AGAIN} to continue.`]]),
   ];
-  return [`${shown(output)}: ${state}`, ...table(rows)].join("\n");
+  return [`${displayPath(output)}: ${state}`, ...table(rows)].join("\n");
 }
 
 export function verificationText(verification: Verification & { readonly name?: string }): string {
   const { name, output, ok, finished, files, bytes, faults, notRecorded } = verification;
-  const subject = `${name ? `${name} in ` : ""}${shown(output)}`;
+  const subject = `${name ? `${name} in ` : ""}${displayPath(output)}`;
   const read = `${formatCount(files, "file")} (${formatBytes(bytes)})`;
   if (ok) return `${subject} is whole: ${read} match their checksums.`;
   const found = faults.length > 0 ? `${formatCount(faults.length, "fault")} in ${read}` : `no fault in ${read}`;
@@ -130,5 +128,5 @@ export function verificationText(verification: Verification & { readonly name?: 
     ? `The faults could not be noted for the next run (${notRecorded}). Delete these files. ${AGAIN}.`
     : `${AGAIN} to ${faults.length > 0 ? "mend" : "finish"} it.`;
   const verdict = `${subject}${finished ? "" : " is not finished, and"} has ${found}. ${advice}`;
-  return [...faults.map(({ path, problem }) => `${shown(path)} ${problem}`), verdict].join("\n");
+  return [...faults.map(({ path, problem }) => `${displayPath(path)} ${problem}`), verdict].join("\n");
 }

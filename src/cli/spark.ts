@@ -2,14 +2,15 @@
 import { formatBytes, formatCount, formatDuration, formatVector } from "../base/format.js";
 import { type Report, readCall } from "../bigstitcher/call.js";
 import type { SparkCommand } from "../bigstitcher/names.js";
-import { Narrator } from "./narration.js";
-import { shown, table } from "./reports.js";
+import { Reporter } from "./reporter.js";
+import { displayPath, table } from "./reports.js";
 
 function headline({ command, dryRun, alreadyFinished, output, storage, part }: Report): string {
-  if (dryRun) return `This dry run wrote nothing. It would write ${shown(output)} (${storage})`;
-  if (!alreadyFinished) return `Wrote ${part === undefined ? "" : `part ${part} of `}${shown(output)} (${storage})`;
+  if (dryRun) return `This dry run wrote nothing. It would write ${displayPath(output)} (${storage})`;
+  if (!alreadyFinished)
+    return `Wrote ${part === undefined ? "" : `part ${part} of `}${displayPath(output)} (${storage})`;
   const again = command === "resave" ? "" : " --overwrite does it again.";
-  return `${shown(output)} is already finished, so there is nothing to do.${again}`;
+  return `${displayPath(output)} is already finished, so there is nothing to do.${again}`;
 }
 
 function reportText(report: Report): string {
@@ -18,7 +19,7 @@ function reportText(report: Report): string {
   const rows = table([
     ["volumes", `${volumes} of ${dataType}${volumes > 1 ? ", the first:" : ""}`],
     ...levels.map(({ dataset, size }) => ["", `${dataset}  ${formatVector(size)}`] as const),
-    ["XML", xml && shown(xml)],
+    ["XML", xml && displayPath(xml)],
     ["stored", files ? `${formatBytes(bytes)}${inFiles}` : undefined],
     ["took", `${formatDuration(seconds)}, peak memory ${formatBytes(peakMemoryBytes)}`],
   ]);
@@ -32,8 +33,8 @@ export async function runSparkCommand(
 ): Promise<void> {
   const call = await readCall(command, args);
   if (typeof call === "string") return void process.stdout.write(`${call}\n`);
-  const narrator = new Narrator({ flags: { json: call.json, quiet: call.quiet } }, signal);
-  const report = await narrator.follow(call.run);
-  narrator.say(reportText(report));
-  narrator.printJson(report);
+  const reporter = new Reporter({ flags: { json: call.json, quiet: call.quiet } }, signal);
+  const report = await reporter.follow(call.run);
+  reporter.notice(reportText(report));
+  reporter.printJson(report);
 }

@@ -1,12 +1,22 @@
 // The commands, for the parser and for the help alike.
-import type { Options } from "yargs";
-import { FINISH_FLAGS, INIT_FLAGS, JOB_FLAGS, PLAN_FLAGS, SUBMIT_FLAGS, VIEW_FLAGS, WORK_FLAGS } from "./flags.js";
+
+import type { Flags } from "./flags.js";
+import {
+  FINISH_FLAGS,
+  INFO_FLAGS,
+  INIT_FLAGS,
+  JOB_FLAGS,
+  PLAN_FLAGS,
+  SUBMIT_FLAGS,
+  VIEW_FLAGS,
+  WORK_FLAGS,
+} from "./flags.js";
 
 export interface Syntax {
   readonly describe: string;
   /** The one path that may follow the command. */
   readonly path: { readonly name: string; readonly describe: string; readonly defaultDescription: string };
-  readonly flags: Readonly<Record<string, Options>>;
+  readonly flags: Flags;
 }
 
 const INPUT = {
@@ -22,7 +32,7 @@ const FOLDER = { name: "folder", describe: "Where to write it all", defaultDescr
 export const COMMAND_SYNTAX = {
   fuse: { describe: "Fuse a dataset, or continue where a run stopped", path: INPUT, flags: JOB_FLAGS },
   demo: { describe: "Write a synthetic specimen, fuse it, save a preview", path: FOLDER, flags: JOB_FLAGS },
-  info: { describe: "Show what a dataset holds, and what is missing", path: INPUT, flags: { data: JOB_FLAGS.data } },
+  info: { describe: "Show what a dataset holds, and what is missing", path: INPUT, flags: INFO_FLAGS },
   plan: { describe: "Show sizes, files and memory; write nothing", path: INPUT, flags: PLAN_FLAGS },
   submit: { describe: "Fuse on a Slurm cluster; what follows -- goes to sbatch", path: INPUT, flags: SUBMIT_FLAGS },
   init: { describe: "Cut a job into parts, for any scheduler", path: INPUT, flags: INIT_FLAGS },

@@ -1,14 +1,21 @@
 // How each part is doing, from its notes, its report, and what Slurm says of its job.
 import { formatBytes, formatDuration } from "../base/format.js";
-import { overlapped } from "../base/overlap.js";
-import { readState } from "../fusion/state/folder.js";
-import { formatTime, isAliveHere, isFresh, limitNeared, type RunNote, readRunNotes } from "../fusion/state/notes.js";
-import { countOf, type RangeSet } from "../fusion/state/range-set.js";
-import { FOLDERS, partSite, partSitesOf, type Site } from "../fusion/state/site.js";
-import { HISTORY_FILE, type History } from "./finish.js";
+import { mapConcurrent } from "../base/map-concurrent.js";
+import { countOf, type RangeSet } from "../jobs/ranges.js";
+import {
+  approachedLimit,
+  formatTime,
+  type Heartbeat,
+  isAliveHere,
+  isFresh,
+  readHeartbeats,
+} from "../jobs/state/heartbeat.js";
+import { FOLDERS, type JobPaths, listPartPaths, partPaths } from "../jobs/state/paths.js";
+import { readState } from "../jobs/state/state-files.js";
+import { HISTORY_FILE, type History } from "./parts/finish.js";
+import { type Report, readReport, type Table, tasksDone } from "./parts/table.js";
 import { hasEnded, type JobState, readJobStates } from "./slurm/commands.js";
 import { logOf, type Placed, placedParts, readLogTail, type Submission } from "./slurm/submissions.js";
-import { type Report, readReport, type Table, tasksDone } from "./table.js";
 
 /** Slurm ends a job up to a minute before or after its time. */
 const NEAR_DEADLINE_MS = 90_000;
@@ -57,22 +64,22 @@ const BY_LOG: readonly [RegExp, Cause][] = [
 ];
 
 /** All that is known of a part's last attempt. */
-export interface Evidence {
+export interface PartRecords {
   /** Of a run that has not removed it. */
-  readonly note?: RunNote;
+  readonly note?: Heartbeat;
   readonly report?: Report;
   readonly job?: JobState;
   readonly log: readonly string[];
 }
 
 /** Why Slurm ended a job, if it did. */
-export function causeBySlurm({ job, log }: Pick<Evidence, "job" | "log">): Cause | undefined {
+export function causeBySlurm({ job, log }: Pick<PartRecords, "job" | "log">): Cause | undefined {
   const told = BY_LOG.find(([pattern]) => log.some((line) => pattern.test(line)))?.[1];
   // Slurm calls a job cancelled, or merely failed, also where it was ended for its memory.
   return told === "memory" ? told : (BY_STATE[job?.state ?? ""] ?? told);
 }
 
-function causeOf({ note, report, job, log }: Evidence): Cause | undefined {
+function causeOf({ note, report, job, log }: PartRecords): Cause | undefined {
   // A part's own error comes first: the log of a job that was queued again also tells how its earlier runs ended.
   if (report?.error && report.error.code !== "STOPPED") return "error";
   const bySlurm = causeBySlurm({ job, log });
@@ -83,10 +90,10 @@ function causeOf({ note, report, job, log }: Evidence): Cause | undefined {
   if (report?.error) return "stopped";
   const isOver = job ? hasEnded(job) : note && isAliveHere(note) === false;
   if (!isOver) return undefined;
-  return note ? (limitNeared(note) ? "memory" : "killed") : "error";
+  return note ? (approachedLimit(note) ? "memory" : "killed") : "error";
 }
 
-function reasonOf(cause: Cause, { note, report, job, log }: Evidence): string {
+function reasonOf(cause: Cause, { note, report, job, log }: PartRecords): string {
   const last = note ?? report?.note;
   const after = last ? ` after ${formatDuration((last.updatedAt - last.startedAt) / 1000)}` : "";
   const held = last ? `, last seen at a peak of ${formatBytes(last.peakBytes)}` : "";
@@ -103,15 +110,15 @@ function reasonOf(cause: Cause, { note, report, job, log }: Evidence): string {
 }
 
 /** The state of a part that has tasks left. */
-export function judge(evidence: Evidence): Pick<PartStatus, "state" | "cause" | "reason" | "silentSince"> {
-  const { note, job } = evidence;
+export function classifyPart(records: PartRecords): Pick<PartStatus, "state" | "cause" | "reason" | "silentSince"> {
+  const { note, job } = records;
   const isQueued = job !== undefined && !hasEnded(job);
   if (note && isFresh(note) && (isAliveHere(note) ?? (isQueued || !job))) return { state: "running" };
   if (job?.state === "PENDING") return { state: "waiting", reason: `queued (${job.reason})` };
-  const cause = isQueued && !evidence.report ? undefined : causeOf(evidence);
-  if (cause) return { state: "failed", cause, reason: reasonOf(cause, evidence) };
+  const cause = isQueued && !records.report ? undefined : causeOf(records);
+  if (cause) return { state: "failed", cause, reason: reasonOf(cause, records) };
   if (note) return { state: "silent", silentSince: formatTime(note.updatedAt) };
-  if (!isQueued && evidence.log.length > 0) return { state: "failed", cause: "error", reason: evidence.log.at(-1) };
+  if (!isQueued && records.log.length > 0) return { state: "failed", cause: "error", reason: records.log.at(-1) };
   return { state: isQueued ? "running" : "waiting" };
 }
 
@@ -134,10 +141,10 @@ function paceOf(report: Report | null | undefined, note = report?.note): Partial
 
 /** What a part left, unless it was submitted again since. A run that was not submitted by us names its own job. */
 async function lastAttempt(
-  site: Site | undefined,
+  paths: JobPaths | undefined,
   placed: Placed | undefined,
-): Promise<Omit<Evidence, "job" | "log"> & { task?: string }> {
-  const [[note], report] = site ? await Promise.all([readRunNotes(site), readReport(site)]) : [[]];
+): Promise<Omit<PartRecords, "job" | "log"> & { task?: string }> {
+  const [[note], report] = paths ? await Promise.all([readHeartbeats(paths), readReport(paths)]) : [[]];
   const latest = note && (!report || note.id !== report.note.id) ? { note } : { report };
   const last = latest.note ?? latest.report?.note;
   const isCurrent = last && (!placed || last.schedulerJob === placed.task || last.updatedAt > placed.at);
@@ -145,20 +152,20 @@ async function lastAttempt(
 }
 
 export async function readParts(
-  site: Site,
+  paths: JobPaths,
   table: Table,
   done: RangeSet,
   submissions: readonly Submission[],
 ): Promise<PartStatus[]> {
   const placed = placedParts(submissions, table.id);
-  const started = new Set((await partSitesOf(site)).map(({ state }) => state));
-  const attempts = await overlapped(table.shares.entries(), async ([part, share]) => {
-    const own = partSite(site, part);
+  const started = new Set((await listPartPaths(paths)).map(({ state }) => state));
+  const attempts = await mapConcurrent(table.shares.entries(), async ([part, share]) => {
+    const own = partPaths(paths, part);
     const attempt = await lastAttempt(started.has(own.state) ? own : undefined, placed.get(part));
     return { ...attempt, part, fraction: tasksDone(share, done) / countOf(share.tasks) };
   });
   const jobs = await readJobStates(attempts.flatMap(({ task, fraction }) => (task && fraction < 1 ? [task] : [])));
-  const parts = await overlapped(attempts, async ({ part, fraction, task, note, report }): Promise<PartStatus> => {
+  const parts = await mapConcurrent(attempts, async ({ part, fraction, task, note, report }): Promise<PartStatus> => {
     const submitted = placed.get(part)?.task === task ? placed.get(part) : undefined;
     const pace = paceOf(report, note);
     const memoryGrantedBytes = pace.memoryGrantedBytes ?? submitted?.request.memoryBytes;
@@ -170,7 +177,7 @@ export async function readParts(
     // A job that Slurm has forgotten has ended. Where Slurm cannot be asked, only its own words in the log tell that.
     const hasRun = log.length > 0 || note || report;
     const forgotten = jobs && submitted ? { state: hasRun ? "FAILED" : "CANCELLED" } : undefined;
-    const verdict = judge({ note, report, job: job ?? forgotten, log });
+    const verdict = classifyPart({ note, report, job: job ?? forgotten, log });
     const { fraction: reported = 0, secondsLeft } = (verdict.state === "running" && note?.progress) || {};
     return { part, ...verdict, fraction: Math.max(fraction, reported), ...facts, secondsLeft };
   });
@@ -182,8 +189,8 @@ function withIdleParts(parts: readonly PartStatus[], count: number): PartStatus[
 }
 
 /** The parts of a job whose records have been gathered; none if it had none. */
-export async function readPastParts(site: Site): Promise<PartStatus[]> {
-  const { parts = 0, reports = [] }: Partial<History> = (await readState(site, FOLDERS.cluster, HISTORY_FILE)) ?? {};
+export async function readPastParts(paths: JobPaths): Promise<PartStatus[]> {
+  const { parts = 0, reports = [] }: Partial<History> = (await readState(paths, FOLDERS.cluster, HISTORY_FILE)) ?? {};
   const past = reports.map((report, part): PartStatus => ({ part, state: "done", fraction: 1, ...paceOf(report) }));
   return withIdleParts(past, parts);
 }

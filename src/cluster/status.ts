@@ -1,13 +1,17 @@
 // A job as a whole and part by part, with what to do and to ask for next.
+
 import { formatLimit, MIB } from "../base/format.js";
-import { readTotals } from "../fusion/state/folder.js";
-import { isPackedFile, type Site } from "../fusion/state/site.js";
-import { readProgress, readStatus, type Status } from "../fusion/state/status.js";
+import type { JobPaths } from "../jobs/state/paths.js";
+import { readProgress } from "../jobs/state/resume.js";
+import { keepsState } from "../output/state/locate.js";
+import type { Status } from "../output/state/results.js";
+import { readStatus } from "../output/state/status.js";
+import { readTotals } from "../output/state/stored-job.js";
+import { type FinishJob, readFinishJob } from "./finish-job.js";
+import { formatIndices, readTable, type Table } from "./parts/table.js";
 import { type PartStatus, readParts, readPastParts } from "./parts-status.js";
 import { formatTimeLimit } from "./slurm/commands.js";
-import { type FinishJob, readFinishJob } from "./slurm/finish-job.js";
 import { readSubmissions } from "./slurm/submissions.js";
-import { formatIndices, readTable, type Table } from "./table.js";
 
 /** Over what the slowest part took, and over what a part had when it was killed for its memory. */
 const [TIME_MARGIN, MEMORY_MARGIN] = [1.5, 1.5];
@@ -72,15 +76,15 @@ export function secondsLeftOf(parts: readonly PartStatus[], { shares }: Pick<Tab
 }
 
 /** It changes nothing. Slurm is asked only about jobs that have work left, and only where it is at hand. */
-export async function readJobStatus(site: Site): Promise<JobStatus> {
-  if (await isPackedFile(site)) return readStatus(site);
-  const submissions = await readSubmissions(site);
+export async function readJobStatus(paths: JobPaths): Promise<JobStatus> {
+  if (!(await keepsState(paths))) return readStatus(paths);
+  const submissions = await readSubmissions(paths);
   // In this order, a job that ends meanwhile is never taken for one that ended with work undone.
-  const finishJob = (await readTotals(site)) ? undefined : await readFinishJob(submissions);
-  const table = await readTable(site);
-  const progress = await readProgress(site);
-  const status = await readStatus(site, progress);
-  const parts = table ? await readParts(site, table, progress.done, submissions) : await readPastParts(site);
+  const finishJob = (await readTotals(paths)) ? undefined : await readFinishJob(submissions);
+  const table = await readTable(paths);
+  const progress = await readProgress(paths);
+  const status = await readStatus(paths, progress);
+  const parts = table ? await readParts(paths, table, progress.done, submissions) : await readPastParts(paths);
   if (parts.length === 0) return status;
   const has = (...states: PartStatus["state"][]): boolean => parts.some(({ state }) => states.includes(state));
   const isStuck = ({ state, job }: PartStatus): boolean =>

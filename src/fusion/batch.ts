@@ -2,24 +2,28 @@
 // series of small volumes would then start its workers again for each, and have too few tasks at a time to occupy them.
 
 import { isDeepStrictEqual } from "node:util";
-import { overlapped } from "../base/overlap.js";
-import { announce, closingWarnings, continuable, findFinished, refusing } from "./fuse.js";
-import type { Job } from "./job.js";
-import { allot, type Resources, type Workload } from "./plan/plan.js";
-import { noteFailure, prepareOutput, takeOutput } from "./run/execute.js";
+import { mapConcurrent } from "../base/map-concurrent.js";
+import type { RunContext } from "../jobs/context.js";
+import { markNothingWritten, withResumeHint } from "../jobs/failures.js";
+import { limitsOf } from "../jobs/machine.js";
+import type { Ranges } from "../jobs/ranges.js";
+import { RangeSet } from "../jobs/ranges.js";
+import type { JobLock } from "../jobs/state/lock.js";
+import { markForRedoing, recordFailure } from "../jobs/state/resume.js";
+import type { TaskRecord } from "../jobs/state/task-log.js";
+import { openLog, type TaskLog } from "../jobs/state/task-log.js";
+import { findFinished, lockOutput, prepareOutput } from "../output/state/lifecycle.js";
+import { publish } from "../output/state/publish.js";
+import type { Totals } from "../output/state/stored-job.js";
+import type { Job } from "../output/volume/job.js";
+import { type StageTasks, stagesOf, taskAt, taskCount } from "../output/volume/tasks.js";
+import type { Plan } from "./plan/plan.js";
+import { announcePlan, closingWarnings } from "./plan/report.js";
+import type { Resources } from "./plan/resources.js";
+import { planResources } from "./plan/resources.js";
 import { InputChanged } from "./run/input-watch.js";
-import { toil } from "./run/toil.js";
-import { Scene } from "./scene.js";
-import type { Given } from "./settings.js";
-import type { Totals } from "./state/folder.js";
-import { publish } from "./state/publish.js";
-import type { Runs } from "./state/range-set.js";
-import { RangeSet } from "./state/range-set.js";
-import { markForRedoing } from "./state/resume.js";
-import type { Run } from "./state/runs.js";
-import type { TaskRecord } from "./state/task-log.js";
-import { openLog, type TaskLog } from "./state/task-log.js";
-import { type StageTasks, stagesOf, taskAt, taskCount } from "./tasks.js";
+import { runFusion } from "./run/run-fusion.js";
+import { ViewIndex } from "./views/view-index.js";
 
 /** Each job holds a log open and has a heartbeat. With this many tasks, more jobs gain nothing. */
 const MAX_JOBS = 32;
@@ -35,7 +39,7 @@ function kindOf({ arrays, ...rest }: Job): unknown {
   return JSON.parse(JSON.stringify([rest, arrays?.levels.map(({ form }) => form)]));
 }
 
-export function mayJoin(batch: readonly Workload[], { stored: { job } }: Workload): boolean {
+export function mayJoin(batch: readonly Plan[], { stored: { job } }: Plan): boolean {
   const first = batch[0].stored.job;
   const [volume, ...others] = job.arrays?.volumes ?? [];
   const hasRoom = batch.length < MAX_JOBS && batch.length * stagesOf(first)[0].end < ENOUGH_TASKS;
@@ -43,7 +47,7 @@ export function mayJoin(batch: readonly Workload[], { stored: { job } }: Workloa
 }
 
 /** One job with a volume for each. */
-function merge(members: readonly Workload[]): Workload {
+function merge(members: readonly Plan[]): Plan {
   const [first] = members;
   const volumes = members.flatMap(
     ({
@@ -59,89 +63,90 @@ function merge(members: readonly Workload[]): Workload {
     ...first,
     stored: { ...first.stored, job, fingerprint: members.flatMap(({ stored }) => stored.fingerprint?.[0] ?? []) },
     views: members.flatMap(({ views }) => views),
-    scene: new Scene(new Map(groups), job),
+    viewIndex: new ViewIndex(new Map(groups), job),
     warnings: members.flatMap(({ warnings = [] }) => warnings),
   };
 }
 
 /** Passes each record to the log of its own job, under the number that it has there. */
-function splitLog(runs: readonly Run[], merged: readonly StageTasks[], own: readonly StageTasks[]): TaskLog {
-  const logs = runs.map(openLog);
+function splitLog(locks: readonly JobLock[], merged: readonly StageTasks[], own: readonly StageTasks[]): TaskLog {
+  const logs = locks.map(openLog);
   return {
     append(record: TaskRecord): void {
       const { stage, volume } = taskAt(merged, record.task);
       const { start, perVolume } = merged[stage];
       logs[volume].append({ ...record, task: own[stage].start + ((record.task - start) % perVolume) });
     },
-    close: async () => void (await overlapped(logs, (log) => log.close())),
+    close: async () => void (await mapConcurrent(logs, (log) => log.close())),
   };
 }
 
 async function executeAll(
-  members: readonly Workload[],
-  whole: Workload,
+  members: readonly Plan[],
+  whole: Plan,
   resources: Resources,
-  runs: readonly Run[],
+  locks: readonly JobLock[],
 ): Promise<Totals[]> {
   const [merged, own] = [stagesOf(whole.stored.job), stagesOf(members[0].stored.job)];
-  const { outcome } = await toil(whole, resources, runs[0], {
+  const { outcome } = await runFusion(whole, resources, locks[0], {
     tasks: [[0, taskCount(whole.stored.job)]],
-    log: splitLog(runs, merged, own),
+    log: splitLog(locks, merged, own),
     async prepare() {
       const all = new RangeSet();
       for (const [volume, member] of members.entries()) {
-        const done = await prepareOutput(member, runs[volume]);
+        const done = await prepareOutput(member, locks[volume]);
         for (const [stage, { start, end, perVolume }] of own.entries()) {
           const shift = merged[stage].start + volume * perVolume - start;
-          for (const [from, to] of done.runs(start, end)) all.add(from + shift, to + shift);
+          for (const [from, to] of done.ranges(start, end)) all.add(from + shift, to + shift);
         }
       }
       return all;
     },
-    conclude: () => overlapped(members.entries(), ([i, { stored, source }]) => publish(stored.job, source, runs[i])),
+    conclude: () =>
+      mapConcurrent(members.entries(), ([i, { stored, source }]) => publish(stored.job, source, locks[i])),
   });
   return outcome;
 }
 
-async function runAll(members: readonly Workload[], onNotice: Given["onNotice"]): Promise<Totals[]> {
-  const whole = merge(members);
-  const { given } = whole.settings;
-  const runs: Run[] = [];
+async function runAll(members: readonly Plan[], context: RunContext): Promise<Totals[]> {
+  const merged = merge(members);
+  const whole = { ...merged, settings: { ...merged.settings, context } };
+  const locks: JobLock[] = [];
   try {
-    const resources = await refusing(given.signal, async () => {
-      const allotted = allot(whole);
-      announce({ ...whole, settings: { ...whole.settings, given: { ...given, onNotice } } }, allotted);
-      for (const member of members) runs.push(await takeOutput(member, allotted));
-      return allotted;
+    const resources = await markNothingWritten(context.signal, async () => {
+      const planned = planResources(whole);
+      announcePlan(whole, planned);
+      for (const member of members) locks.push(await lockOutput(member, limitsOf(planned)));
+      return planned;
     });
-    return await executeAll(members, whole, resources, runs).catch(async (error: unknown) => {
+    return await executeAll(members, whole, resources, locks).catch(async (error: unknown) => {
       // The tasks of the merged job have other numbers, so each job does all of its own again.
-      const all: Runs = [[0, taskCount(members[0].stored.job)]];
-      if (error instanceof InputChanged) for (const run of runs) await markForRedoing(all, run);
-      for (const run of given.signal?.aborted ? [] : runs) await noteFailure(error, run);
-      throw continuable(error, given);
+      const all: Ranges = [[0, taskCount(members[0].stored.job)]];
+      if (error instanceof InputChanged) for (const lock of locks) await markForRedoing(all, lock);
+      for (const lock of context.signal?.aborted ? [] : locks) await recordFailure(error, lock);
+      throw withResumeHint(error, context.signal, whole.settings.options.overwrite);
     });
   } finally {
-    for (const run of runs) await run.release();
+    for (const lock of locks) await lock.release();
   }
 }
 
 /**
- * Does all that is left of jobs that `mayJoin` each other. They must share their resources and progress.
- * `onNotice` takes what is said of them all.
+ * Does all that is left of jobs that `mayJoin` each other. They share their resources, and `context` takes
+ * their progress and what is said of them all.
  */
-export async function runBatch(batch: readonly Workload[], onNotice: Given["onNotice"]): Promise<JobOutcome[]> {
-  const finished = await refusing(batch[0].settings.given.signal, () => overlapped(batch, findFinished));
+export async function runBatch(batch: readonly Plan[], context: RunContext): Promise<JobOutcome[]> {
+  const finished = await markNothingWritten(context.signal, () => mapConcurrent(batch, findFinished));
   const open = batch.filter((_, i) => !finished[i]);
-  const made = open.length > 0 ? await runAll(open, onNotice) : [];
-  return batch.map((workload, i) => {
-    const totals = finished[i]?.totals ?? made[open.indexOf(workload)];
+  const made = open.length > 0 ? await runAll(open, context) : [];
+  return batch.map((plan, i) => {
+    const totals = finished[i] ?? made[open.indexOf(plan)];
     const { files, bytes } = totals;
     return {
       files,
       bytes,
       alreadyFinished: finished[i] !== undefined,
-      warnings: closingWarnings(workload, { totals }),
+      warnings: closingWarnings(plan, totals),
     };
   });
 }

@@ -61,7 +61,7 @@ function reduceCells(source: Raster, steps: Vec3, target: Raster, { min, size }:
   const { bytes, max } = DATA_TYPES[source.dataType];
   const [from, to] = [source, target].map((raster) => asVoxels(bytesOf(raster), raster.dataType));
   const [rowLength, planeLength] = [source.box.size[0], source.box.size[0] * source.box.size[1]];
-  const [[width, height, depth], count, isWhole] = [steps, product(steps), Number.isFinite(max)];
+  const [[width, height, depth], count, isComplete] = [steps, product(steps), Number.isFinite(max)];
   const labels = reduction === "mode" ? new Float64Array(count) : undefined;
   for (let z = min[2]; z < min[2] + size[2]; z++) {
     for (let y = min[1]; y < min[1] + size[1]; y++) {
@@ -75,7 +75,7 @@ function reduceCells(source: Raster, steps: Vec3, target: Raster, { min, size }:
             else for (let i = 0; i < width; i++) sum += from[row + i];
           }
         }
-        to[at] = labels ? modeOf(labels) : isWhole ? Math.floor(sum / count + 0.5) : sum / count;
+        to[at] = labels ? modeOf(labels) : isComplete ? Math.floor(sum / count + 0.5) : sum / count;
       }
     }
   }

@@ -1,15 +1,16 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { asVoxels, type DataType } from "../base/data-type.js";
-import { RecentMap } from "../base/recent-map.js";
+import { lruCache } from "../base/lru-cache.js";
 import { intersect } from "../geometry/box.js";
 import type { Vec3 } from "../geometry/vector.js";
-import { boxOfChunk, bytesOfChunk, type Chunk, chunksUnder, keyOfChunk } from "./chunk.js";
+import { boxOfChunk, bytesOfChunk, type Chunk, chunksUnder, keyOfChunk } from "./chunks/chunk.js";
+import { copyChunk, type Region } from "./chunks/region.js";
 import type { Client } from "./client.js";
+import { coarseFallback } from "./coarse-fallback.js";
 import { pool, sharedCache } from "./fetch/fetchers.js";
 import { MAX_HINTS, PREFETCH } from "./fetch/queue.js";
 import type { ViewLevel } from "./pyramids.js";
 import { readRegion } from "./read.js";
-import { copyChunk, type Region } from "./region.js";
 import {
   allocateRegion,
   checkRequest,
@@ -19,16 +20,15 @@ import {
   type ReadResult,
   type Source,
 } from "./source.js";
-import { standIn } from "./stand-in.js";
 
 /** Queueing more would hold up the event loop. */
 const HINTS_PER_TURN = 512;
 /** A viewer peeks in every frame. A chunk that has failed is not queued again for this long. */
 const RETRY_MS = 5000;
 
-const failures = new RecentMap<string, { readonly error: unknown; readonly at: number }>(4096);
+const failures = lruCache<string, { readonly error: unknown; readonly at: number }>(4096);
 
-function noteFailure(chunk: Chunk, error: unknown): void {
+function recordFailure(chunk: Chunk, error: unknown): void {
   failures.set(keyOfChunk(chunk), { error, at: performance.now() });
 }
 
@@ -89,7 +89,7 @@ export class ChunkedSource implements Source {
     let failure: { readonly error: unknown } | undefined;
     for (const chunk of chunksUnder(fine.array, box)) {
       if (cache.tryUse(fine.array.id, chunk.index, (bytes) => copyChunk(chunk, bytes, box, region))) continue;
-      standIn(cache, fine, coarser, intersect(boxOfChunk(chunk), box) ?? box, region);
+      coarseFallback(cache, fine, coarser, intersect(boxOfChunk(chunk), box) ?? box, region);
       missing.push(chunk);
       failure ??= recentFailure(chunk);
     }
@@ -106,7 +106,7 @@ export class ChunkedSource implements Source {
 
   /** Queues the first chunks at once and the others in later turns, up to as many as the queue keeps. */
   async #hint(chunks: Iterable<Chunk>, priority: number, signal: AbortSignal | undefined): Promise<void> {
-    const hint = { priority, signal, client: this.#client, onFailure: noteFailure };
+    const hint = { priority, signal, client: this.#client, onFailure: recordFailure };
     let count = 0;
     for (const chunk of chunks) {
       if (++count % HINTS_PER_TURN === 0) await nextTurn();

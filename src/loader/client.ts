@@ -1,5 +1,5 @@
 import { FuseError } from "../base/errors.js";
-import { reserveArrayIds } from "./chunk.js";
+import { reserveArrayIds } from "./chunks/chunk.js";
 import { forgetArrays, pool } from "./fetch/fetchers.js";
 
 /** More than a dataset and all its fused sources will ever use; 2^25 clients can have as many. */

@@ -1,10 +1,10 @@
 import { FuseError } from "../base/errors.js";
 import { quote } from "../base/format.js";
-import { withAccess } from "../storage/access.js";
-import type { Catalog, ViewEntry } from "./catalog.js";
+import { withAccess } from "../storage/store/access.js";
+import type { Catalog, ViewEntry } from "./catalog/catalog.js";
 import { Client } from "./client.js";
 import { isTurnSpent, turnEnd } from "./pace.js";
-import { Pyramids, type ViewLevel } from "./pyramids.js";
+import { PyramidOpener, type ViewLevel } from "./pyramids.js";
 import { type CatalogOptions, readCatalog } from "./read-catalog.js";
 import { StoredView, type View } from "./view.js";
 
@@ -28,20 +28,20 @@ export interface DatasetOptions extends CatalogOptions {
 }
 
 /** What fusion needs of a dataset. */
-export interface Contents {
+export interface OpenDataset {
   readonly catalog: Catalog;
   readonly client: Client;
   pyramidOf(view: ViewEntry): Promise<readonly ViewLevel[]>;
-  readonly mapViews: Pyramids["mapViews"];
+  readonly mapViews: PyramidOpener["mapViews"];
 }
 
-const contentsByDataset = new WeakMap<Dataset, Contents>();
+const contentsByDataset = new WeakMap<Dataset, OpenDataset>();
 
 /** Reads a dataset's description. Each view's arrays are opened when they are first asked for. */
-export async function openContents(input: string, options?: CatalogOptions): Promise<Contents> {
+export async function openContents(input: string, options?: CatalogOptions): Promise<OpenDataset> {
   const catalog = await readCatalog(input, options);
   const client = new Client(catalog.path);
-  const pyramids = new Pyramids(catalog, () => client.nextArrayId());
+  const pyramids = new PyramidOpener(catalog, () => client.nextArrayId());
   const opened = new Map<ViewEntry, readonly ViewLevel[]>();
   return {
     catalog,
@@ -56,7 +56,7 @@ export async function openContents(input: string, options?: CatalogOptions): Pro
   };
 }
 
-export function contentsOf(dataset: Dataset): Contents {
+export function contentsOf(dataset: Dataset): OpenDataset {
   const contents = contentsByDataset.get(dataset);
   if (!contents) throw new FuseError("BAD_OPTION", "this is no dataset. Give what `await openDataset(path)` returns.");
   contents.client.checkOpen();

@@ -1,16 +1,18 @@
 // What a dataset holds, and whether its voxels are there.
+
 import type { DataType } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
-import { overlapped } from "../base/overlap.js";
+import { mapConcurrent } from "../base/map-concurrent.js";
 import { type Affine, transformBounds } from "../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../geometry/box.js";
 import type { Vec3 } from "../geometry/vector.js";
-import { isRemote, shown } from "../storage/location.js";
-import { kindAt } from "../storage/store.js";
-import type { Catalog, NamedAttribute, Setup, ViewEntry } from "./catalog.js";
-import { Pyramids } from "./pyramids.js";
+import { kindAt } from "../storage/io/read.js";
+import { hasLatency } from "../storage/io/stores.js";
+import { displayLocation } from "../storage/store/location.js";
+import type { Catalog, NamedAttribute, Setup, ViewEntry } from "./catalog/catalog.js";
+import { parseUnit } from "./catalog/units.js";
+import { PyramidOpener } from "./pyramids.js";
 import { type CatalogOptions, readCatalog } from "./read-catalog.js";
-import { parseUnit } from "./units.js";
 
 /** How many views are opened, besides those whose size only an array can tell. */
 const OPENED_VIEWS = 200;
@@ -59,12 +61,12 @@ class Inspection {
   readonly levels = new Set<number>();
   openedViews = 0;
   readonly #catalog: Catalog;
-  readonly #pyramids: Pyramids;
+  readonly #pyramids: PyramidOpener;
   readonly #found = new Map<string, boolean>();
 
   constructor(catalog: Catalog) {
     this.#catalog = catalog;
-    this.#pyramids = new Pyramids(catalog);
+    this.#pyramids = new PyramidOpener(catalog);
   }
 
   /** Looks for the local files of a view. Those on a server are only opened, if the dataset is there too. */
@@ -72,7 +74,7 @@ class Inspection {
     let presence: Presence = "present";
     let absent: string | undefined;
     for (const file of await this.#catalog.images.filesOf(view)) {
-      if (isRemote(file)) return void this.presence.set(view, "remote");
+      if (hasLatency(file)) return void this.presence.set(view, "remote");
       if (absent && file.startsWith(absent) && /[\\/]/.test(file[absent.length])) continue;
       if (!this.#found.has(file)) this.#found.set(file, (await kindAt(file)) !== undefined);
       if (this.#found.get(file)) continue;
@@ -133,8 +135,8 @@ export async function describeDataset(
   const catalog = await readCatalog(input, options);
   const found = new Inspection(catalog);
   for (const view of catalog.views) await found.look(view).catch((error: unknown) => found.noteFault(view, error));
-  const openable = isRemote(catalog.path) || isRemote(options.data ?? "") ? ["present", "remote"] : ["present"];
-  await overlapped(
+  const openable = hasLatency(catalog.path) || hasLatency(options.data ?? "") ? ["present", "remote"] : ["present"];
+  await mapConcurrent(
     chooseToOpen(catalog.views.filter((view) => openable.includes(found.presence.get(view) ?? ""))),
     (view) => {
       signal?.throwIfAborted();
@@ -170,7 +172,7 @@ export async function describeDataset(
         return { id, name: name || String(id) };
       });
   return {
-    path: shown(catalog.path),
+    path: displayLocation(catalog.path),
     loader: catalog.loader,
     views,
     channels: named("channel"),
@@ -185,7 +187,7 @@ export async function describeDataset(
     boundingBoxes: [...catalog.boxes].map(([name, { low, high }]) => ({ name, min: low, max: high })),
     interestPointLabels: [...new Set(catalog.interestPoints.map(({ label }) => label))],
     missing: [...found.missing],
-    remote: catalog.images.paths.filter(isRemote).map(shown),
+    remote: catalog.images.paths.filter(hasLatency).map(displayLocation),
     problems: [...found.problems].sort(),
     notices: [...catalog.warnings, ...catalog.notices],
   };

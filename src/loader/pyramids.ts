@@ -1,14 +1,14 @@
 import { DATA_TYPES } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
 import { formatVector } from "../base/format.js";
-import { overlapped } from "../base/overlap.js";
+import { mapConcurrent } from "../base/map-concurrent.js";
 import { AXES, perAxis, product, sameVector, type Vec3 } from "../geometry/vector.js";
-import { pinned } from "../storage/access.js";
-import type { ArrayAddress, ArrayLayout } from "../storage/chunked-array.js";
-import { isRemote } from "../storage/location.js";
-import { openArray } from "../storage/open-array.js";
-import { type Catalog, type LevelEntry, nameOfView, type ViewEntry } from "./catalog.js";
-import { type ArrayRef, reserveArrayIds } from "./chunk.js";
+import type { ArrayAddress, ArrayLayout } from "../storage/array/chunked-array.js";
+import { openArray } from "../storage/formats/array-formats.js";
+import { hasLatency } from "../storage/io/stores.js";
+import { withAccessSettings } from "../storage/store/access.js";
+import { type Catalog, type LevelEntry, nameOfView, type ViewEntry } from "./catalog/catalog.js";
+import { type ArrayRef, reserveArrayIds } from "./chunks/chunk.js";
 
 /** One level of a view, opened. */
 export interface ViewLevel {
@@ -21,7 +21,7 @@ function nameOfArray({ path, dataset }: ArrayAddress): string {
 }
 
 /** Opens the arrays of a catalog's views, and checks them against what it states. Only metadata is read. */
-export class Pyramids {
+export class PyramidOpener {
   readonly #catalog: Catalog;
   /** Thousands of views have the same layout, and share one object. */
   readonly #layouts = new Map<string, ArrayLayout>();
@@ -38,7 +38,7 @@ export class Pyramids {
   /** Maps views through work that opens them: in turn, or several at once if the first proves to be remote. */
   async mapViews<V, R>(views: readonly V[], work: (view: V) => Promise<R>): Promise<R[]> {
     const first: R[] = views.length > 0 ? [await work(views[0])] : [];
-    return first.concat(await overlapped(views.slice(1), work, this.#hasRemote ? undefined : 1));
+    return first.concat(await mapConcurrent(views.slice(1), work, this.#hasRemote ? undefined : 1));
   }
 
   /** Every level of a view, finest first. */
@@ -79,7 +79,7 @@ export class Pyramids {
   /** A coarser level, which must be `finest` at its factors, give or take a voxel. */
   async openCoarser(level: LevelEntry, finest: ViewLevel): Promise<ViewLevel> {
     const whole = await this.#open(level);
-    const [full, { size, dataType }] = [(finest.array.maker?.inputs?.[0] ?? finest.array).layout, whole.layout];
+    const [full, { size, dataType }] = [(finest.array.computed?.inputs?.[0] ?? finest.array).layout, whole.layout];
     const isOff = size.some(
       (extent, axis) => Math.abs(extent - full.size[axis] / level.factors[axis]) > 1 + extent / 1e4,
     );
@@ -97,9 +97,9 @@ export class Pyramids {
   #open({ address, piece }: LevelEntry): Promise<ArrayRef> {
     const open = async (): Promise<ArrayRef> => {
       const layout = this.#share((await openArray(address)).layout);
-      return { id: this.#nextId(), address: { ...address, path: pinned(address.path) }, layout };
+      return { id: this.#nextId(), address: { ...address, path: withAccessSettings(address.path) }, layout };
     };
-    this.#hasRemote ||= isRemote(address.path);
+    this.#hasRemote ||= hasLatency(address.path);
     if (!piece) return open();
     const key = JSON.stringify(address);
     const opening = this.#wholes.get(key) ?? open();
@@ -115,8 +115,8 @@ export class Pyramids {
     const size = perAxis((axis) => Math.min(Math.ceil(piece.size[axis] / factors[axis]), full[axis] - min[axis]));
     const chunkBytes = product(chunkSize) * DATA_TYPES[dataType].bytes;
     const layout = this.#share({ ...whole.layout, size, bigEndian: false, loadBytes: loadBytes + chunkBytes });
-    const maker = { module: "loader/crop-maker.js", recipe: null, inputs: [whole], offset: min };
-    return { factors, array: { id: this.#nextId(), address: whole.address, layout, maker } };
+    const computed = { module: "loader/crop-chunk.js", recipe: null, inputs: [whole], offset: min };
+    return { factors, array: { id: this.#nextId(), address: whole.address, layout, computed } };
   }
 
   #share(layout: ArrayLayout): ArrayLayout {

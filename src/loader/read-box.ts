@@ -2,12 +2,13 @@
 import { asVoxels, DATA_TYPES } from "../base/data-type.js";
 import type { Box } from "../geometry/box.js";
 import { product } from "../geometry/vector.js";
-import type { Scratch } from "../storage/scratch.js";
+import type { Scratch } from "../storage/bytes/scratch.js";
 import { SharedCache } from "./cache/cache.js";
 import { createCacheMemory } from "./cache/memory.js";
-import { type ArrayRef, chunksUnder } from "./chunk.js";
-import { type ChunkAccess, useChunk } from "./fetch/access.js";
-import { copyChunk } from "./region.js";
+import { type ArrayRef, chunksUnder } from "./chunks/chunk.js";
+import { copyChunk } from "./chunks/region.js";
+import { useChunk } from "./fetch/access.js";
+import type { ChunkAccess } from "./fetch/compute.js";
 
 let noCache: SharedCache | undefined;
 

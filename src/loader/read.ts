@@ -8,19 +8,19 @@ import { cellBox, cellCounts, rasterOrder } from "../geometry/cells.js";
 import { perAxis, type Vec3 } from "../geometry/vector.js";
 import type { ChunkUser } from "./cache/cache.js";
 import { localBytes } from "./cache/pages.js";
-import { type ArrayRef, boxOfChunk, bytesOfChunk, type Chunk, chunksUnder } from "./chunk.js";
+import { type ArrayRef, boxOfChunk, bytesOfChunk, type Chunk, chunksUnder } from "./chunks/chunk.js";
+import { copyChunk, type Region } from "./chunks/region.js";
 import type { Client } from "./client.js";
 import { pool, sharedCache } from "./fetch/fetchers.js";
 import { lanesFor } from "./fetch/lanes.js";
-import type { Delivery, Urgency } from "./fetch/queue.js";
+import type { Delivery, Priority } from "./fetch/queue.js";
 import { isTurnSpent, turnEnd } from "./pace.js";
-import { copyChunk, type Region } from "./region.js";
 
 /** What is copied between two looks at the clock: about a millisecond's worth. */
 const PART_BYTES = MIB / 2;
 const PART_ROWS = 2048;
 
-export interface Reading extends Urgency {
+export interface Reading extends Priority {
   readonly client: Client;
 }
 

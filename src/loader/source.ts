@@ -3,8 +3,8 @@ import { FuseError } from "../base/errors.js";
 import { formatVector, quote } from "../base/format.js";
 import type { Box } from "../geometry/box.js";
 import { product, type Vec3 } from "../geometry/vector.js";
-import { MAX_CHUNK_BYTES } from "../storage/chunked-array.js";
-import type { Region } from "./region.js";
+import { MAX_CHUNK_BYTES } from "../storage/array/chunked-array.js";
+import type { Region } from "./chunks/region.js";
 
 export interface Level {
   /** Voxel p of this level lies at factors · p + (factors − 1) / 2 on level 0. */

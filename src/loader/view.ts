@@ -1,10 +1,10 @@
 import { ONE, ZERO } from "../geometry/vector.js";
-import type { ViewEntry } from "./catalog.js";
+import type { ViewEntry } from "./catalog/catalog.js";
+import { parseUnit } from "./catalog/units.js";
 import { ChunkedSource } from "./chunked-source.js";
 import type { Client } from "./client.js";
 import type { ViewLevel } from "./pyramids.js";
 import type { Source } from "./source.js";
-import { parseUnit } from "./units.js";
 
 /** One 3D image of a dataset. */
 export interface View extends Source {

@@ -1,9 +1,11 @@
 // The keys of an OME-Zarr image that is stored nowhere: what each document says, and which voxels each chunk holds.
+
 import type { Box } from "../geometry/box.js";
 import { cellBox, cellCounts } from "../geometry/cells.js";
-import { AXES, perAxis, type Vec3 } from "../geometry/vector.js";
-import type { JsonObject } from "../storage/json.js";
-import { type TargetArray, zarr2Metadata, zarr3Metadata } from "../storage/target-array.js";
+import { AXES } from "../geometry/vector.js";
+import { type TargetArray, zarr2Metadata, zarr3Metadata } from "../storage/array/target-array.js";
+import type { JsonObject } from "../storage/io/json.js";
+import { multiscalesAttributes, timeAxis } from "../storage/zarr/multiscales.js";
 import type { Source } from "./source.js";
 
 export interface ZarrImage extends Pick<Source, "dataType" | "voxelSize" | "origin" | "unit" | "levels"> {
@@ -26,32 +28,6 @@ export interface ZarrChunk {
   readonly stored: Box;
 }
 
-/** Drops the last digits, where float64 noise would show as 0.30000000000000004. */
-function tidy(vector: Vec3): number[] {
-  return vector.map((value) => Number(value.toPrecision(14)) + 0).reverse();
-}
-
-function multiscaleOf({ name, unit, voxelSize, origin, levels, method, timeStep }: ZarrImage): JsonObject {
-  return {
-    name,
-    axes: [
-      { name: "t", type: "time", unit: timeStep && "second" },
-      { name: "c", type: "channel" },
-      ...["z", "y", "x"].map((axis) => ({ name: axis, type: "space", unit })),
-    ],
-    datasets: levels.map(({ factors }, level) => {
-      const scale = tidy(perAxis((axis) => voxelSize[axis] * factors[axis]));
-      const shift = tidy(perAxis((axis) => origin[axis] + ((factors[axis] - 1) / 2) * voxelSize[axis]));
-      const coordinateTransformations = [
-        { type: "scale", scale: [timeStep ?? 1, 1, ...scale] },
-        { type: "translation", translation: [0, 0, ...shift] },
-      ];
-      return { path: String(level), coordinateTransformations };
-    }),
-    ...(method && { type: method.type, metadata: { description: method.description } }),
-  };
-}
-
 export function rootKeyOf({ version }: ZarrImage): string {
   return version === "0.5" ? "zarr.json" : ".zattrs";
 }
@@ -62,9 +38,8 @@ export function documentAt(image: ZarrImage, key: string, omero?: JsonObject): J
   const isV3 = version === "0.5";
   if (key === ".zgroup" && !isV3) return { zarr_format: 2 };
   if (key === rootKeyOf(image)) {
-    if (!isV3) return { multiscales: [{ version, ...multiscaleOf(image) }], omero: omero && { version, ...omero } };
-    const ome = { version, multiscales: [multiscaleOf(image)], omero };
-    return { zarr_format: 3, node_type: "group", attributes: { ome } };
+    const attributes = multiscalesAttributes({ ...image, time: timeAxis(image.timeStep), omero });
+    return isV3 ? { zarr_format: 3, node_type: "group", attributes } : attributes;
   }
   const level = levels.find((_, i) => key === `${i}/${isV3 ? "zarr.json" : ".zarray"}`);
   if (!level) return undefined;

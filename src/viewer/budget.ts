@@ -3,15 +3,15 @@
 import { DATA_TYPES } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
 import { formatBytes, formatCount, formatLimit, GIB, KIB, MIB } from "../base/format.js";
-import { WINDOWS_BYTES } from "../fusion/block/pieces.js";
+import type { Options } from "../fusion/options/options.js";
 import { chooseLimit, THREAD_BYTES } from "../fusion/plan/budget.js";
-import type { Limit, Machine } from "../fusion/plan/machine.js";
-import type { Given } from "../fusion/settings.js";
+import { WINDOWS_BYTES } from "../fusion/sampling/pieces.js";
 import { perAxis, product } from "../geometry/vector.js";
+import type { Limit, Machine } from "../jobs/machine.js";
 import { cacheOverheadBytes, footprintOf } from "../loader/cache/memory.js";
 import { furtherLanesBytes } from "../loader/fetch/lanes.js";
-import { CLIENT_BYTES, LEAN_ALLOWANCE, USUAL_ALLOWANCE } from "../storage/remote/allowance.js";
-import type { Subject } from "./subject.js";
+import { CLIENT_BYTES, DEFAULT_TRANSFER_LIMITS, LEAN_ALLOWANCE } from "../storage/remote/transfer-limits.js";
+import type { ViewerSource } from "./source.js";
 import { TILE_EDGE } from "./tiles.js";
 
 export const MAX_CONNECTIONS = 512;
@@ -41,23 +41,28 @@ export interface ViewerBudget {
 }
 
 /** `heldBytes` is what the process holds with the subject open. */
-export function divideViewerMemory(subject: Subject, given: Given, machine: Machine, heldBytes: number): ViewerBudget {
-  const limit = chooseLimit(given.maxMemory, machine);
-  const voxelBytes = DATA_TYPES[subject.dataType].bytes;
-  const [tileBytes, blockBytes] = [TILE_EDGE ** 2 * voxelBytes, product(subject.block) * voxelBytes];
-  const madeBytes = subject.fusion ? Math.max(tileBytes, blockBytes) : 0;
+export function divideViewerMemory(
+  viewerSource: ViewerSource,
+  options: Options,
+  machine: Machine,
+  heldBytes: number,
+): ViewerBudget {
+  const limit = chooseLimit(options.maxMemory, machine);
+  const voxelBytes = DATA_TYPES[viewerSource.dataType].bytes;
+  const [tileBytes, blockBytes] = [TILE_EDGE ** 2 * voxelBytes, product(viewerSource.block) * voxelBytes];
+  const madeBytes = viewerSource.fusion ? Math.max(tileBytes, blockBytes) : 0;
   let [loadBytes, chunkBytes] = [0, madeBytes];
-  for (const { size, chunkSize, dataType, loadBytes: load } of subject.layouts) {
+  for (const { size, chunkSize, dataType, loadBytes: load } of viewerSource.layouts) {
     const voxels = product(perAxis((axis) => Math.min(size[axis], chunkSize[axis])));
     [loadBytes, chunkBytes] = [Math.max(loadBytes, load), Math.max(chunkBytes, voxels * DATA_TYPES[dataType].bytes)];
   }
   // A chunk that a crowded cache has dropped comes as a copy, and the main thread holds a few until it collects.
-  const deliveryBytes = subject.fusion ? madeBytes : chunkBytes;
-  const viewBytes = subject.viewCount * VIEW_BYTES;
-  const fusingBytes = WINDOWS_BYTES + 3 * madeBytes + viewBytes + (subject.derivedBytes ?? 0);
-  const allowance = given.threads === 0 ? USUAL_ALLOWANCE : LEAN_ALLOWANCE;
-  const transferBytes = subject.isRemote ? CLIENT_BYTES + furtherLanesBytes(loadBytes, allowance) : 0;
-  const workBytes = loadBytes + transferBytes + 2 * deliveryBytes + (subject.fusion ? fusingBytes : 0);
+  const deliveryBytes = viewerSource.fusion ? madeBytes : chunkBytes;
+  const viewBytes = viewerSource.viewCount * VIEW_BYTES;
+  const fusingBytes = WINDOWS_BYTES + 3 * madeBytes + viewBytes + (viewerSource.derivedBytes ?? 0);
+  const transferLimits = options.threads === 0 ? DEFAULT_TRANSFER_LIMITS : LEAN_ALLOWANCE;
+  const transferBytes = viewerSource.hasLatency ? CLIENT_BYTES + furtherLanesBytes(loadBytes, transferLimits) : 0;
+  const workBytes = loadBytes + transferBytes + 2 * deliveryBytes + (viewerSource.fusion ? fusingBytes : 0);
   const mainBytes = heldBytes + SERVER_BYTES + TILE_BUFFERS * tileBytes + viewBytes + 4 * deliveryBytes;
   const buffersFor = (threads: number): number => threads + 2;
   const fixedWith = (threads: number): number =>
@@ -66,19 +71,19 @@ export function divideViewerMemory(subject: Subject, given: Given, machine: Mach
     const cacheBytes = Math.max(1, threads) * chunks * footprintOf(chunkBytes);
     return fixedWith(threads) + cacheBytes + cacheOverheadBytes(cacheBytes);
   };
-  let threads = given.threads ?? Math.min(machine.cores, MOST_DEFAULT_THREADS);
-  while (given.threads === undefined && threads > 1 && needOf(threads, FAIR_CHUNKS) > limit.bytes) threads--;
+  let threads = options.threads ?? Math.min(machine.cores, MOST_DEFAULT_THREADS);
+  while (options.threads === undefined && threads > 1 && needOf(threads, FAIR_CHUNKS) > limit.bytes) threads--;
   const leastBytes = needOf(threads, LEAST_CHUNKS);
   if (leastBytes > limit.bytes) {
     const problem = `${formatBytes(limit.bytes)} of memory (${limit.source}) is too little to view it`;
     const advice = `The smallest limit that works is --max-memory ${formatLimit(leastBytes + ADVICE_MARGIN_BYTES)}.`;
     const orElse = threads > 1 ? " Or ask for fewer --threads." : "";
-    const message = `${subject.path}: ${problem} with ${formatCount(threads, "fetcher thread")}. ${advice}${orElse}`;
+    const message = `${viewerSource.path}: ${problem} with ${formatCount(threads, "fetcher thread")}. ${advice}${orElse}`;
     throw new FuseError("OUT_OF_MEMORY", message);
   }
   const roomBytes = limit.bytes - fixedWith(threads);
   const ampleBytes = Math.max(MOST_DEFAULT_CACHE_BYTES, needOf(threads, FAIR_CHUNKS) - fixedWith(threads));
-  const mostBytes = given.maxMemory === undefined ? ampleBytes : machine.availableBytes;
+  const mostBytes = options.maxMemory === undefined ? ampleBytes : machine.availableBytes;
   const cacheBytes = Math.floor(Math.min(roomBytes - cacheOverheadBytes(roomBytes), mostBytes));
   return { limit, threads, cacheBytes, tileBytes, blockBytes, blockBuffers: buffersFor(threads) };
 }

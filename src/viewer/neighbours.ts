@@ -1,11 +1,11 @@
 // Sorting views into groups so that neighbours fall into different ones. Each group gets a colour of its own, and where
 // two views disagree, their colours come apart.
 
-import type { Grid } from "../fusion/job.js";
 import { boundsOfView, type LiveView } from "../fusion/live/view-table.js";
 import { type Box, intersect } from "../geometry/box.js";
 import { SpatialIndex } from "../geometry/spatial-index.js";
 import { perAxis, product } from "../geometry/vector.js";
+import type { Grid } from "../output/volume/job.js";
 
 /** Enough for a 3D mosaic, where eight tiles meet in a corner. */
 export const GROUPS = 8;

@@ -3,29 +3,29 @@ import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostname } from "node:os";
-import { codeOf, FuseError, messageOf } from "../base/errors.js";
+import { badOption, codeOf, FuseError, messageOf } from "../base/errors.js";
 import { quote } from "../base/format.js";
 import { collectEverything } from "../base/garbage.js";
-import { LIVE_OPTIONS } from "../fusion/live/live-fusion.js";
-import { badOption, wholeNumber } from "../fusion/option-values.js";
-import type { FuseOptions } from "../fusion/options.js";
-import { probeMachine } from "../fusion/plan/machine.js";
-import { parseOptions } from "../fusion/settings.js";
+import type { FuseOptions } from "../fusion/options/options.js";
+import { LIVE_OPTIONS, parseOptions } from "../fusion/options/options.js";
+import { wholeNumber } from "../fusion/options/parsers.js";
+import type { RunContext } from "../jobs/context.js";
+import { createContext } from "../jobs/context.js";
+import { probeMachine } from "../jobs/machine.js";
 import { leaseFetchers } from "../loader/fetch/fetchers.js";
 import { divideViewerMemory, MAX_CONNECTIONS, MAX_WAITING, TILE_BUFFERS } from "./budget.js";
 import { Buffers } from "./http/buffers.js";
 import { isWildcard, namesOf, parseOrigin, urlHost } from "./http/guard.js";
 import { createHttpServer } from "./http/server.js";
-import { openLiveSubject } from "./live-subject.js";
+import { openLiveSource } from "./live-source.js";
 import { pageRoutes } from "./page-routes.js";
-import { isOutput, openStoredSubject } from "./stored-subject.js";
+import { isOutput, openStoredSource } from "./stored-source.js";
 import { prefetchFirstSlice } from "./tiles.js";
 import { ZARR_PATHS, zarrRoutes } from "./zarr-routes.js";
 
-const OPTIONS = [...LIVE_OPTIONS, "input", "data", "threads", "maxMemory", "signal", "onNotice"] as const;
+const OPTIONS = [...LIVE_OPTIONS, "input", "data", "threads", "maxMemory"] as const;
 const DEFAULT_PORT = 8080;
 
-/** `onNotice` hears of requests that fail. */
 export interface ViewerOptions extends Pick<FuseOptions, (typeof OPTIONS)[number]> {
   /** 0 takes any free one. */
   readonly port?: number | string;
@@ -61,42 +61,41 @@ async function listen(server: Server, host: string, port: number | undefined): P
 }
 
 /** Serves a dataset or a finished output until it is closed. It sets the process's fetchers for that time. */
-export async function startViewer({
-  port,
-  host = "127.0.0.1",
-  cors = [],
-  token = randomBytes(16).toString("hex"),
-  ...options
-}: ViewerOptions): Promise<Viewer> {
-  const given = parseOptions(options, OPTIONS);
+export async function startViewer(
+  { port, host = "127.0.0.1", cors = [], token = randomBytes(16).toString("hex"), ...typed }: ViewerOptions,
+  context: RunContext = createContext(),
+): Promise<Viewer> {
+  const options = parseOptions(typed, OPTIONS);
   const wantedPort = port === undefined ? undefined : wholeNumber(0, 65535)(port, "port");
   // Node takes an empty host for all interfaces.
   if (!/^[\w.:%-]+$/.test(host)) throw badOption(`--host must be a name or an address, found ${quote(host)}.`);
   if (!/^(?!\.+$)[\w.~-]{1,200}$/.test(token)) throw badOption("--token may hold only letters, digits and . _ ~ -");
   const access = { names: namesOf(host), origins: cors.map(parseOrigin), token };
-  const { input = "dataset.xml" } = given;
-  const subject = await ((await isOutput(input)) ? openStoredSubject : openLiveSubject)(input, given);
+  const { input = "dataset.xml" } = options;
+  const viewerSource = await ((await isOutput(input))
+    ? openStoredSource(input, options)
+    : openLiveSource(input, options, context));
   // Parsing a large dataset leaves garbage that would be taken for part of the process.
-  if (subject.viewCount > 1000) await collectEverything();
-  const budget = divideViewerMemory(subject, given, probeMachine(), process.memoryUsage.rss());
-  const page = pageRoutes(subject, new Buffers(TILE_BUFFERS, budget.tileBytes, MAX_WAITING));
-  const zarr = zarrRoutes(subject, new Buffers(budget.blockBuffers, budget.blockBytes, MAX_WAITING));
+  if (viewerSource.viewCount > 1000) await collectEverything();
+  const budget = divideViewerMemory(viewerSource, options, probeMachine(), process.memoryUsage.rss());
+  const page = pageRoutes(viewerSource, new Buffers(TILE_BUFFERS, budget.tileBytes, MAX_WAITING));
+  const zarr = zarrRoutes(viewerSource, new Buffers(budget.blockBuffers, budget.blockBytes, MAX_WAITING));
   let lastFailure = "";
   const server = createHttpServer((path, exchange) => zarr(path, exchange) ?? page(path, exchange), {
     access,
     maxConnections: MAX_CONNECTIONS,
     onFailure(message) {
-      if (message !== lastFailure) given.onNotice?.(`Warning: ${message}`);
+      if (message !== lastFailure) context.warn(message);
       lastFailure = message;
     },
   });
   const bound = await listen(server, host, wantedPort);
   const release = leaseFetchers({ threads: budget.threads, cacheBytes: budget.cacheBytes });
   // Whatever fails here fails again, and is reported, when it is asked for.
-  await prefetchFirstSlice(subject).catch(() => {});
+  await prefetchFirstSlice(viewerSource).catch(() => {});
   const origin = `http://${urlHost(isWildcard(host) ? hostname() : host)}:${bound.port}/${token}`;
   return {
-    path: subject.path,
+    path: viewerSource.path,
     url: `${origin}/`,
     zarrUrl: origin + ZARR_PATHS["0.5"],
     isLocal: /^(127\.|::1$)/.test(bound.address),
@@ -106,7 +105,7 @@ export async function startViewer({
       const closed = once(server.close(), "close");
       server.closeAllConnections();
       await closed;
-      await subject.close();
+      await viewerSource.close();
       release();
     },
   };

@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
 import { readCall } from "../../src/bigstitcher/call.js";
-import { proposeFactors } from "../../src/bigstitcher/grid.js";
 import { PURPOSES, type SparkCommand, sparkCommandOf } from "../../src/bigstitcher/names.js";
+import { proposeFactors } from "../../src/bigstitcher/steps/grid.js";
 import { expandArgumentFiles, parseFlags } from "../../src/bigstitcher/syntax/parse.js";
 import { CREATE_FLAGS, FUSION_FLAGS } from "../../src/bigstitcher/syntax/tables.js";
 import { runCli } from "../support/cli.js";

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { openDataset } from "../../src/index.js";
-import { crc32c } from "../../src/storage/checksum.js";
+import { crc32c } from "../../src/storage/bytes/checksum.js";
 import { settingsFor } from "../../src/storage/remote/aws-settings.js";
 import { COMMAND, runCli } from "../support/cli.js";
 import { datasetXml, writeDataset } from "../support/datasets.js";

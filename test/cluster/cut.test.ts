@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cutIntoShares } from "../../src/cluster/cut.js";
-import { finishWarnings } from "../../src/cluster/sizing.js";
-import { layOut } from "../../src/fusion/plan/layout.js";
-import { levelFactors } from "../../src/fusion/plan/levels.js";
-import { assign } from "../../src/fusion/plan/plan.js";
-import { resolveSettings } from "../../src/fusion/settings.js";
-import { stagesOf } from "../../src/fusion/tasks.js";
+import { cutIntoShares } from "../../src/cluster/parts/cut.js";
+import { finishWarnings } from "../../src/cluster/parts/sizing.js";
+import { resolveSettings } from "../../src/fusion/options/settings.js";
+import { planFusion } from "../../src/fusion/plan/plan-fusion.js";
+import { layOut } from "../../src/output/volume/layout.js";
+import { levelFactors } from "../../src/output/volume/levels.js";
+import { stagesOf } from "../../src/output/volume/tasks.js";
 import { Random } from "../support/random.js";
 import { save, scratchFolders } from "../support/scratch.js";
 
@@ -25,8 +25,11 @@ async function planTiles(corners: number[][]) {
     ${each(([x, y], id) => `<ViewRegistration timepoint="0" setup="${id}"><ViewTransform type="affine"><affine>1 0 0 ${x} 0 1 0 ${y} 0 0 1 0</affine></ViewTransform></ViewRegistration>`)}
     </ViewRegistrations></SpimData>`,
   );
-  const { stored, scene } = await assign(resolveSettings({ input, output: join(newFolder(), "o.zarr") }), () => {});
-  return { job: stored.job, scene, stage: stagesOf(stored.job)[0] };
+  const { stored, viewIndex } = await planFusion(
+    resolveSettings({ input, output: join(newFolder(), "o.zarr") }),
+    () => {},
+  );
+  return { job: stored.job, viewIndex, stage: stagesOf(stored.job)[0] };
 }
 
 const indicesOf = (runs) => runs.flatMap(([from, to]) => Array.from({ length: to - from }, (_, i) => from + i));
@@ -34,11 +37,11 @@ const grid = (n: number) => Array.from({ length: n * n }, (_, i) => [1800 * (i %
 
 test("the shares hold every task that is left exactly once, however the views and the done tasks lie", async () => {
   const random = new Random(3);
-  const { job, scene, stage } = await planTiles(grid(5).filter(() => random.integer(0, 2) > 0));
+  const { job, viewIndex, stage } = await planTiles(grid(5).filter(() => random.integer(0, 2) > 0));
   for (const parts of [1, 2, 13, 100_000]) {
     const edges = [...new Set(Array.from({ length: 12 }, () => random.integer(0, stage.end)))].sort((a, b) => a - b);
     const toDo = edges.flatMap((to, i) => (i % 2 ? [[edges[i - 1], to]] : []));
-    const shares = cutIntoShares(job, scene, toDo, parts);
+    const shares = cutIntoShares(job, viewIndex, toDo, parts);
     expect(shares.flatMap(({ tasks }) => indicesOf(tasks)).sort((a, b) => a - b)).toEqual(indicesOf(toDo));
     expect(shares.length).toBeLessThanOrEqual(parts);
     expect(shares.every(({ work }) => work > 0)).toBe(true);
@@ -47,10 +50,10 @@ test("the shares hold every task that is left exactly once, however the views an
 
 test("shares are compact, and equal in the voxels of views where one corner is ten views deep", async () => {
   const corners = [...grid(8), ...Array.from({ length: 9 }, () => grid(3)).flat()];
-  const { job, scene, stage } = await planTiles(corners);
+  const { job, viewIndex, stage } = await planTiles(corners);
   const overlap = (from: number, length: number, start: number, axis: number): number =>
     Math.max(0, Math.min(from + length, start + TILE[axis]) - Math.max(from, start));
-  const figures = cutIntoShares(job, scene, [[0, stage.end]], 16).map(({ tasks }) => {
+  const figures = cutIntoShares(job, viewIndex, [[0, stage.end]], 16).map(({ tasks }) => {
     const boxes = indicesOf(tasks).map((index) => stage.at(index).box);
     const read = boxes.flatMap(({ min, size }) =>
       corners.map(([x, y]) => overlap(min[0], size[0], x, 0) * overlap(min[1], size[1], y, 1) * size[2]),

@@ -1,14 +1,14 @@
 import { expect, test } from "vitest";
 import { jobStatusText } from "../../src/cli/cluster-reports.js";
-import { secondsOf } from "../../src/cluster/measure.js";
-import { judge } from "../../src/cluster/parts-status.js";
-import { partFromScheduler } from "../../src/cluster/scheduler.js";
+import { secondsOf } from "../../src/cluster/parts/measure.js";
+import { partFromScheduler } from "../../src/cluster/parts/scheduler.js";
+import { formatIndices } from "../../src/cluster/parts/table.js";
+import { classifyPart } from "../../src/cluster/parts-status.js";
 import { formatTimeLimit, parseTime } from "../../src/cluster/slurm/commands.js";
-import { readWishes } from "../../src/cluster/slurm/scripts.js";
+import { parseSbatchOptions } from "../../src/cluster/slurm/scripts.js";
 import { logOf } from "../../src/cluster/slurm/submissions.js";
 import { needsOf, secondsLeftOf } from "../../src/cluster/status.js";
-import { formatIndices } from "../../src/cluster/table.js";
-import { duration } from "../../src/fusion/option-values.js";
+import { duration } from "../../src/fusion/options/parsers.js";
 
 const GIB = 2 ** 30;
 
@@ -38,10 +38,16 @@ test("lists and times are written and read as Slurm does", () => {
 });
 
 test("the user's sbatch options are read in all their forms", () => {
-  const wishes = readWishes(["-c4", "-p", "gpu", "--time", "2:00:00", "--mem-per-cpu=2G", "--mail-type=END"], {});
-  expect(wishes).toMatchObject({ cores: 4, partition: "gpu", seconds: 7200, setsMemory: true });
-  expect(readWishes(["--time-min=5", "--mem-bind=local"], {})).toMatchObject({ setsTime: false, setsMemory: false });
-  expect(() => readWishes(["--array=0-3"], {})).toThrow(/--max-running/);
+  const sbatchOptions = parseSbatchOptions(
+    ["-c4", "-p", "gpu", "--time", "2:00:00", "--mem-per-cpu=2G", "--mail-type=END"],
+    {},
+  );
+  expect(sbatchOptions).toMatchObject({ cores: 4, partition: "gpu", seconds: 7200, setsMemory: true });
+  expect(parseSbatchOptions(["--time-min=5", "--mem-bind=local"], {})).toMatchObject({
+    setsTime: false,
+    setsMemory: false,
+  });
+  expect(() => parseSbatchOptions(["--array=0-3"], {})).toThrow(/--max-running/);
 });
 
 test.each([
@@ -51,7 +57,7 @@ test.each([
   [["-o", "/logs/%N"], "13", undefined],
   [[], "12_3", "/ours/slurm-12_3.log"],
 ])("with %o, the messages of job %s are in %s", (args, task, log) => {
-  expect(logOf({ logFolder: "/ours", logPattern: readWishes(args, {}).logPattern, task })).toBe(log);
+  expect(logOf({ logFolder: "/ours", logPattern: parseSbatchOptions(args, {}).logPattern, task })).toBe(log);
 });
 
 const HOUR_AGO = Date.now() - 3_600_000;
@@ -82,7 +88,7 @@ test.each([
   ["killed", { note, job: { state: "FAILED" } }],
   ["error", { job: { state: "FAILED" }, log: ["exec: node: not found"] }],
 ])("a part is judged as %s", (verdict, evidence) => {
-  const { state, cause } = judge({ log: [], ...evidence });
+  const { state, cause } = classifyPart({ log: [], ...evidence });
   expect(cause ?? state).toBe(verdict);
 });
 

@@ -3,16 +3,18 @@ import { once } from "node:events";
 import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { checkParts, finishJob } from "../../src/cluster/finish.js";
-import { initJob } from "../../src/cluster/init.js";
-import { measure } from "../../src/cluster/measure.js";
+import { checkParts, finishJob } from "../../src/cluster/parts/finish.js";
+import { initJob } from "../../src/cluster/parts/init.js";
+import { measure } from "../../src/cluster/parts/measure.js";
+import { workPart } from "../../src/cluster/parts/work.js";
 import { readJobStatus } from "../../src/cluster/status.js";
-import { workPart } from "../../src/cluster/work.js";
-import { assign } from "../../src/fusion/plan/plan.js";
-import { resolveSettings } from "../../src/fusion/settings.js";
-import { findSite, siteOf } from "../../src/fusion/state/site.js";
-import { verify } from "../../src/fusion/state/verify.js";
+import { resolveSettings } from "../../src/fusion/options/settings.js";
+import { planFusion } from "../../src/fusion/plan/plan-fusion.js";
 import { type FuseResult, fuse } from "../../src/index.js";
+import { createContext } from "../../src/jobs/context.js";
+import { jobPathsOf } from "../../src/jobs/state/paths.js";
+import { findJobPaths } from "../../src/output/state/locate.js";
+import { verify } from "../../src/output/state/verify.js";
 import { COMMAND, runCli } from "../support/cli.js";
 import { dataFiles, rewrittenSince, SMALL_TASKS, stampsOf, voxelsOf, withFault, writeMosaic } from "../support/jobs.js";
 import { Random } from "../support/random.js";
@@ -29,29 +31,29 @@ beforeAll(async () => {
 });
 
 const ALONE = { workers: 1 };
-const plan = (output: string, options = {}) => assign(resolveSettings({ ...JOB, output, ...options }));
+const plan = (output: string, options = {}) => planFusion(resolveSettings({ ...JOB, output, ...options }));
 async function cut(parts: number, options = {}, output = join(newFolder(), "fused.zarr")) {
   const table = await initJob(await plan(output, options), { parts });
-  return { output, table, site: await findSite(output) };
+  return { output, table, paths: await findJobPaths(output) };
 }
-async function finish(site) {
-  await checkParts([site]);
-  return finishJob(site, ALONE);
+async function finish(paths) {
+  await checkParts([paths]);
+  return finishJob(paths, ALONE, createContext());
 }
 
 test.each([1, 7, 64])("%i parts in shuffled order equal a single run, file for file", async (parts) => {
-  const [{ output, site }, random] = [await cut(parts), new Random(parts)];
+  const [{ output, paths }, random] = [await cut(parts), new Random(parts)];
   const order = Array.from({ length: parts }, (_, part) => [random.integer(0, 1e6), part]).sort(([a], [b]) => a - b);
-  for (const [, part] of order) await workPart(site, part, ALONE);
+  for (const [, part] of order) await workPart(paths, part, ALONE, createContext());
   expect(existsSync(join(output, "zarr.json"))).toBe(false);
-  expect(await finish(site)).toMatchObject({ files: whole.files, bytes: whole.bytes });
+  expect(await finish(paths)).toMatchObject({ files: whole.files, bytes: whole.bytes });
   expect(dataFiles(output)).toEqual(dataFiles(single));
   for (const name of [...dataFiles(single), "zarr.json"])
     expect(readFileSync(join(output, name)).equals(readFileSync(join(single, name))), name).toBe(true);
-  expect((await verify(site)).ok).toBe(true);
-  expect((await readJobStatus(site)).parts?.map(({ state }) => state)).toEqual(Array(parts).fill("done"));
-  expect((await workPart(site, 0, ALONE)).workers).toBe(0);
-  expect(await finish(site)).toMatchObject({ alreadyFinished: true });
+  expect((await verify(paths)).ok).toBe(true);
+  expect((await readJobStatus(paths)).parts?.map(({ state }) => state)).toEqual(Array(parts).fill("done"));
+  expect((await workPart(paths, 0, ALONE, createContext())).workers).toBe(0);
+  expect(await finish(paths)).toMatchObject({ alreadyFinished: true });
 });
 
 test("parts need no XML, take their index from a scheduler, and may be killed or run twice at once", async () => {
@@ -97,16 +99,16 @@ test("the name of an XML stands for its container, and the memory that status ad
 
 test("another cut, a moved input and a plain run all keep what is done", async () => {
   const own = writeMosaic(join(newFolder(), "here"));
-  const { output, site, table } = await cut(3, { input: own });
-  await workPart(site, 1, ALONE);
+  const { output, paths, table } = await cut(3, { input: own });
+  await workPart(paths, 1, ALONE, createContext());
   expect((await cut(3, { input: own }, output)).table).toEqual(table);
   const stamps = stampsOf(output);
   const there = join(dirname(dirname(own)), "there");
   renameSync(dirname(own), there);
-  await expect(workPart(site, 0, ALONE)).rejects.toMatchObject({ code: "MISSING_INPUT" });
-  expect((await readJobStatus(site)).parts?.[0]).toMatchObject({ state: "failed", cause: "error" });
+  await expect(workPart(paths, 0, ALONE, createContext())).rejects.toMatchObject({ code: "MISSING_INPUT" });
+  expect((await readJobStatus(paths)).parts?.[0]).toMatchObject({ state: "failed", cause: "error" });
   await cut(3, { input: join(there, "dataset.xml") }, output);
-  await workPart(site, 0, ALONE);
+  await workPart(paths, 0, ALONE, createContext());
   await fuse({ ...JOB, output });
   expect(stamps.size).toBeGreaterThan(0);
   expect(rewrittenSince(stamps, output)).toEqual([]);
@@ -114,40 +116,40 @@ test("another cut, a moved input and a plain run all keep what is done", async (
 });
 
 test("damage is mended by the part before the finish, and by the finish after it", async () => {
-  const { output, site } = await cut(2);
-  for (const part of [0, 1]) await workPart(site, part, ALONE);
+  const { output, paths } = await cut(2);
+  for (const part of [0, 1]) await workPart(paths, part, ALONE, createContext());
   const file = join(output, dataFiles(output)[0]);
   const spoil = async () => {
     save(file, readFileSync(file).reverse());
-    expect((await verify(site)).faults).toHaveLength(1);
+    expect((await verify(paths)).faults).toHaveLength(1);
   };
   await spoil();
-  await expect(finish(site)).rejects.toMatchObject({ code: "PARTS_MISSING", message: expect.stringMatching(/=0$/) });
-  expect((await workPart(site, 0, ALONE)).workers).toBe(1);
-  await finish(site);
+  await expect(finish(paths)).rejects.toMatchObject({ code: "PARTS_MISSING", message: expect.stringMatching(/=0$/) });
+  expect((await workPart(paths, 0, ALONE, createContext())).workers).toBe(1);
+  await finish(paths);
   await spoil();
-  await finish(site);
+  await finish(paths);
   expect(await voxelsOf(output)).toEqual(expected);
 });
 
 test("a run on the whole job gives way to a part at work", async () => {
-  const { output, site } = await cut(2);
+  const { output, paths } = await cut(2);
   // The part is held in its first notice, after it has taken its site.
   const args = [xml, "-o", output, "--overwrite"];
   const rivals: unknown[] = [];
-  await workPart(site, 0, { ...ALONE, onNotice: () => rivals.push(runCli(args)) });
+  await workPart(paths, 0, ALONE, createContext({ onNotice: () => rivals.push(runCli(args)) }));
   expect(rivals).toMatchObject([{ status: 2, stderr: expect.stringContaining("another run") }]);
 });
 
 test("a single file is packed by the finish", async () => {
   const [output, direct] = [newFolder(), newFolder()].map((folder) => join(folder, "fused.ome.tif"));
-  const { site } = await cut(2, {}, output);
-  for (const part of [1, 0]) await workPart(site, part, ALONE);
-  await finish(site);
+  const { paths } = await cut(2, {}, output);
+  for (const part of [1, 0]) await workPart(paths, part, ALONE, createContext());
+  await finish(paths);
   await fuse({ ...JOB, output: direct });
   expect(readFileSync(output).equals(readFileSync(direct))).toBe(true);
-  expect((await workPart(siteOf(output), 1, ALONE)).workers).toBe(0);
-  expect(await finishJob(siteOf(output), ALONE)).toBeUndefined();
+  expect((await workPart(jobPathsOf(output), 1, ALONE, createContext())).workers).toBe(0);
+  expect(await finishJob(jobPathsOf(output), ALONE, createContext())).toBeUndefined();
   expect(runCli(["finish", output]).status).toBe(0);
 });
 
@@ -156,10 +158,10 @@ test.each([
   { fusion: "blend-content", matchIntensities: true },
 ])("parts have all that they need for %o", async (options) => {
   const job = { ...options, input: "fixtures/golden/nonrigid-tiles/dataset.xml", block: 32, levels: 2 };
-  const [{ output, site, table }, direct] = [await cut(2, job), join(newFolder(), "fused.zarr")];
+  const [{ output, paths, table }, direct] = [await cut(2, job), join(newFolder(), "fused.zarr")];
   expect(table?.shares).toHaveLength(2);
-  for (const part of [1, 0]) await workPart(site, part, ALONE);
-  await finish(site);
+  for (const part of [1, 0]) await workPart(paths, part, ALONE, createContext());
+  await finish(paths);
   await fuse({ ...job, output: direct });
   expect(await voxelsOf(output)).toEqual(await voxelsOf(direct));
 });

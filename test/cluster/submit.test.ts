@@ -10,7 +10,7 @@ const newFolder = scratchFolders();
 const xml = writeMosaic(newFolder());
 
 /** Jobs are numbered from 1. `squeue` prints what it is told to, and fails until then. */
-function standIn() {
+function coarseFallback() {
   const folder = newFolder();
   const [count, queue, output] = ["count", "queue", "fused.zarr"].map((name) => join(folder, name));
   const program = (name: string, text: string) => chmodSync(save(join(folder, name), `#!/bin/sh\n${text}\n`), 0o755);
@@ -34,7 +34,7 @@ const asked = ({ steps }, option: string): string[] =>
   steps.map(({ script }) => new RegExp(`--${option}=(.*)`).exec(script)?.[1]);
 
 test("a finish is not taken for ended while Slurm is silent, is left alone at work, and gets what it ran out of", () => {
-  const { output, call, submit, status, tell, hush, submitted } = standIn();
+  const { output, call, submit, status, tell, hush, submitted } = coarseFallback();
   const first = submit();
   expect(call("work", output, "--part=0").status).toBe(0);
   tell("2|RUNNING");
@@ -52,7 +52,7 @@ test("a finish is not taken for ended while Slurm is silent, is left alone at wo
 });
 
 test("a part that is killed before it can leave a note gets more memory than it was granted", () => {
-  const { submit, status, tell } = standIn();
+  const { submit, status, tell } = coarseFallback();
   const { memoryBytes } = submit("--", "--time=5").request;
   tell("1_0|OUT_OF_MEMORY");
   expect(status().parts).toMatchObject([{ state: "failed", cause: "memory" }]);

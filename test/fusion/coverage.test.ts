@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { asVoxels } from "../../src/base/data-type.js";
 import { runJob } from "../../src/fusion/fuse.js";
-import { assign } from "../../src/fusion/plan/plan.js";
-import { resolveSettings } from "../../src/fusion/settings.js";
+import { resolveSettings } from "../../src/fusion/options/settings.js";
+import { planFusion } from "../../src/fusion/plan/plan-fusion.js";
 import { type FuseOptions, fuse } from "../../src/index.js";
 import { kernels } from "../../src/kernels/module.js";
 import { bytesOf, halve } from "../../src/kernels/raster.js";
@@ -128,7 +128,7 @@ describe("--masks", () => {
       workers: 1,
     });
     const result = await runJob(
-      () => assign({ ...settings, given: { ...settings.given, maskOffset: [2, 0, -1] } }),
+      () => planFusion({ ...settings, options: { ...settings.options, maskOffset: [2, 0, -1] } }),
       undefined,
     );
     const inside = (at: number, from: number, to: number): boolean => at - 3 >= from && at - 3 <= to;

@@ -1,10 +1,10 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../src/fusion/plan/report.js";
+import { reportPlan } from "../../src/fusion/plan/report.js";
 import { fitAt } from "../../src/fusion/warp/fit.js";
-import { shelve, treeOf } from "../../src/fusion/warp/shelf.js";
 import { buildTree } from "../../src/fusion/warp/tree.js";
+import { spillTree, treeOf } from "../../src/fusion/warp/tree-spill.js";
 import { type FusedSourceOptions, fuse } from "../../src/index.js";
 import { type TestView, writeDataset } from "../support/datasets.js";
 import { worstError } from "../support/fusing.js";
@@ -128,8 +128,8 @@ describe("a warp", () => {
     const trees = [900, 40, 300].map((count) =>
       buildTree(Float32Array.from({ length: 6 * count }, () => random.real(-100, 100))),
     );
-    const places = trees.map((tree, i) => shelve(tree, `tree ${i}`));
-    expect(shelve(trees[0], "tree 0")).toBe(places[0]);
+    const places = trees.map((tree, i) => spillTree(tree, `tree ${i}`));
+    expect(spillTree(trees[0], "tree 0")).toBe(places[0]);
     for (const i of [1, 0, 2, 2, 0]) {
       expect(treeOf({ tree: places[i] ?? expect.unreachable(), hash: `tree ${i}` })).toEqual(trees[i]);
     }
@@ -187,7 +187,8 @@ describe("a warp", () => {
 describe("interest points", () => {
   const { views, lists } = bentScene();
   const options = { nonRigid: "beads", dtype: "float32" } as const;
-  const planned = (input: string, more = {}) => plan({ input, output: join(folder(), "out"), ...options, ...more });
+  const planned = (input: string, more = {}) =>
+    reportPlan({ input, output: join(folder(), "out"), ...options, ...more });
   const beside = (input: string, path: string): string => join(dirname(input), path);
 
   it("give the same from N5, from text as an editor may save it, with any ids, and under two labels", async () => {

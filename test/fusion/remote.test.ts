@@ -3,11 +3,11 @@ import { readFileSync, rmSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import { dirname, join } from "node:path";
 import { afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";
-import { overlapped } from "../../src/base/overlap.js";
+import { mapConcurrent } from "../../src/base/map-concurrent.js";
 import { configureFetchers, type FuseOptions, fuse, fusedSource, openDataset } from "../../src/index.js";
-import { within } from "../../src/storage/location.js";
-import { filesUnder, readAll } from "../../src/storage/store.js";
-import { writeWhole } from "../../src/storage/writes.js";
+import { filesUnder, readAll } from "../../src/storage/io/read.js";
+import { writeWhole } from "../../src/storage/io/write.js";
+import { joinLocation } from "../../src/storage/store/location.js";
 import { writeDataset } from "../support/datasets.js";
 import { readLevel } from "../support/outputs.js";
 import { oneInTen, startProxy } from "../support/proxy.js";
@@ -40,9 +40,9 @@ async function copy(from: string, to: string): Promise<string> {
   const names: string[] = [];
   for await (const { name } of filesUnder(from)) names.push(name);
   const put = async (name: string, bytes = new Uint8Array()): Promise<unknown> =>
-    to.startsWith("s3:") ? writeWhole(within(to, name), "", bytes) : save(join(to, name), bytes);
-  await overlapped(names, async (name) =>
-    put(name, new Uint8Array((await readAll(within(from, name), 2 ** 30)) ?? [])),
+    to.startsWith("s3:") ? writeWhole(joinLocation(to, name), "", bytes) : save(join(to, name), bytes);
+  await mapConcurrent(names, async (name) =>
+    put(name, new Uint8Array((await readAll(joinLocation(from, name), 2 ** 30)) ?? [])),
   );
   return to;
 }
@@ -172,7 +172,7 @@ describeWithS3("with a bucket", () => {
     const source = `${await copy(dirname(input), s3.folder("public"))}/dataset.xml`;
     const proxy = await startProxy(s3.endpoint, () => undefined);
     setAws(awsEnvironment(proxy.endpoint));
-    const [output, preview] = [s3.folder(), within(s3.folder(), "preview.png")];
+    const [output, preview] = [s3.folder(), joinLocation(s3.folder(), "preview.png")];
     expect(await fusedBlocks({ input: source, anonymous: true, output, preview })).toEqual(await fusedBlocks({}));
     expect(Buffer.from((await readAll(preview, 2 ** 24)) ?? []).toString("latin1", 1, 4)).toBe("PNG");
     configureFetchers({ threads: 1 });

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { filesOf } from "../../src/fusion/output/formats.js";
-import { layOut } from "../../src/fusion/plan/layout.js";
-import { levelFactors } from "../../src/fusion/plan/levels.js";
-import { RangeSet } from "../../src/fusion/state/range-set.js";
-import { blocksOf, stagesOf, voxelsOf } from "../../src/fusion/tasks.js";
+import { RangeSet } from "../../src/jobs/ranges.js";
+import { filesOf } from "../../src/output/formats/arrays.js";
+import { layOut } from "../../src/output/volume/layout.js";
+import { levelFactors } from "../../src/output/volume/levels.js";
+import { blocksOf, stagesOf, voxelsOf } from "../../src/output/volume/tasks.js";
 import { Random } from "../support/random.js";
 import { triple } from "../support/volumes.js";
 
@@ -53,7 +53,7 @@ test("a RangeSet holds what a Set would", () => {
     const span = (start: number, end: number) => Array.from({ length: end - start }, (_, i) => start + i);
     expect(span(0, 70).filter((n) => ranges.has(n) !== plain.has(n))).toEqual([]);
     for (const members of [true, false]) {
-      expect(ranges.runs(from, to, members).flatMap((run) => span(...run))).toEqual(
+      expect(ranges.ranges(from, to, members).flatMap((run) => span(...run))).toEqual(
         span(from, to).filter((n) => plain.has(n) === members),
       );
     }

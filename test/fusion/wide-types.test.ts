@@ -1,7 +1,7 @@
 // Values that float32, in which the kernels compute, cannot hold.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../src/fusion/plan/report.js";
+import { reportPlan } from "../../src/fusion/plan/report.js";
 import { type FuseOptions, fuse } from "../../src/index.js";
 import { wrapArray } from "../support/arrays.js";
 import { writeDataset } from "../support/datasets.js";
@@ -15,7 +15,7 @@ import { crop, firstDifference, noise, type TypeName, volume, voxelAt } from "..
 const folder = scratchFolders();
 
 async function labelWarnings(options: FuseOptions): Promise<string[]> {
-  const { warnings } = await plan({ ...options, output: join(folder(), "planned") });
+  const { warnings } = await reportPlan({ ...options, output: join(folder(), "planned") });
   return warnings.filter((warning) => warning.includes("--interpolation nearest"));
 }
 

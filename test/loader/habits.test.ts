@@ -5,7 +5,7 @@ import { describe, expect, it } from "vitest";
 import { openDataset } from "../../src/index.js";
 import { describeDataset } from "../../src/loader/info.js";
 import { readTextDetections } from "../../src/loader/points/text-files.js";
-import { readJson } from "../../src/storage/json.js";
+import { readJson } from "../../src/storage/io/json.js";
 import { readWhole } from "../support/arrays.js";
 import { datasetXml } from "../support/datasets.js";
 import { plain, voxelsOf } from "../support/inputs.js";
@@ -137,7 +137,7 @@ describe("HDF5", () => {
 describe("Zarr", () => {
   it("may hold Python's NaN and Infinity in its JSON", async () => {
     const path = save(join(folder(), ".zattrs"), String.raw`{"a": [NaN, -Infinity], "b": "\" NaN \\", "c": Infinity}`);
-    expect(await readJson(path)).toEqual({ a: ["NaN", "-Infinity"], b: '" NaN \\', c: "Infinity" });
+    expect(await readJson(path)).toEqual({ a: [Number.NaN, -Infinity], b: '" NaN \\', c: "Infinity" });
   });
 
   const saveRow = (more: object): string => {

@@ -18,7 +18,7 @@ function unruly(faults: { deaths?: number; hangs?: number }): { source: ChunkedS
     id: client.nextArrayId(),
     address: { format: "zarr", path: "unruly" },
     layout: { size: ONE, chunkSize: ONE, dataType: "uint8", bigEndian: false, fillValue: 0, loadBytes: 1 },
-    maker: { module: new URL("../support/unruly-maker.mjs", import.meta.url).href, recipe: { calls, ...faults } },
+    computed: { module: new URL("../support/faulty-chunk.mjs", import.meta.url).href, recipe: { calls, ...faults } },
   } as const;
   const placing = { voxelSize: ONE, origin: ONE, unit: undefined, transform: [] };
   return { source: new ChunkedSource([{ factors: ONE, array }], placing, client), calls };

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
-import type { Chunk } from "../../src/loader/chunk.js";
-import { BlockQueue, MAX_HINTS, PREFETCH, type Ticket } from "../../src/loader/fetch/queue.js";
+import type { Chunk } from "../../src/loader/chunks/chunk.js";
+import { BlockQueue, MAX_HINTS, PREFETCH, type QueueEntry } from "../../src/loader/fetch/queue.js";
 
 const [alice, bob] = [{}, {}];
 const chunk = (index: number): Chunk => ({ array: { id: 1 }, cell: [index, 0, 0], index }) as unknown as Chunk;
@@ -60,7 +60,7 @@ test("it says when a chunk under way has lost its last want", () => {
 test("a failure rejects every caller, and the chunk is not tried again", async () => {
   const queue = newQueue();
   const requests = [alice, bob].map((client) => queue.request(chunk(0), { priority: 0, client }));
-  queue.finish(queue.take() as Ticket, { error: "broken" });
+  queue.finish(queue.take() as QueueEntry, { error: "broken" });
   for (const request of requests) await expect(request).rejects.toBe("broken");
   expect(drain(queue)).toEqual([]);
 });

@@ -4,9 +4,9 @@ import { describe, expect, it } from "vitest";
 import type { Voxels } from "../../src/base/data-type.js";
 import { FuseError } from "../../src/base/errors.js";
 import { shiftOf, translation } from "../../src/geometry/affine.js";
-import type { Catalog, ViewEntry } from "../../src/loader/catalog.js";
+import type { Catalog, ViewEntry } from "../../src/loader/catalog/catalog.js";
 import { readTileConfiguration } from "../../src/loader/formats/tile-configuration.js";
-import { openImageArray } from "../../src/storage/image.js";
+import { openImageArray } from "../../src/storage/picture/array.js";
 import { openTiffArray } from "../../src/storage/tiff/array.js";
 import {
   CORPUS,

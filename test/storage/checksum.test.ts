@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { expect, it } from "vitest";
 import { kernels } from "../../src/kernels/module.js";
-import { crc32With } from "../../src/storage/checksum.js";
+import { crc32With } from "../../src/storage/bytes/checksum.js";
 import { Random } from "../support/random.js";
 
 it("the CRC-32 of bytes that the kernels fold is zlib's", () => {

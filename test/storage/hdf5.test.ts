@@ -3,10 +3,10 @@ import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs
 import { join, resolve } from "node:path";
 import { describe, expect, it } from "vitest";
 import { FuseError } from "../../src/index.js";
-import type { ArrayAddress } from "../../src/storage/chunked-array.js";
+import type { ArrayAddress } from "../../src/storage/array/chunked-array.js";
+import { Scratch } from "../../src/storage/bytes/scratch.js";
+import { openArray } from "../../src/storage/formats/array-formats.js";
 import { openHdf5 } from "../../src/storage/hdf5/objects.js";
-import { openArray } from "../../src/storage/open-array.js";
-import { Scratch } from "../../src/storage/scratch.js";
 import { readArray } from "../support/arrays.js";
 import { mutated, ROUNDS } from "../support/mutations.js";
 import { Random } from "../support/random.js";

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import type { ChunkedArray } from "../../src/storage/chunked-array.js";
-import { openImageArray } from "../../src/storage/image.js";
+import type { ChunkedArray } from "../../src/storage/array/chunked-array.js";
+import { openImageArray } from "../../src/storage/picture/array.js";
 import { digestOf, EXPECTED, FIXTURES, readVoxels, temporaryFiles } from "../support/tiff.js";
 
 const { save } = temporaryFiles();

@@ -3,13 +3,21 @@ import type { ServerResponse } from "node:http";
 import { join } from "node:path";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { FuseError } from "../../src/index.js";
-import { withinArray } from "../../src/storage/access.js";
-import { absolute, folderOf, nameOf, s3Location, s3PlaceOf, shown, within } from "../../src/storage/location.js";
+import { kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/io/read.js";
+import { removeTree, writeWhole } from "../../src/storage/io/write.js";
 import { bucketAddress } from "../../src/storage/remote/s3.js";
 import { sha256, sign } from "../../src/storage/remote/signature.js";
 import { partAt } from "../../src/storage/remote/upload.js";
-import { kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/store.js";
-import { removeTree, writeWhole } from "../../src/storage/writes.js";
+import { withinArray } from "../../src/storage/store/access.js";
+import {
+  absolute,
+  displayLocation,
+  folderOf,
+  joinLocation,
+  nameOf,
+  s3Location,
+  s3PlaceOf,
+} from "../../src/storage/store/location.js";
 import { serve } from "../support/proxy.js";
 import { Random } from "../support/random.js";
 import { awsEnvironment, KEYS, setAws } from "../support/s3.js";
@@ -27,9 +35,9 @@ afterEach(() => vi.unstubAllEnvs());
 describe("a location", () => {
   it("keeps the settings of its bucket in all that is made from it, and out of what is shown", () => {
     const place = { bucket: "b", endpoint: "http://127.0.0.1:9/s3", region: "eu-north-1", anonymous: true };
-    const made = within(folderOf(s3Location({ ...place, key: "/a b/c/" })), "100%?");
+    const made = joinLocation(folderOf(s3Location({ ...place, key: "/a b/c/" })), "100%?");
     expect(s3PlaceOf(made)).toEqual({ ...place, key: "a b/100%?" });
-    expect([shown(made), nameOf(made)]).toEqual(["s3://b/a b/100%?", "100%?"]);
+    expect([displayLocation(made), nameOf(made)]).toEqual(["s3://b/a b/100%?", "100%?"]);
     expect(new FuseError("BAD_INPUT", `${made}: bad.`).message).toBe("s3://b/a b/100%?: bad.");
   });
 
@@ -52,7 +60,7 @@ describe("a web server", () => {
     save(join(folder, "my data", name), DATA);
     save(join(folder, "empty"), "");
     const { url, asked } = await serveFolder(folder, { habit });
-    const location = within(`${url}/my%20data`, name);
+    const location = joinLocation(`${url}/my%20data`, name);
     const random = new Random(2);
     for (const firstBytes of [undefined, -100]) {
       const check = async (reader: Parameters<Parameters<typeof withReader>[1]>[0]): Promise<number> => {
@@ -66,7 +74,7 @@ describe("a web server", () => {
     }
     // A server that can only send everything does so once, not for each read.
     if (habit !== "ranges" && habit !== "capped") expect(asked.length).toBeLessThanOrEqual(4);
-    expect(DATA.equals((await readAll(within(`${url}/my data`, name), 2 * MIB)) ?? new Uint8Array())).toBe(true);
+    expect(DATA.equals((await readAll(joinLocation(`${url}/my data`, name), 2 * MIB)) ?? new Uint8Array())).toBe(true);
     await expect(readAll(location, MIB)).rejects.toMatchObject({ code: "CORRUPT_DATA" });
     expect([await sizeOf(location), await sizeOf(`${url}/empty`), await sizeOf(`${url}/no`)]).toEqual([
       2 * MIB,
@@ -139,9 +147,9 @@ describe("a web server", () => {
       else response.end(`${url} ${headers.authorization}`);
     });
     const folder = folderOf(`${url.replace("//", "//me:p%40ss@")}/data/set.xml?token=abc`);
-    expect(await textAt(within(folder, "a/b"))).toBe(`/data/a/b?token=abc Basic ${btoa("me:p@ss")}`);
-    expect(await textAt(within(folder, "../beside"))).toBe(`/beside Basic ${btoa("me:p@ss")}`);
-    expect(await textAt(within(folder, "moved"))).toBe("/there undefined");
+    expect(await textAt(joinLocation(folder, "a/b"))).toBe(`/data/a/b?token=abc Basic ${btoa("me:p@ss")}`);
+    expect(await textAt(joinLocation(folder, "../beside"))).toBe(`/beside Basic ${btoa("me:p@ss")}`);
+    expect(await textAt(joinLocation(folder, "moved"))).toBe("/there undefined");
   });
 
   it("is neither listed nor written to", async () => {

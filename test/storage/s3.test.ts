@@ -1,14 +1,21 @@
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { beforeEach, expect, it, onTestFinished } from "vitest";
-import { overlapped } from "../../src/base/overlap.js";
-import { withAccess } from "../../src/storage/access.js";
-import { s3Location, within } from "../../src/storage/location.js";
-import { setAllowance, USUAL_ALLOWANCE } from "../../src/storage/remote/allowance.js";
+import { mapConcurrent } from "../../src/base/map-concurrent.js";
+import { filesUnder, kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/io/read.js";
+import {
+  abortUploads,
+  createFile,
+  removeFile,
+  removeFiles,
+  removeTree,
+  writeWhole,
+} from "../../src/storage/io/write.js";
 import { ask } from "../../src/storage/remote/bucket.js";
 import { freeBytes } from "../../src/storage/remote/pages.js";
-import { filesUnder, kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/store.js";
-import { abortUploads, createFile, removeFile, removeFiles, removeTree, writeWhole } from "../../src/storage/writes.js";
+import { DEFAULT_TRANSFER_LIMITS, setTransferLimits } from "../../src/storage/remote/transfer-limits.js";
+import { withAccess } from "../../src/storage/store/access.js";
+import { joinLocation, s3Location } from "../../src/storage/store/location.js";
 import { oneInTen, startProxy } from "../support/proxy.js";
 import { Random } from "../support/random.js";
 import { awsEnvironment, describeWithS3, KEYS, s3Server, setAws } from "../support/s3.js";
@@ -45,21 +52,26 @@ describeWithS3("a bucket", () => {
   it("stores, lists and removes files of any name", async () => {
     const folder = s3.folder();
     const names = ["a b+c.txt", "100%25 & <µm>?#'(x)*", "deep/er/=~;@", "empty"];
-    for (const name of names) await writeWhole(within(folder, name), "", name === "empty" ? "" : name);
+    for (const name of names) await writeWhole(joinLocation(folder, name), "", name === "empty" ? "" : name);
     await writeWhole(`${folder}0/neighbour`, "", "stays");
-    expect(await overlapped(names, (name) => textAt(within(folder, name)))).toEqual([...names.slice(0, 3), ""]);
+    expect(await mapConcurrent(names, (name) => textAt(joinLocation(folder, name)))).toEqual([
+      ...names.slice(0, 3),
+      "",
+    ]);
     expect(await listed(folder)).toEqual({ [names[0]]: 9, [names[1]]: 21, [names[2]]: 12, empty: 0 });
     expect((await namesIn(folder)).sort()).toEqual([names[1], names[0], "deep", "empty"]);
-    const kinds = await overlapped(["deep", names[0], "empty", "dee", ".."], (name) => kindAt(within(folder, name)));
+    const kinds = await mapConcurrent(["deep", names[0], "empty", "dee", ".."], (name) =>
+      kindAt(joinLocation(folder, name)),
+    );
     expect(kinds).toEqual(["folder", "file", "file", undefined, "folder"]);
-    expect(await overlapped([names[0], "empty", "no"], (name) => sizeOf(within(folder, name)))).toEqual([
+    expect(await mapConcurrent([names[0], "empty", "no"], (name) => sizeOf(joinLocation(folder, name)))).toEqual([
       9,
       0,
       undefined,
     ]);
-    expect(await withReader(within(folder, "empty"), async ({ size }) => size)).toBe(0);
+    expect(await withReader(joinLocation(folder, "empty"), async ({ size }) => size)).toBe(0);
 
-    await removeFile(within(folder, "empty"));
+    await removeFile(joinLocation(folder, "empty"));
     await removeFiles(folder, [names[1], "never there"]);
     expect(Object.keys(await listed(folder))).toEqual([names[0], names[2]]);
     await removeTree(folder);
@@ -70,7 +82,7 @@ describeWithS3("a bucket", () => {
   it("lists and removes more than a page of files, through a proxy that spoils one request in ten", async () => {
     const folder = s3.folder();
     const names = Array.from({ length: 1010 }, (_, i) => `f${i}`);
-    await overlapped(names, (name) => writeWhole(within(folder, name), "", ""));
+    await mapConcurrent(names, (name) => writeWhole(joinLocation(folder, name), "", ""));
     const proxy = await startProxy(s3.endpoint);
     use({ AWS_ENDPOINT_URL: proxy.endpoint });
     expect(Object.keys(await listed(folder)).sort()).toEqual(names.toSorted());
@@ -81,17 +93,17 @@ describeWithS3("a bucket", () => {
   });
 
   it.each([
-    ["in memory", USUAL_ALLOWANCE.uploadBytes],
+    ["in memory", DEFAULT_TRANSFER_LIMITS.uploadBytes],
     ["mostly on disk", MIB],
   ])("uploads in parts that wait %s, with a header that is patched last", async (_, uploadBytes) => {
-    setAllowance({ ...USUAL_ALLOWANCE, uploadBytes });
-    onTestFinished(() => setAllowance(USUAL_ALLOWANCE));
+    setTransferLimits({ ...DEFAULT_TRANSFER_LIMITS, uploadBytes });
+    onTestFinished(() => setTransferLimits(DEFAULT_TRANSFER_LIMITS));
     // The first reply to every kind of request is lost, that which completes the upload included.
     const seen = new Set<string>();
     const isNew = (key: string): boolean => seen.size < seen.add(key).size;
     const proxy = await startProxy(s3.endpoint, ({ method, url }) => (isNew(`${method} ${url}`) ? "lost" : undefined));
     use({ AWS_ENDPOINT_URL: proxy.endpoint });
-    const location = within(s3.folder(), "large");
+    const location = joinLocation(s3.folder(), "large");
     const expected = noise(17 * MIB).fill(0, 11 * MIB, 12 * MIB);
     const header = { position: 5 * MIB - 50, length: 100 };
     const file = createFile(location, "");
@@ -112,12 +124,12 @@ describeWithS3("a bucket", () => {
 
   it("aborts an upload that is abandoned, and those that a killed run has left", async () => {
     const folder = s3.folder();
-    const file = createFile(within(folder, "abandoned"), "");
+    const file = createFile(joinLocation(folder, "abandoned"), "");
     file.write(noise(6 * MIB));
     await file.drain();
     await file.abandon();
     expect([await uploadsUnder(folder), await listed(folder)]).toEqual([0, {}]);
-    for (const location of [within(folder, "a/left"), `${folder}0/other`]) {
+    for (const location of [joinLocation(folder, "a/left"), `${folder}0/other`]) {
       await ask({ method: "POST", location, query: { uploads: "" } }, "InitiateMultipartUploadResult");
     }
     await abortUploads(folder, new Date(0));
@@ -127,7 +139,7 @@ describeWithS3("a bucket", () => {
   });
 
   it("reads the right ranges through a proxy that spoils one request in ten", async () => {
-    const location = within(s3.folder(), "ranges");
+    const location = joinLocation(s3.folder(), "ranges");
     const expected = noise(3 * MIB);
     await writeWhole(location, "", expected);
     const proxy = await startProxy(s3.endpoint, oneInTen(2));
@@ -144,7 +156,7 @@ describeWithS3("a bucket", () => {
   });
 
   it("does not mix the bytes of a file that is replaced while it is read", async () => {
-    const location = within(s3.folder(), "replaced");
+    const location = joinLocation(s3.folder(), "replaced");
     await writeWhole(location, "", noise(MIB));
     const reading = withReader(location, async (reader) => {
       await writeWhole(location, "", noise(MIB).reverse());
@@ -154,7 +166,7 @@ describeWithS3("a bucket", () => {
   });
 
   it("takes only a missing key for a missing file", async () => {
-    const absent = within(s3.folder(), "absent");
+    const absent = joinLocation(s3.folder(), "absent");
     expect(await textAt(absent)).toBeUndefined();
     for (const read of [textAt, sizeOf, kindAt, namesIn]) {
       await expect(read("s3://no-such-bucket/key")).rejects.toThrow(/^s3:\/\/no-such-bucket\/key: .*NoSuchBucket/);
@@ -167,7 +179,7 @@ describeWithS3("a bucket", () => {
   });
 
   it("reads unsigned if asked to, except where it writes", async () => {
-    const [open, closed] = [within(s3.folder("public"), "file"), within(s3.folder(), "file")];
+    const [open, closed] = [joinLocation(s3.folder("public"), "file"), joinLocation(s3.folder(), "file")];
     for (const location of [open, closed]) await writeWhole(location, "", "content");
     await expect(withAccess({ anonymous: true }, () => textAt(closed))).rejects.toThrow(/leave out --anonymous/);
     expect(await withAccess({ anonymous: true, output: closed }, () => textAt(closed))).toBe("content");
@@ -179,7 +191,7 @@ describeWithS3("a bucket", () => {
   });
 
   it("finds keys and the endpoint where the AWS tools do", async () => {
-    const location = within(s3.folder(), "file");
+    const location = joinLocation(s3.folder(), "file");
     await writeWhole(location, "", "content");
     const wrong = await startProxy(s3.endpoint, () => "500");
     const { AWS_ACCESS_KEY_ID: id, AWS_SECRET_ACCESS_KEY: secret } = KEYS;
@@ -210,9 +222,9 @@ describeWithS3("a bucket", () => {
     use({ AWS_ENDPOINT_URL: wrong.endpoint });
     const stated = s3Location({ bucket: "private", key: location.split("/")[3], endpoint: s3.endpoint });
     // Only a dataset names that server, so it gets no keys until the user configures it too.
-    await expect(textAt(within(stated, "file"))).rejects.toThrow(`AWS_ENDPOINT_URL=${s3.endpoint}`);
+    await expect(textAt(joinLocation(stated, "file"))).rejects.toThrow(`AWS_ENDPOINT_URL=${s3.endpoint}`);
     use({});
-    expect(await textAt(within(stated, "file"))).toBe("content");
+    expect(await textAt(joinLocation(stated, "file"))).toBe("content");
     expect(wrong.passages).toEqual([]);
   });
 });

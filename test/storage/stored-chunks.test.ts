@@ -2,10 +2,10 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { ArrayWriter, type WrittenArray } from "../../src/storage/array-writer.js";
 import { zlibEncoder } from "../../src/storage/codecs/zlib.js";
-import { StoredChunks } from "../../src/storage/stored-chunks.js";
-import { rational } from "../../src/storage/tiff-writer.js";
+import { ArrayWriter, type WrittenArray } from "../../src/storage/formats/array-writer.js";
+import { rational } from "../../src/storage/tiff/writer.js";
+import { StoredChunks } from "../../src/storage/zarr/stored-chunks.js";
 import { Random } from "../support/random.js";
 import { scratchFolders } from "../support/scratch.js";
 

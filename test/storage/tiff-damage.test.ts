@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { deflateSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
 import { FuseError } from "../../src/base/errors.js";
-import type { ChunkedArray } from "../../src/storage/chunked-array.js";
+import type { ChunkedArray } from "../../src/storage/array/chunked-array.js";
 import { openTiffArray } from "../../src/storage/tiff/array.js";
 import {
   buildTiff,

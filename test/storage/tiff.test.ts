@@ -11,8 +11,8 @@ import {
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import type { Voxels } from "../../src/base/data-type.js";
-import type { ChunkedArray } from "../../src/storage/chunked-array.js";
-import { Scratch } from "../../src/storage/scratch.js";
+import type { ChunkedArray } from "../../src/storage/array/chunked-array.js";
+import { Scratch } from "../../src/storage/bytes/scratch.js";
 import { openTiffArray } from "../../src/storage/tiff/array.js";
 import { openTiff } from "../../src/storage/tiff/file.js";
 import { describeSeries } from "../../src/storage/tiff/series.js";

@@ -6,8 +6,8 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe } from "vitest";
-import { send } from "../../src/storage/remote/stores.js";
-import { removeFile, writeWhole } from "../../src/storage/writes.js";
+import { removeFile, writeWhole } from "../../src/storage/io/write.js";
+import { send } from "../../src/storage/remote/endpoints.js";
 import { freePorts } from "./ports.js";
 
 const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "weed"));

@@ -57,10 +57,10 @@ export function randomViews(
       if (kind === "flat") return axis === 2 ? 1 : random.integer(2 * longest, 4 * longest);
       return axis === thinAxis ? random.integer(1, 3) : random.integer(longest / 2, longest);
     });
-    const isWhole = index > 0 && random.next() < 0.3;
+    const isComplete = index > 0 && random.next() < 0.3;
     const offset = triple((axis) => {
       const jitter = kind === "flat" && axis === 2 ? 0 : random.real(-longest / 4, longest / 4);
-      return centre[axis] + (isWhole ? Math.round(jitter) : jitter);
+      return centre[axis] + (isComplete ? Math.round(jitter) : jitter);
     });
     const toCentre = shift(...triple((axis) => -Math.floor(size[axis] / 2)));
     return {

@@ -1,8 +1,10 @@
 // BigStitcher-Spark's commands, in this process.
+
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type Report, readCall } from "../../src/bigstitcher/call.js";
 import type { SparkCommand } from "../../src/bigstitcher/names.js";
+import { createContext } from "../../src/jobs/context.js";
 import { type Place, readN5Array, readZarrArray } from "./outputs.js";
 import { readDataset as readHdf5Dataset } from "./packed.js";
 import type { Volume } from "./volumes.js";
@@ -18,7 +20,7 @@ export async function spark(line: string, words: Words = []): Promise<Report & {
   ]);
   if (typeof call === "string") throw new Error("the call asks for help");
   const notices: string[] = [];
-  return { ...(await call.run({ onNotice: (message) => notices.push(message) })), notices };
+  return { ...(await call.run(createContext({ onNotice: (message) => notices.push(message) }))), notices };
 }
 
 /** One volume of a container of any storage, read with none of the product's code. */

@@ -8,8 +8,8 @@ import { asVoxels, DATA_TYPES, type DataType, type Voxels } from "../../src/base
 import { boxOfSize } from "../../src/geometry/box.js";
 import { cellBox, cellCounts, rasterOrder } from "../../src/geometry/cells.js";
 import { product, type Vec3 } from "../../src/geometry/vector.js";
-import type { ChunkedArray } from "../../src/storage/chunked-array.js";
-import { Scratch } from "../../src/storage/scratch.js";
+import type { ChunkedArray } from "../../src/storage/array/chunked-array.js";
+import { Scratch } from "../../src/storage/bytes/scratch.js";
 
 export const FIXTURES = resolve("fixtures/tiff");
 export const CORPUS = resolve("../shared/corpus");

@@ -1,33 +1,44 @@
 // create-fusion-container: the metadata of every volume, and no voxel.
 
+import { badOption } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
-import { badOption } from "../../fusion/option-values.js";
-import { readTotals } from "../../fusion/state/folder.js";
-import { guardInputs, guardReplacing, inputsOf, taken } from "../../fusion/state/guard.js";
-import { readRunNotes, seemsAlive } from "../../fusion/state/notes.js";
-import { busy } from "../../fusion/state/runs.js";
-import { jobNameOf, partSitesOf, type Site, sitesIn } from "../../fusion/state/site.js";
-import type { Catalog } from "../../loader/catalog.js";
-import { field } from "../../storage/json.js";
-import { folderOf, shown } from "../../storage/location.js";
-import { removeTree } from "../../storage/writes.js";
-import type { Host, Prepared } from "../command.js";
-import { ATTRIBUTE, datasetsIn, describe } from "../description.js";
-import { factsOf } from "../fill.js";
-import { chooseShape } from "../grid.js";
-import { isVolumeJob } from "../job-names.js";
-import { allOf, chooseVoxels, imageNode, levelNodes, type Pyramid, type PyramidNodes, viewNodes } from "../layout.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import { readHeartbeats, seemsAlive } from "../../jobs/state/heartbeat.js";
+import { outputBusy } from "../../jobs/state/lock.js";
+import { type JobPaths, jobNameOf, listPartPaths } from "../../jobs/state/paths.js";
+import type { Catalog } from "../../loader/catalog/catalog.js";
+import { guardInputs, guardReplacing, inputsOf, outputExists } from "../../output/state/guard.js";
+import { listJobPaths } from "../../output/state/locate.js";
+import { readTotals } from "../../output/state/stored-job.js";
+import { saveXml } from "../../output/xml/editor.js";
+import { loaderElement, projectXml } from "../../output/xml/elements.js";
+import { fusedView } from "../../output/xml/fused-project.js";
+import { field } from "../../storage/io/json.js";
+import { removeTree } from "../../storage/io/write.js";
+import { displayLocation, folderOf } from "../../storage/store/location.js";
+import type { CommandContext, PreparedCommand } from "../steps/command.js";
+import { ATTRIBUTE, datasetsIn, describe } from "../steps/description.js";
+import { checkXmlOut } from "../steps/fused-xml.js";
+import { chooseShape } from "../steps/grid.js";
+import { isVolumeJob } from "../steps/job-names.js";
+import {
+  allOf,
+  chooseVoxels,
+  imageNode,
+  levelNodes,
+  type Pyramid,
+  type PyramidNodes,
+  viewNodes,
+} from "../steps/layout.js";
+import { listedIds, readProject } from "../steps/views.js";
+import { summaryOf } from "../steps/volume-jobs.js";
 import { chooseCompression } from "../store/compression.js";
-import { type Container, containerFor, firstFilled, firstInTheWay, type Node } from "../store/container.js";
 import { isSameLayout } from "../store/folder.js";
+import { firstConflict, firstFilled, type Hierarchy, type Node } from "../store/hierarchy.js";
+import { openHierarchyForWriting } from "../store/open.js";
 import { isZarr, usesShards } from "../store/storage.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { CREATE_FLAGS } from "../syntax/tables.js";
-import { listedIds, readProject } from "../views.js";
-import { loaderElement, projectXml } from "../xml/elements.js";
-import { checkXmlOut, fusedView } from "../xml/fused.js";
-import { saveXml } from "../xml/text.js";
 
 type Values = ValuesOf<typeof CREATE_FLAGS>;
 type Place = readonly [channel: number, timepoint: number];
@@ -48,7 +59,7 @@ function volumeNodes(pyramid: Pyramid, group: string, places: readonly Place[], 
 
 function fusedXml(
   xml: string,
-  container: Container,
+  hierarchy: Hierarchy,
   group: string,
   { grid }: Pyramid,
   places: readonly Place[],
@@ -65,7 +76,7 @@ function fusedXml(
   const nameOf = (index: number): string =>
     (keepsChannels && input.channels.get(channels[index])?.name) || `Channel ${index}`;
   return projectXml(
-    loaderElement(container, folderOf(xml), groups),
+    loaderElement(hierarchy, folderOf(xml), groups),
     groups.map(({ view }) => view),
     nameOf,
   );
@@ -76,38 +87,42 @@ function fusedXml(
  * it is continued only if it is still the same job, and its files are still there. One that was begun on another
  * XML must go.
  */
-async function voidStates(container: Container, group: string, isAnother: boolean): Promise<Site[]> {
-  const sites = (await sitesIn(container.workplace)).filter((site) => isVolumeJob(group, jobNameOf(site) ?? ""));
-  const found = await overlapped(sites, async (site) => {
-    const alive = (await overlapped([site, ...(await partSitesOf(site))], readRunNotes)).flat().find(seemsAlive);
-    if (alive && isAnother) throw busy(container.location, alive);
-    return !alive && (isAnother || (await readTotals(site))) ? [site] : [];
+async function voidStates(hierarchy: Hierarchy, group: string, isAnother: boolean): Promise<JobPaths[]> {
+  const allPaths = (await listJobPaths(hierarchy.workFolder)).filter((paths) =>
+    isVolumeJob(group, jobNameOf(paths) ?? ""),
+  );
+  const found = await mapConcurrent(allPaths, async (paths) => {
+    const alive = (await mapConcurrent([paths, ...(await listPartPaths(paths))], readHeartbeats))
+      .flat()
+      .find(seemsAlive);
+    if (alive && isAnother) throw outputBusy(hierarchy.location, alive);
+    return !alive && (isAnother || (await readTotals(paths))) ? [paths] : [];
   });
   return found.flat();
 }
 
-export async function createContainer(values: Values, host: Host): Promise<Prepared> {
+export async function createContainer(values: Values, context: CommandContext): Promise<PreparedCommand> {
   const { storage, output, group, xmlOut, blockSize, bdv = false, shardSizeFactor } = values;
   const shardBlocks = usesShards(storage, values.useSharding) ? (shardSizeFactor ?? ([8, 8, 2] as const)) : undefined;
   if (shardSizeFactor && !shardBlocks)
-    host.warn("--shardSizeFactor has no effect without shards, as in BigStitcher-Spark.");
-  const { dataType, range } = chooseVoxels(values, host);
-  const compression = chooseCompression(storage, values, host.warn);
-  const catalog = await readProject(values, host);
+    context.warn("--shardSizeFactor has no effect without shards, as in BigStitcher-Spark.");
+  const { dataType, range } = chooseVoxels(values, context);
+  const compression = chooseCompression(storage, values, context.warn);
+  const catalog = await readProject(values, context);
   await guardInputs([output], inputsOf(catalog));
-  const container = await containerFor(output, storage, host);
-  await checkXmlOut(bdv, xmlOut, container, catalog);
+  const hierarchy = await openHierarchyForWriting(output, storage, context);
+  await checkXmlOut(bdv, xmlOut, hierarchy, catalog);
 
   const listed = listedIds(catalog);
   const { numChannels: channels = listed.channels.length, numTimepoints: timepoints = listed.timepoints.length } =
     values;
   if (channels !== listed.channels.length || timepoints !== listed.timepoints.length) {
     const counts = `${listed.channels.length} channels and ${listed.timepoints.length} time points`;
-    host.warn(
+    context.warn(
       `the XML has ${counts}, and the container will not. Choose the views of each volume with \`fuse fusion -t -c\`.`,
     );
   }
-  const { box, grid, factors } = await chooseShape(catalog, values, host);
+  const { box, grid, factors } = await chooseShape(catalog, values, context);
   const isListed = bdv || !isZarr(storage);
   if (isListed && channels * timepoints * factors.length > MAX_LEVEL_INFOS) {
     const problem = `${formatNumber(channels * timepoints * factors.length)} datasets are past the limit of 80,000`;
@@ -136,23 +151,23 @@ export async function createContainer(values: Values, host: Host): Promise<Prepa
     attributes: { [ATTRIBUTE]: description, ...described.find(({ key }) => key === group)?.attributes },
   };
   const nodes = [top, ...described.filter(({ key }) => key !== group)];
-  await container.check(nodes);
+  await hierarchy.check(nodes);
 
-  const earlier = (await container.attributesOf(group))[ATTRIBUTE];
-  const inTheWay = earlier ? undefined : await firstInTheWay(container, nodes);
+  const earlier = (await hierarchy.attributesOf(group))[ATTRIBUTE];
+  const inTheWay = earlier ? undefined : await firstConflict(hierarchy, nodes);
   if (inTheWay !== undefined)
-    throw taken(
+    throw outputExists(
       output,
       `it holds /${inTheWay}, which create-fusion-container did not make for ${group ? `--group ${group}` : "its root"}`,
     );
-  const found = await overlapped(arrays, ({ key }) => container.arrayAt(key).catch(() => null));
+  const found = await mapConcurrent(arrays, ({ key }) => hierarchy.arrayAt(key).catch(() => null));
   const wanted = new Set(arrays.map(({ key }) => key));
   const obsolete = datasetsIn(earlier).filter((key) => !wanted.has(key));
   const changesArrays =
     obsolete.length > 0 || found.some((old, i) => old === null || (old && !isSameLayout(old, arrays[i].array)));
   const all = [...arrays, ...obsolete.map((key) => ({ key }))];
   const erased = await firstFilled(
-    container,
+    hierarchy,
     all,
     (i, old) => i < arrays.length && old !== undefined && isSameLayout(old, arrays[i].array),
   );
@@ -160,15 +175,15 @@ export async function createContainer(values: Values, host: Host): Promise<Prepa
     guardReplacing(output, `it holds a fusion in another layout, whose /${erased} this would erase`, values);
   if (erased !== undefined) await guardInputs([output], inputsOf(catalog), true);
   const changesInput = field(earlier, "InputXML") !== description.InputXML;
-  const states = await voidStates(container, group, changesArrays || changesInput);
+  const states = await voidStates(hierarchy, group, changesArrays || changesInput);
 
   return {
-    facts: { ...factsOf(container, volumes[0].levels, channels * timepoints), xml: xmlOut },
+    facts: { ...summaryOf(hierarchy, volumes[0].levels, channels * timepoints), xml: xmlOut },
     async run() {
-      for (const { state } of states) await removeTree(state, host.signal);
-      await container.define(nodes, obsolete);
-      if (xmlOut) await saveXml(xmlOut, fusedXml(xmlOut, container, group, pyramid, places, catalog));
-      const next = `Fill it with: fuse fusion -o ${shown(output)}${group && ` --group ${group}`}`;
+      for (const { state } of states) await removeTree(state, context.signal);
+      await hierarchy.define(nodes, obsolete);
+      if (xmlOut) await saveXml(xmlOut, fusedXml(xmlOut, hierarchy, group, pyramid, places, catalog));
+      const next = `Fill it with: fuse fusion -o ${displayLocation(output)}${group && ` --group ${group}`}`;
       return { alreadyFinished: false, files: 0, bytes: 0, next };
     },
   };

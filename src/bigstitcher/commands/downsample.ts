@@ -2,28 +2,28 @@
 
 import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { FuseError } from "../../base/errors.js";
-import { badOption } from "../../fusion/option-values.js";
-import { levelSize } from "../../fusion/plan/levels.js";
-import { FILES } from "../../fusion/state/folder.js";
-import { guardReplacing } from "../../fusion/state/guard.js";
-import { siteOf, statePath } from "../../fusion/state/site.js";
+import { badOption, FuseError } from "../../base/errors.js";
 import { translation } from "../../geometry/affine.js";
 import { ONE, perAxis, sameVector, type Vec3, ZERO } from "../../geometry/vector.js";
-import { type Catalog, NO_ANNOTATIONS } from "../../loader/catalog.js";
+import { jobPathsOf, statePath } from "../../jobs/state/paths.js";
+import { FILES } from "../../jobs/state/state-files.js";
+import { type Catalog, NO_ANNOTATIONS } from "../../loader/catalog/catalog.js";
 import { refuseUnfinished } from "../../loader/formats/own-outputs.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import type { WholeArray } from "../../storage/existing-array.js";
-import { within } from "../../storage/location.js";
-import { sizeOf } from "../../storage/store.js";
-import { removeTree } from "../../storage/writes.js";
-import type { Host, Prepared } from "../command.js";
-import { factsOf, prepareFillings, targetOf } from "../fill.js";
-import { ownGrid } from "../grid.js";
-import { jobName, stampOfChunks } from "../job-names.js";
-import { type ArrayNode, inAllAxes } from "../layout.js";
-import { type Container, containerAt, firstFilled } from "../store/container.js";
-import { prune } from "../store/lock.js";
+import { guardReplacing } from "../../output/state/guard.js";
+import { levelSize } from "../../output/volume/levels.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import type { WholeArray } from "../../storage/formats/existing-array.js";
+import { removeEmptyFolders } from "../../storage/io/file-system.js";
+import { sizeOf } from "../../storage/io/read.js";
+import { removeTree } from "../../storage/io/write.js";
+import { joinLocation } from "../../storage/store/location.js";
+import type { CommandContext, PreparedCommand } from "../steps/command.js";
+import { ownGrid } from "../steps/grid.js";
+import { jobName, stampOfChunks } from "../steps/job-names.js";
+import { type ArrayNode, inAllAxes } from "../steps/layout.js";
+import { prepareVolumeJobs, summaryOf, targetOf } from "../steps/volume-jobs.js";
+import { firstFilled, type Hierarchy } from "../store/hierarchy.js";
+import { openHierarchy } from "../store/open.js";
 import { checkStorage, detectStorage } from "../store/storage.js";
 import { checkPyramid, type ValuesOf } from "../syntax/flag.js";
 import type { DOWNSAMPLE_FLAGS } from "../syntax/tables.js";
@@ -68,8 +68,8 @@ function catalogOf(path: string, size: Vec3, addresses: readonly ArrayAddress[])
 }
 
 /** The factors that a dataset states for itself. */
-async function statedFactors(container: Container, key: string): Promise<Vec3> {
-  const stated = (await container.attributesOf(key)).downsamplingFactors;
+async function statedFactors(hierarchy: Hierarchy, key: string): Promise<Vec3> {
+  const stated = (await hierarchy.attributesOf(key)).downsamplingFactors;
   return Array.isArray(stated) && stated.every((factor) => factor > 0) ? perAxis((axis) => stated[axis] ?? 1) : ONE;
 }
 
@@ -77,24 +77,24 @@ function coarser(source: WholeArray, factors: Vec3): WholeArray {
   return { ...source, size: levelSize(source.size, factors), chunkKeys: undefined, lacksIndexChecksum: undefined };
 }
 
-export async function downsample(values: Values, host: Host): Promise<Prepared> {
+export async function downsample(values: Values, context: CommandContext): Promise<PreparedCommand> {
   const { container: location, source, targets, overwrite } = values;
   const factors = factorsOf(values);
-  const storage = (await detectStorage(location)) ?? (await detectStorage(within(location, source)));
-  const container = storage && (await containerAt(location, storage, host.signal));
-  const array = await container?.arrayAt(source);
-  if (!container || !array)
+  const storage = (await detectStorage(location)) ?? (await detectStorage(joinLocation(location, source)));
+  const hierarchy = storage && (await openHierarchy(location, storage, context.signal));
+  const array = await hierarchy?.arrayAt(source);
+  if (!hierarchy || !array)
     throw new FuseError("MISSING_INPUT", `${location}: it holds no dataset /${source}. Check -i and -di.`);
-  checkStorage(location, "-s", values.storage, container.storage);
+  checkStorage(location, "-s", values.storage, hierarchy.storage);
   const nested = targets.find(
     (key) => source.startsWith(`${key}/`) || (key.startsWith(`${source}/`) && storage !== "N5"),
   );
   if (nested)
     throw badOption(`-do names /${nested}, and one of it and /${source} would lie within the other. Name a sibling.`);
 
-  await refuseUnfinished(within(location, source));
+  await refuseUnfinished(joinLocation(location, source));
 
-  const own = await statedFactors(container, source);
+  const own = await statedFactors(hierarchy, source);
   const nodes = targets.map((key, i): ArrayNode => {
     const downsamplingFactors = inAllAxes(
       array,
@@ -102,13 +102,13 @@ export async function downsample(values: Values, host: Host): Promise<Prepared> 
     );
     return { key, array: coarser(array, factors[i + 1]), attributes: { downsamplingFactors } };
   });
-  await container.check(nodes);
+  await hierarchy.check(nodes);
   const name = jobName("downsample", targets[0]);
-  const isBegun = (await sizeOf(statePath(siteOf(container.workplace, name), FILES.job))) !== undefined;
+  const isBegun = (await sizeOf(statePath(jobPathsOf(hierarchy.workFolder, name), FILES.job))) !== undefined;
   // A level that an earlier run made is known by its name, its type, its size and its factors.
-  const other = await firstFilled(container, nodes, async (i, old) => {
+  const other = await firstFilled(hierarchy, nodes, async (i, old) => {
     if (old?.dataType !== array.dataType || !sameVector(old.size, nodes[i].array.size)) return false;
-    const { downsamplingFactors } = await container.attributesOf(targets[i]);
+    const { downsamplingFactors } = await hierarchy.attributesOf(targets[i]);
     return (
       isBegun ||
       (/(^|\/)s?\d+$/.test(targets[i]) &&
@@ -124,7 +124,7 @@ export async function downsample(values: Values, host: Host): Promise<Prepared> 
   const volumes = Array.from({ length: array.channels * array.timepoints }, (_, i) => {
     return { prefix: "", channel: i % array.channels, timepoint: Math.floor(i / array.channels) };
   });
-  const addresses = volumes.map(({ channel, timepoint }) => container.addressOf(source, array, channel, timepoint));
+  const addresses = volumes.map(({ channel, timepoint }) => hierarchy.addressOf(source, array, channel, timepoint));
   const catalog = catalogOf(addresses[0].path, array.size, addresses);
   const levels = [{ key: source, array }, ...nodes];
   const whole = targetOf(
@@ -132,18 +132,18 @@ export async function downsample(values: Values, host: Host): Promise<Prepared> 
     ownGrid(array.size),
     { factors, levels },
     volumes,
-    storage === "HDF5" ? String(statSync(location).mtimeMs) : await stampOfChunks(within(location, source)),
+    storage === "HDF5" ? String(statSync(location).mtimeMs) : await stampOfChunks(joinLocation(location, source)),
   );
-  const filling = { name, target: { ...whole, firstLevel: 1 as const }, options: { overwrite } };
-  const fill = await prepareFillings(container, nodes, [filling], host);
+  const volumeJob = { name, target: { ...whole, firstLevel: 1 as const }, options: { overwrite } };
+  const fill = await prepareVolumeJobs(hierarchy, nodes, [volumeJob], context);
   return {
-    facts: factsOf(container, nodes, volumes.length),
+    facts: summaryOf(hierarchy, nodes, volumes.length),
     async run() {
       const outcome = await fill();
       // The container may be anybody's, so nothing of ours stays in it.
-      const { output, state } = siteOf(container.workplace, name);
+      const { output, state } = jobPathsOf(hierarchy.workFolder, name);
       await removeTree(state);
-      prune(output, state.slice(output.length));
+      removeEmptyFolders(output, state.slice(output.length));
       return outcome;
     },
   };

@@ -1,32 +1,33 @@
 // fusion: fills the volumes of a container, each as a job of its own, so that runs for different volumes never meet.
 
 import { isDeepStrictEqual } from "node:util";
-import { FuseError } from "../../base/errors.js";
+import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount, formatVector } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
-import { MAX_PARTS } from "../../cluster/sizing.js";
-import type { Grid } from "../../fusion/job.js";
-import { badOption } from "../../fusion/option-values.js";
-import type { FuseOptions } from "../../fusion/options.js";
-import { levelSize } from "../../fusion/plan/levels.js";
-import { guardInputs, inputsOf } from "../../fusion/state/guard.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import { MAX_PARTS } from "../../cluster/parts/sizing.js";
+import type { FuseOptions } from "../../fusion/options/options.js";
 import { sameVector, ZERO } from "../../geometry/vector.js";
 import type { FusionType } from "../../kernels/codes.js";
-import type { Catalog, ViewEntry } from "../../loader/catalog.js";
-import { absolute, folderOf, isRemote, within } from "../../storage/location.js";
-import { kindAt } from "../../storage/store.js";
-import type { Host, Prepared } from "../command.js";
-import { CREATE_ADVICE, type Description, readDescription } from "../description.js";
-import { type Filling, factsOf, prepareFillings, type Share, targetOf } from "../fill.js";
-import { gridOf } from "../grid.js";
-import { volumeJobName } from "../job-names.js";
-import type { ArrayNode } from "../layout.js";
-import { type Container, containerAt } from "../store/container.js";
+import type { Catalog, ViewEntry } from "../../loader/catalog/catalog.js";
+import { guardInputs, inputsOf } from "../../output/state/guard.js";
+import type { Grid } from "../../output/volume/job.js";
+import { levelSize } from "../../output/volume/levels.js";
+import { kindAt } from "../../storage/io/read.js";
+import { hasLatency } from "../../storage/io/stores.js";
+import { absolute, folderOf, joinLocation } from "../../storage/store/location.js";
+import { fromUri } from "../../storage/store/uri.js";
+import type { CommandContext, PreparedCommand } from "../steps/command.js";
+import { CREATE_ADVICE, type Description, readDescription } from "../steps/description.js";
+import { gridOf } from "../steps/grid.js";
+import { volumeJobName } from "../steps/job-names.js";
+import type { ArrayNode } from "../steps/layout.js";
+import { listedIds, narrow, readProject, selectingFlag, warnOfMixture } from "../steps/views.js";
+import { prepareVolumeJobs, type Share, summaryOf, targetOf, type VolumeJob } from "../steps/volume-jobs.js";
+import type { Hierarchy } from "../store/hierarchy.js";
+import { openHierarchy } from "../store/open.js";
 import { checkStorage, detectStorage, isZarr } from "../store/storage.js";
 import { checkPyramid, type ValuesOf } from "../syntax/flag.js";
 import { type FUSION_FLAGS, type FusionName, NO_SPLINES } from "../syntax/tables.js";
-import { fromUri } from "../uri.js";
-import { listedIds, narrow, readProject, selectingFlag, warnOfMixture } from "../views.js";
 
 type Values = ValuesOf<typeof FUSION_FLAGS>;
 
@@ -82,14 +83,19 @@ function shareOf({ parts, part, overwrite }: Values): Share | undefined {
 /** A relative path starts beside the container, or else where the command runs. */
 async function locateXml(container: string, { inputXml }: Description): Promise<string> {
   const stated = fromUri(inputXml);
-  const isRelative = !isRemote(stated) && absolute(stated) !== within(stated);
-  const places = [...(isRelative ? [within(folderOf(container), stated)] : []), absolute(stated)];
-  for (const place of places) if (isRemote(stated) || (await kindAt(place))) return place;
+  const isRelative = absolute(stated) !== joinLocation(stated);
+  const places = [...(isRelative ? [joinLocation(folderOf(container), stated)] : []), absolute(stated)];
+  for (const place of places) if (hasLatency(stated) || (await kindAt(place))) return place;
   const problem = `it was created from ${places[0]}, which does not exist`;
   throw new FuseError("MISSING_INPUT", `${container}: ${problem}. If that has moved, give its place with -x.`);
 }
 
-function chooseVolumes(catalog: Catalog, { channels, timepoints }: Description, values: Values, host: Host): Volume[] {
+function chooseVolumes(
+  catalog: Catalog,
+  { channels, timepoints }: Description,
+  values: Values,
+  context: CommandContext,
+): Volume[] {
   const { channelIndex: channel, timepointIndex: timepoint, output } = values;
   const listed = listedIds(catalog);
   const counts = `${formatCount(channels, "channel")} and ${formatCount(timepoints, "time point")}`;
@@ -109,12 +115,12 @@ function chooseVolumes(catalog: Catalog, { channels, timepoints }: Description, 
             channelId: values.channelId ?? idAt(listed.channels, channel, "--channelId"),
             timepointId: values.timepointId ?? idAt(listed.timepoints, timepoint, "--timepointId"),
           };
-    const { views } = narrow(catalog, selection, host);
-    warnOfMixture(views, host, "Give one --timepointId and one --channelId.");
+    const { views } = narrow(catalog, selection, context);
+    warnOfMixture(views, context, "Give one --timepointId and one --channelId.");
     return [{ channel, timepoint, views }];
   }
   if (channels !== listed.channels.length || timepoints !== listed.timepoints.length)
-    host.warn(`${output}: it has ${counts}, unlike the XML. They are taken in the order of their ids.`);
+    context.warn(`${output}: it has ${counts}, unlike the XML. They are taken in the order of their ids.`);
   const groups = new Map<string, ViewEntry[]>();
   for (const view of catalog.views) {
     const key = `${view.timepoint},${view.setup.channel}`;
@@ -132,7 +138,7 @@ function chooseVolumes(catalog: Catalog, { channels, timepoints }: Description, 
 
 /** The arrays of a volume, which must be what the description says. */
 async function readLevels(
-  container: Container,
+  hierarchy: Hierarchy,
   description: Description,
   grid: Grid,
   volume: Volume,
@@ -140,16 +146,16 @@ async function readLevels(
   const { factors, keysOf } = description;
   const keys = keysOf(volume.channel, volume.timepoint);
   const refuse = (key: string, problem: string): Error =>
-    new FuseError("BAD_INPUT", `${container.location}: its dataset ${key} ${problem}. ${CREATE_ADVICE} again.`);
+    new FuseError("BAD_INPUT", `${hierarchy.location}: its dataset ${key} ${problem}. ${CREATE_ADVICE} again.`);
   if (keys.length !== factors.length) throw refuse(keys[0], "has another number of levels than the first volume");
   const levels: ArrayNode[] = [];
   for (const [level, key] of keys.entries()) {
-    const [array, size] = [await container.arrayAt(key), levelSize(grid.size, factors[level])];
+    const [array, size] = [await hierarchy.arrayAt(key), levelSize(grid.size, factors[level])];
     if (!array) throw refuse(key, "does not exist");
     if (!sameVector(array.size, size))
       throw refuse(key, `has ${formatVector(array.size)} voxels, where its attributes give ${formatVector(size)}`);
     if (
-      isZarr(container.storage) &&
+      isZarr(hierarchy.storage) &&
       (array.channels !== description.channels || array.timepoints !== description.timepoints)
     )
       throw refuse(key, "has other channels or time points than its attributes give");
@@ -161,7 +167,7 @@ async function readLevels(
   return levels;
 }
 
-async function intensityOptions(values: Values, { warn }: Host): Promise<FuseOptions> {
+async function intensityOptions(values: Values, { warn }: CommandContext): Promise<FuseOptions> {
   const { intensityPath, intensityStorage, intensityGroup, intensityDataset, masks } = values;
   if (!intensityPath || masks) {
     const given = { Path: intensityPath, Storage: intensityStorage, Group: intensityGroup, Dataset: intensityDataset };
@@ -174,26 +180,26 @@ async function intensityOptions(values: Values, { warn }: Host): Promise<FuseOpt
   return { intensityCoefficients: intensityPath, intensityGroup: intensityGroup || undefined, intensityDataset };
 }
 
-export async function fusion(values: Values, host: Host): Promise<Prepared> {
+export async function fusion(values: Values, context: CommandContext): Promise<PreparedCommand> {
   checkCall(values);
   const { output, group, masks, maskOffset, overwrite } = values;
   const fusionName = chooseFusion(values);
   const share = shareOf(values);
-  if (maskOffset && !masks) host.warn("--maskOffset has no effect without --masks, as in BigStitcher-Spark.");
-  if (masks && fusionName !== "AVG_BLEND") host.warn("-f has no effect on --masks, as in BigStitcher-Spark.");
+  if (maskOffset && !masks) context.warn("--maskOffset has no effect without --masks, as in BigStitcher-Spark.");
+  if (masks && fusionName !== "AVG_BLEND") context.warn("-f has no effect on --masks, as in BigStitcher-Spark.");
   const storage = await detectStorage(output);
   if (!storage) throw new FuseError("MISSING_INPUT", `${output}: there is no container. ${CREATE_ADVICE} first.`);
   checkStorage(output, "-s", values.storage, storage);
-  const container = await containerAt(output, storage, host.signal);
-  const description = await readDescription(container, group);
-  const catalog = await readProject({ ...values, xml: values.xml ?? (await locateXml(output, description)) }, host);
+  const hierarchy = await openHierarchy(output, storage, context.signal);
+  const description = await readDescription(hierarchy, group);
+  const catalog = await readProject({ ...values, xml: values.xml ?? (await locateXml(output, description)) }, context);
   await guardInputs([output], inputsOf(catalog));
 
   const [grid, factors] = [gridOf(description.box), checkPyramid(description.factors)];
-  const volumes = chooseVolumes(catalog, description, values, host);
+  const volumes = chooseVolumes(catalog, description, values, context);
   // In Zarr all volumes lie in the same arrays.
   const distinct = isZarr(storage) ? volumes.slice(0, 1) : volumes;
-  const arrays = await overlapped(distinct, (volume) => readLevels(container, description, grid, volume));
+  const arrays = await mapConcurrent(distinct, (volume) => readLevels(hierarchy, description, grid, volume));
   const scales = !masks && arrays[0][0].array.dataType !== "float32";
   const [minIntensity, maxIntensity] = (scales && description.range) || [];
   const options: FuseOptions = {
@@ -202,9 +208,9 @@ export async function fusion(values: Values, host: Host): Promise<Prepared> {
     minIntensity,
     maxIntensity,
     overwrite,
-    ...(await intensityOptions(values, host)),
+    ...(await intensityOptions(values, context)),
   };
-  const fillings = volumes.map(({ channel, timepoint, views }, i): Filling => {
+  const volumeJobs = volumes.map(({ channel, timepoint, views }, i): VolumeJob => {
     const place = isZarr(storage) ? [{ prefix: "", channel, timepoint }] : undefined;
     return {
       name: volumeJobName(group, timepoint, channel),
@@ -216,7 +222,7 @@ export async function fusion(values: Values, host: Host): Promise<Prepared> {
     };
   });
   return {
-    facts: factsOf(container, arrays[0], volumes.length),
-    run: await prepareFillings(container, arrays.flat(), fillings, host, share),
+    facts: summaryOf(hierarchy, arrays[0], volumes.length),
+    run: await prepareVolumeJobs(hierarchy, arrays.flat(), volumeJobs, context, share),
   };
 }

@@ -1,30 +1,34 @@
 // nonrigid-fusion: one volume, warped by its interest points, into a dataset that the command creates.
 
-import { badOption } from "../../fusion/option-values.js";
-import { FILES } from "../../fusion/state/folder.js";
-import { guardInputs, guardReplacing, inputsOf } from "../../fusion/state/guard.js";
-import { siteOf, statePath } from "../../fusion/state/site.js";
+import { badOption } from "../../base/errors.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
-import { sizeOf } from "../../storage/store.js";
-import type { Host, Prepared } from "../command.js";
-import { factsOf, prepareFillings, targetOf } from "../fill.js";
-import { chooseShape } from "../grid.js";
-import { jobName } from "../job-names.js";
-import { chooseVoxels, imageNode, levelNodes, type Pyramid, type PyramidNodes, viewNodes } from "../layout.js";
+import { jobPathsOf, statePath } from "../../jobs/state/paths.js";
+import { FILES } from "../../jobs/state/state-files.js";
+import { guardInputs, guardReplacing, inputsOf } from "../../output/state/guard.js";
+import { saveXml } from "../../output/xml/editor.js";
+import { sizeOf } from "../../storage/io/read.js";
+import type { CommandContext, PreparedCommand } from "../steps/command.js";
+import { checkXmlOut, withFusedView } from "../steps/fused-xml.js";
+import { chooseShape } from "../steps/grid.js";
+import { jobName } from "../steps/job-names.js";
+import { chooseVoxels, imageNode, levelNodes, type Pyramid, type PyramidNodes, viewNodes } from "../steps/layout.js";
+import { narrow, readProject, warnOfMixture } from "../steps/views.js";
+import { prepareVolumeJobs, summaryOf, targetOf } from "../steps/volume-jobs.js";
 import { chooseCompression } from "../store/compression.js";
-import { containerFor, firstFilled } from "../store/container.js";
 import { isSameLayout } from "../store/folder.js";
-import { exclusively } from "../store/lock.js";
+import { firstFilled } from "../store/hierarchy.js";
+import { withLock } from "../store/lock.js";
+import { openHierarchyForWriting } from "../store/open.js";
 import { isZarr, usesShards } from "../store/storage.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { NONRIGID_FLAGS } from "../syntax/tables.js";
-import { narrow, readProject, warnOfMixture } from "../views.js";
-import { checkXmlOut, withFusedView } from "../xml/fused.js";
-import { saveXml } from "../xml/text.js";
 
 type Values = ValuesOf<typeof NONRIGID_FLAGS>;
 
-function chooseShards({ storage, useSharding, shardSize, blockSize }: Values, { warn }: Host): Vec3 | undefined {
+function chooseShards(
+  { storage, useSharding, shardSize, blockSize }: Values,
+  { warn }: CommandContext,
+): Vec3 | undefined {
   if (!usesShards(storage, useSharding)) {
     if (shardSize) warn("--shardSize has no effect without shards, as in BigStitcher-Spark.");
     return undefined;
@@ -48,39 +52,39 @@ function datasetNodes(pyramid: Pyramid, dataset: string): PyramidNodes {
   return { levels, others: isZarr(pyramid.storage) ? [imageNode(pyramid, group, levels)] : [] };
 }
 
-export async function nonrigidFusion(values: Values, host: Host): Promise<Prepared> {
+export async function nonrigidFusion(values: Values, context: CommandContext): Promise<PreparedCommand> {
   const { output, storage, dataset, bdv, xmlOut, blockSize, labels, overwrite } = values;
   if (!dataset === !bdv) throw badOption("give either -d/--n5Dataset, such as -d /ch488/s0, or --bdv t,s with -xo.");
-  const { dataType, range = [] } = chooseVoxels(values, host);
+  const { dataType, range = [] } = chooseVoxels(values, context);
   if (dataType !== "float32" && (values.minIntensity === undefined || values.maxIntensity === undefined))
     throw badOption(`-p ${values.dataType} needs --minIntensity and --maxIntensity.`);
-  const shardBlocks = chooseShards(values, host);
-  const catalog = narrow(await readProject(values, host), values, host);
-  warnOfMixture(catalog.views, host, "Choose one of each with --timepointId and --channelId.");
+  const shardBlocks = chooseShards(values, context);
+  const catalog = narrow(await readProject(values, context), values, context);
+  warnOfMixture(catalog.views, context, "Choose one of each with --timepointId and --channelId.");
   await guardInputs([output], inputsOf(catalog));
-  const container = await containerFor(output, storage, host);
-  await checkXmlOut(bdv !== undefined, xmlOut, container, catalog);
+  const hierarchy = await openHierarchyForWriting(output, storage, context);
+  await checkXmlOut(bdv !== undefined, xmlOut, hierarchy, catalog);
 
-  const { box, grid, factors } = await chooseShape(catalog, values, host);
-  const compression = chooseCompression(storage, {}, host.warn);
+  const { box, grid, factors } = await chooseShape(catalog, values, context);
+  const compression = chooseCompression(storage, {}, context.warn);
   const pyramid = { storage, grid, factors, blockSize, shardBlocks, dataType, compression };
   const { levels, others } = bdv ? viewNodes(pyramid, bdv[0], bdv[1]) : datasetNodes(pyramid, dataset ?? "");
   const [finest, ...coarser] = levels;
   const nodes = [...others, { ...finest, attributes: { ...finest.attributes, offset: box.low } }, ...coarser];
-  const projectText = bdv && xmlOut ? (): Promise<string> => withFusedView(xmlOut, container, pyramid, bdv) : undefined;
+  const projectText = bdv && xmlOut ? (): Promise<string> => withFusedView(xmlOut, hierarchy, pyramid, bdv) : undefined;
   await projectText?.();
-  await container.check(nodes);
+  await hierarchy.check(nodes);
   const name = jobName("nonrigid", finest.key);
-  const isOurs = (await sizeOf(statePath(siteOf(container.workplace, name), FILES.job))) !== undefined;
+  const isOurs = (await sizeOf(statePath(jobPathsOf(hierarchy.workFolder, name), FILES.job))) !== undefined;
   const other = await firstFilled(
-    container,
+    hierarchy,
     levels,
     (i, old) => isOurs && old !== undefined && isSameLayout(old, levels[i].array),
   );
   if (other !== undefined) {
     guardReplacing(output, `it already holds /${other}`, { overwrite, advice: "Choose another dataset" });
   }
-  const filling = {
+  const volumeJob = {
     name,
     target: targetOf(catalog, grid, { factors, levels }),
     options: {
@@ -91,14 +95,14 @@ export async function nonrigidFusion(values: Values, host: Host): Promise<Prepar
       overwrite,
     },
   };
-  const fill = await prepareFillings(container, nodes, [filling], host);
+  const fill = await prepareVolumeJobs(hierarchy, nodes, [volumeJob], context);
   return {
-    facts: { ...factsOf(container, levels), xml: xmlOut },
+    facts: { ...summaryOf(hierarchy, levels), xml: xmlOut },
     async run() {
       const outcome = await fill();
       // Runs for other views may be adding theirs.
       if (projectText && xmlOut)
-        await exclusively(container.workplace, host.signal, async () => saveXml(xmlOut, await projectText()));
+        await withLock(hierarchy.workFolder, context.signal, async () => saveXml(xmlOut, await projectText()));
       return outcome;
     },
   };

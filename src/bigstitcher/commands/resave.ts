@@ -1,34 +1,36 @@
 // resave: copies every view into one container, with a pyramid, and only then points the XML at it.
 
-import { statSync } from "node:fs";
 import type { DataType } from "../../base/data-type.js";
-import { overlapped } from "../../base/overlap.js";
-import { badOption } from "../../fusion/option-values.js";
-import { guardInputs, guardReplacing, inputsOf } from "../../fusion/state/guard.js";
-import { fitFactors } from "../../fusion/target.js";
+import { badOption } from "../../base/errors.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { translation } from "../../geometry/affine.js";
 import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
-import type { Catalog, ViewEntry } from "../../loader/catalog.js";
-import { Pyramids } from "../../loader/pyramids.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import { field } from "../../storage/json.js";
-import { folderOf, isHttp, isRemote, shown, within } from "../../storage/location.js";
-import type { Host, Prepared } from "../command.js";
-import { type Filling, factsOf, prepareFillings, targetOf } from "../fill.js";
-import { ownGrid, proposeFactors } from "../grid.js";
-import { stampOf, stampOfChunks } from "../job-names.js";
-import { allOf, levelNodes, type Pyramid, viewGroup, viewLevel, viewNodes } from "../layout.js";
+import type { Catalog, ViewEntry } from "../../loader/catalog/catalog.js";
+import { PyramidOpener } from "../../loader/pyramids.js";
+import { guardInputs, guardReplacing, inputsOf } from "../../output/state/guard.js";
+import { fitFactors } from "../../output/volume/given-arrays.js";
+import { saveXml, XmlText } from "../../output/xml/editor.js";
+import { pathElement, projectXml } from "../../output/xml/elements.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import { localStats } from "../../storage/io/file-system.js";
+import { field } from "../../storage/io/json.js";
+import { canList } from "../../storage/io/stores.js";
+import { displayLocation, folderOf, joinLocation } from "../../storage/store/location.js";
+import { pathFrom } from "../../storage/store/uri.js";
+import type { CommandContext, PreparedCommand } from "../steps/command.js";
+import { checkXmlPlace, viewLoader } from "../steps/fused-xml.js";
+import { ownGrid, proposeFactors } from "../steps/grid.js";
+import { stampOf, stampOfChunks } from "../steps/job-names.js";
+import { allOf, levelNodes, type Pyramid, viewGroup, viewLevel, viewNodes } from "../steps/layout.js";
+import { readProject } from "../steps/views.js";
+import { prepareVolumeJobs, summaryOf, targetOf, type VolumeJob } from "../steps/volume-jobs.js";
 import { chooseCompression } from "../store/compression.js";
-import { type Container, containerFor, firstInTheWay } from "../store/container.js";
 import { isSameLayout } from "../store/folder.js";
+import { firstConflict, type Hierarchy } from "../store/hierarchy.js";
+import { openHierarchyForWriting } from "../store/open.js";
 import { usesShards } from "../store/storage.js";
 import { checkPyramid, type ValuesOf } from "../syntax/flag.js";
 import type { RESAVE_FLAGS } from "../syntax/tables.js";
-import { pathFrom } from "../uri.js";
-import { readProject } from "../views.js";
-import { pathElement, projectXml } from "../xml/elements.js";
-import { checkXmlPlace, viewLoader } from "../xml/fused.js";
-import { saveXml, XmlText } from "../xml/text.js";
 
 type Values = ValuesOf<typeof RESAVE_FLAGS>;
 type Layout = Omit<Pyramid, "grid" | "dataType">;
@@ -46,8 +48,8 @@ const ORIGIN = "resavedFrom";
 const [BASE_PATH, LOADER] = ["/BasePath", "/SequenceDescription/ImageLoader"];
 
 function openSources(catalog: Catalog, signal?: AbortSignal): Promise<Source[]> {
-  const pyramids = new Pyramids(catalog);
-  return overlapped(catalog.views, async (view) => {
+  const pyramids = new PyramidOpener(catalog);
+  return mapConcurrent(catalog.views, async (view) => {
     signal?.throwIfAborted();
     const { address, layout } = (await pyramids.openFinest(view)).finest.array;
     return { view, size: layout.size, dataType: layout.dataType, address };
@@ -62,16 +64,16 @@ function proposedFor(sources: readonly Source[]): Vec3[] {
 
 /** Changes when a view is given another file, or its file is replaced. */
 function sourceStamp({ address }: Source): unknown {
-  const stats = isRemote(address.path) ? undefined : statSync(address.path, { throwIfNoEntry: false });
+  const stats = localStats(address.path);
   return stats?.isFile() ? [address, stats.size, stats.mtimeMs] : address;
 }
 
 /** Changes when any view that is a folder of chunks is exported again. A web server cannot list those. */
 async function stampOfFolders(sources: readonly Source[]): Promise<string> {
   const folders = sources.flatMap(({ address: { format, path } }) =>
-    (format === "n5" || format === "zarr") && !isHttp(path) ? [path] : [],
+    (format === "n5" || format === "zarr") && canList(path) ? [path] : [],
   );
-  return stampOf(await overlapped(new Set(folders), stampOfChunks));
+  return stampOf(await mapConcurrent(new Set(folders), stampOfChunks));
 }
 
 /** One job, and so one pool of workers, takes all the views of a type, whatever their sizes. */
@@ -81,7 +83,7 @@ function fillingsOf(
   layout: Layout,
   filesStamp: string,
   overwrite?: boolean,
-): Filling[] {
+): VolumeJob[] {
   const { storage, factors } = layout;
   const groups = new Map<string, Source[]>();
   for (const source of sources) {
@@ -113,13 +115,13 @@ function fillingsOf(
 async function resavedXml(
   catalog: Catalog,
   sources: readonly Source[],
-  container: Container,
+  hierarchy: Hierarchy,
   xml: string,
 ): Promise<string> {
   const folder = folderOf(xml);
   if (!catalog.listed) {
     const views = sources.map(({ view, size }) => ({ ...view, setup: { ...view.setup, size } }));
-    return projectXml(viewLoader(container, folder, views), views, (id) => catalog.channels.get(id)?.name);
+    return projectXml(viewLoader(hierarchy, folder, views), views, (id) => catalog.channels.get(id)?.name);
   }
   const text = await XmlText.read(catalog.path);
   const hasMoved = folder !== folderOf(catalog.path);
@@ -127,45 +129,45 @@ async function resavedXml(
   const usesBase = /<(ViewInterestPointsFile|ViewPSF)\b|<PointSpreadFunctions\b[^>/]*>\s*<\w|type\s*=\s*["']relative/i;
   const base = !hasMoved || usesBase.test(text.textWithout(BASE_PATH, LOADER)) ? catalog.basePath : folder;
   if (hasMoved) text.set(BASE_PATH, pathElement("BasePath", base, folder));
-  text.set(LOADER, viewLoader(container, base, catalog.views));
+  text.set(LOADER, viewLoader(hierarchy, base, catalog.views));
   return text.toString();
 }
 
-export async function resave(values: Values, host: Host): Promise<Prepared> {
+export async function resave(values: Values, context: CommandContext): Promise<PreparedCommand> {
   const { blockSize, blockScale, downsampling, overwrite } = values;
   if (values.n5 && (values.storage ?? "N5") !== "N5")
     throw badOption(`--N5 contradicts -s ${values.storage}. Give only one.`);
   const storage = values.storage ?? (values.n5 ? "N5" : "ZARR");
   const shardBlocks = usesShards(storage, values.useSharding) ? (blockScale ?? ([16, 16, 1] as const)) : undefined;
-  const compression = chooseCompression(storage, values, host.warn);
-  const catalog = await readProject(values, host);
+  const compression = chooseCompression(storage, values, context.warn);
+  const catalog = await readProject(values, context);
   if (!catalog.listed && !values.xmlOut)
     throw badOption(`${catalog.path}: it is no XML. Name the XML to write with -xo.`);
   const xml = values.xmlOut ?? catalog.path;
-  const output = values.output ?? within(folderOf(xml), DEFAULT_NAMES[storage]);
-  const container = await containerFor(output, storage, host);
-  await checkXmlPlace(xml, container);
+  const output = values.output ?? joinLocation(folderOf(xml), DEFAULT_NAMES[storage]);
+  const hierarchy = await openHierarchyForWriting(output, storage, context);
+  await checkXmlPlace(xml, hierarchy);
   if (xml !== catalog.path || !catalog.listed) await guardInputs([xml], inputsOf(catalog));
 
-  const sources = await openSources(catalog, host.signal);
+  const sources = await openSources(catalog, context.signal);
   const factors = downsampling.length > 0 ? checkPyramid(downsampling) : proposedFor(sources);
   const layout = { storage, factors, blockSize, shardBlocks, compression };
   const pyramids = sources.map(({ view: { timepoint, setup }, size, dataType }) =>
     viewNodes({ ...layout, dataType, grid: ownGrid(size, setup.voxelSize, setup.unit) }, timepoint, setup.id),
   );
-  const facts = { ...factsOf(container, pyramids[0].levels, sources.length), xml };
-  const origin = pathFrom(output, catalog.path) ?? shown(catalog.path);
-  const isOwn = field(await container.attributesOf(""), ORIGIN) === origin;
+  const facts = { ...summaryOf(hierarchy, pyramids[0].levels, sources.length), xml };
+  const origin = pathFrom(output, catalog.path) ?? displayLocation(catalog.path);
+  const isOwn = field(await hierarchy.attributesOf(""), ORIGIN) === origin;
   if (isOwn && xml === catalog.path && catalog.images.paths.includes(output) && !overwrite) {
     // The same command again, after it replaced the XML.
-    const isSame = await overlapped(pyramids[0].levels, async ({ key, array }) => {
-      const found = await container.arrayAt(key);
+    const isSame = await mapConcurrent(pyramids[0].levels, async ({ key, array }) => {
+      const found = await hierarchy.arrayAt(key);
       return found !== undefined && isSameLayout(found, array);
     });
     if (!isSame.includes(false)) return { facts, run: async () => ({ alreadyFinished: true, files: 0, bytes: 0 }) };
   }
   await guardInputs([output], inputsOf(catalog), true);
-  if (!isOwn && (await firstInTheWay(container, pyramids.flatMap(allOf))) !== undefined) {
+  if (!isOwn && (await firstConflict(hierarchy, pyramids.flatMap(allOf))) !== undefined) {
     guardReplacing(
       output,
       `it holds views that were not resaved from ${catalog.path}, and that another XML may use`,
@@ -174,19 +176,19 @@ export async function resave(values: Values, host: Host): Promise<Prepared> {
   }
 
   const nodes = [{ key: "", attributes: { [ORIGIN]: origin } }, ...pyramids.flatMap(allOf)];
-  await resavedXml(catalog, sources, container, xml);
-  const fill = await prepareFillings(
-    container,
+  await resavedXml(catalog, sources, hierarchy, xml);
+  const fill = await prepareVolumeJobs(
+    hierarchy,
     nodes,
     fillingsOf(catalog, sources, layout, await stampOfFolders(sources), overwrite),
-    host,
+    context,
   );
   return {
     facts,
     async run() {
       const outcome = await fill();
       // It is read anew, so that what was saved into it meanwhile is kept.
-      await saveXml(xml, await resavedXml(catalog, sources, container, xml), catalog.listed && catalog.path);
+      await saveXml(xml, await resavedXml(catalog, sources, hierarchy, xml), catalog.listed && catalog.path);
       return outcome;
     },
   };

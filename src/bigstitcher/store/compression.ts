@@ -1,4 +1,4 @@
-import { badOption } from "../../fusion/option-values.js";
+import { badOption } from "../../base/errors.js";
 import { CODECS, type Compression } from "../../storage/codecs/registry.js";
 import type { Storage } from "./storage.js";
 

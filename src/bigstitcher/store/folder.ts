@@ -1,25 +1,25 @@
 // N5 and Zarr containers.
+
 import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";
-import { overlapped } from "../../base/overlap.js";
-import { addressOfArray } from "../../fusion/output/container.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { ONE } from "../../geometry/vector.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import { readN5Form, readZarrForm, type WholeArray } from "../../storage/existing-array.js";
-import { isObject, type JsonObject, readJson } from "../../storage/json.js";
-import { within } from "../../storage/location.js";
-import { namesIn, sizeOf } from "../../storage/store.js";
-import { fileKey, n5Attributes, zarr2Metadata, zarr3Metadata } from "../../storage/target-array.js";
-import { removeFile, removeTree } from "../../storage/writes.js";
-import type { Container, Node } from "./container.js";
-import { prune } from "./lock.js";
-import { replaceFile } from "./replace.js";
+import { addressOfArray } from "../../output/formats/format.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import { fileKey, n5Attributes, zarr2Metadata, zarr3Metadata } from "../../storage/array/target-array.js";
+import { readN5Form, readZarrForm, type WholeArray } from "../../storage/formats/existing-array.js";
+import { removeEmptyFolders } from "../../storage/io/file-system.js";
+import { isObject, type JsonObject, readJson } from "../../storage/io/json.js";
+import { namesIn, sizeOf } from "../../storage/io/read.js";
+import { removeFile, removeTree, replaceFile } from "../../storage/io/write.js";
+import { joinLocation } from "../../storage/store/location.js";
+import type { Hierarchy, Node } from "./hierarchy.js";
 import type { Storage } from "./storage.js";
 
 const ARRAY_FILES = { N5: "attributes.json", ZARR: "zarr.json", ZARR2: ".zarray" } as const;
 const BLOCK_ENTRY = /^(c|\d+)(\.\d+)*$/;
 
-export function metadataOf(array: WholeArray): JsonObject {
+function metadataOf(array: WholeArray): JsonObject {
   if (array.format === "n5") return n5Attributes(array);
   return (array.format === "zarr2" ? zarr2Metadata : zarr3Metadata)(array, array.timepoints, array.channels);
 }
@@ -44,15 +44,15 @@ function groupsAbove(key: string): string[] {
   return names.map((_, depth) => names.slice(0, depth).join("/"));
 }
 
-export class FolderContainer implements Container {
-  readonly workplace: string;
+export class FolderHierarchy implements Hierarchy {
+  readonly workFolder: string;
 
   constructor(
     readonly location: string,
     readonly storage: Exclude<Storage, "HDF5">,
     private readonly signal?: AbortSignal,
   ) {
-    this.workplace = location;
+    this.workFolder = location;
   }
 
   async attributesOf(key: string): Promise<JsonObject> {
@@ -62,11 +62,11 @@ export class FolderContainer implements Container {
   }
 
   arrayAt(key: string): Promise<WholeArray | undefined> {
-    return (this.storage === "N5" ? readN5Form : readZarrForm)(within(this.location, key));
+    return (this.storage === "N5" ? readN5Form : readZarrForm)(joinLocation(this.location, key));
   }
 
   async holdsBlocks(key: string): Promise<boolean> {
-    return (await namesIn(within(this.location, key))).some((name) => BLOCK_ENTRY.test(name));
+    return (await namesIn(joinLocation(this.location, key))).some((name) => BLOCK_ENTRY.test(name));
   }
 
   addressOf(key: string, array: WholeArray, channel: number, timepoint: number): ArrayAddress {
@@ -75,26 +75,26 @@ export class FolderContainer implements Container {
 
   async check(nodes: readonly Node[]): Promise<void> {
     const arrays = new Set(nodes.flatMap(({ key, array }) => (array ? [key] : [])));
-    await overlapped(this.storage === "N5" ? [] : arrays, async (key) => {
+    await mapConcurrent(this.storage === "N5" ? [] : arrays, async (key) => {
       if ((await this.#kindOf(key)) !== "group") return;
-      const folder = within(this.location, key);
+      const folder = joinLocation(this.location, key);
       throw new FuseError("OUTPUT_EXISTS", `${folder}: it is a group. Name a dataset within it instead.`);
     });
-    await overlapped(new Set(nodes.flatMap((node) => this.#groupsFor(node))), async (key) => {
+    await mapConcurrent(new Set(nodes.flatMap((node) => this.#groupsFor(node))), async (key) => {
       if (!arrays.has(key) && (await this.#kindOf(key)) !== "array") return;
       const problem = "it is a dataset, and what is to be written would lie among its blocks";
-      throw new FuseError("OUTPUT_EXISTS", `${within(this.location, key)}: ${problem}. Choose a name beside it.`);
+      throw new FuseError("OUTPUT_EXISTS", `${joinLocation(this.location, key)}: ${problem}. Choose a name beside it.`);
     });
   }
 
   async define(nodes: readonly Node[], obsolete: readonly string[] = []): Promise<void> {
-    await overlapped(obsolete, (key) => this.removeArray(key));
+    await mapConcurrent(obsolete, (key) => this.removeArray(key));
     const byKey = new Map(nodes.map((node) => [node.key, node]));
     for (const key of nodes.flatMap((node) => groupsAbove(node.key))) if (!byKey.has(key)) byKey.set(key, { key });
     // The root comes first: it marks the folder as a container, whatever happens next.
     await this.defineNode(byKey.get("") ?? { key: "" });
     byKey.delete("");
-    await overlapped(byKey.values(), (node) => this.defineNode(node));
+    await mapConcurrent(byKey.values(), (node) => this.defineNode(node));
   }
 
   async open(nodes: readonly Node[]): Promise<void> {
@@ -106,7 +106,7 @@ export class FolderContainer implements Container {
   /** Defines one node, without the groups above it. What is already as asked is not written. */
   async defineNode({ key, attributes, array }: Node): Promise<void> {
     this.signal?.throwIfAborted();
-    const folder = within(this.location, key);
+    const folder = joinLocation(this.location, key);
     const metadata = array && (await this.#isNew(key, array)) ? metadataOf(array) : undefined;
     const update = async (file: string, change: (old: JsonObject | undefined) => JsonObject): Promise<void> => {
       const old = await readJson(file);
@@ -114,11 +114,11 @@ export class FolderContainer implements Container {
       if (text !== JSON.stringify(old ?? {})) await replaceFile(file, text);
     };
     if (this.storage === "ZARR2") {
-      const arrayFile = within(folder, ARRAY_FILES.ZARR2);
+      const arrayFile = joinLocation(folder, ARRAY_FILES.ZARR2);
       if (metadata) await replaceFile(arrayFile, JSON.stringify(metadata));
       else if (array) await update(arrayFile, withoutEmptyFilters);
       else if ((await sizeOf(arrayFile)) === undefined)
-        await update(within(folder, ".zgroup"), () => ({ zarr_format: 2 }));
+        await update(joinLocation(folder, ".zgroup"), () => ({ zarr_format: 2 }));
     }
     await update(this.#attributesFile(key), (old) => {
       if (this.storage === "ZARR2") return { ...old, ...attributes };
@@ -131,8 +131,8 @@ export class FolderContainer implements Container {
   async removeArray(key: string): Promise<void> {
     await this.#removeBlocks(key);
     await removeFile(this.#attributesFile(key));
-    await removeFile(within(this.location, key, ARRAY_FILES[this.storage]));
-    prune(this.location, key);
+    await removeFile(joinLocation(this.location, key, ARRAY_FILES[this.storage]));
+    removeEmptyFolders(this.location, key);
   }
 
   /** The keys at which no array may be. An N5 dataset can hold others, unless they are named like its blocks. */
@@ -143,10 +143,10 @@ export class FolderContainer implements Container {
   }
 
   async #kindOf(key: string): Promise<"array" | "group" | undefined> {
-    const folder = within(this.location, key);
-    const document = await readJson(within(folder, ARRAY_FILES[this.storage]));
+    const folder = joinLocation(this.location, key);
+    const document = await readJson(joinLocation(folder, ARRAY_FILES[this.storage]));
     if (document) return (document.shape ?? document.dimensions) === undefined ? "group" : "array";
-    return (await sizeOf(within(folder, ".zgroup"))) === undefined ? undefined : "group";
+    return (await sizeOf(joinLocation(folder, ".zgroup"))) === undefined ? undefined : "group";
   }
 
   /** False if the array is there already. If another is, that one's blocks are removed. */
@@ -162,12 +162,12 @@ export class FolderContainer implements Container {
 
   /** Datasets that lie within this one stay. */
   async #removeBlocks(key: string): Promise<void> {
-    const folder = within(this.location, key);
+    const folder = joinLocation(this.location, key);
     for (const name of await namesIn(folder))
-      if (BLOCK_ENTRY.test(name)) await removeTree(within(folder, name), this.signal);
+      if (BLOCK_ENTRY.test(name)) await removeTree(joinLocation(folder, name), this.signal);
   }
 
   #attributesFile(key: string): string {
-    return within(this.location, key, this.storage === "ZARR2" ? ".zattrs" : ARRAY_FILES[this.storage]);
+    return joinLocation(this.location, key, this.storage === "ZARR2" ? ".zattrs" : ARRAY_FILES[this.storage]);
   }
 }

@@ -4,21 +4,21 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { parseObject } from "../../fusion/state/folder.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
-import type { WholeArray } from "../../storage/existing-array.js";
+import { parseObject } from "../../jobs/state/state-files.js";
+import { volumeOf } from "../../storage/array/volume.js";
+import type { Scratch } from "../../storage/bytes/scratch.js";
+import type { WholeArray } from "../../storage/formats/existing-array.js";
 import { readBox } from "../../storage/hdf5/chunks.js";
 import type { Dataset } from "../../storage/hdf5/dataset.js";
 import type { Hdf5Object } from "../../storage/hdf5/objects.js";
-import { addArray, type Hdf5Target } from "../../storage/hdf5-writer/copy.js";
-import type { Attributes, Table } from "../../storage/hdf5-writer/messages.js";
-import type { JsonObject } from "../../storage/json.js";
-import type { Scratch } from "../../storage/scratch.js";
-import { volumeOf } from "../../storage/volume.js";
+import { addArray, type Hdf5Target } from "../../storage/hdf5/writer/copy.js";
+import type { Attributes, Table } from "../../storage/hdf5/writer/messages.js";
+import type { JsonObject } from "../../storage/io/json.js";
 import { DEFLATE } from "./compression.js";
-import type { Node } from "./container.js";
+import type { Node } from "./hierarchy.js";
 import { formOf } from "./storage.js";
 
 /** Where N5's HDF5 backend keeps the attributes that are neither text nor numbers. */
@@ -34,7 +34,7 @@ const DEFLATE_FILTER = 1;
 const MAX_CHUNK_BYTES = 256 * MIB;
 const MAX_DEPTH = 32;
 
-export interface OldNode extends Node {
+export interface ExistingNode extends Node {
   /** Holds the voxels of `array`. */
   readonly dataset?: Dataset;
 }
@@ -75,7 +75,7 @@ export function arrayFor({ shape, chunkShape, type, filters }: Dataset): WholeAr
 }
 
 /** Every group and dataset. It refuses a file with anything that a copy would lose. */
-export async function* nodesIn(path: string, object: Hdf5Object, key = ""): AsyncGenerator<OldNode> {
+export async function* nodesIn(path: string, object: Hdf5Object, key = ""): AsyncGenerator<ExistingNode> {
   const refuse = (what: string): FuseError => {
     const problem = `an HDF5 file is rewritten whole, which would lose ${what}`;
     return new FuseError("UNSUPPORTED", `${path}: ${problem}. Write into a new file, or into N5 or Zarr.`);
@@ -107,7 +107,7 @@ export async function* nodesIn(path: string, object: Hdf5Object, key = ""): Asyn
   }
 }
 
-export async function holdsVoxels({ array, dataset }: OldNode): Promise<boolean> {
+export async function holdsVoxels({ array, dataset }: ExistingNode): Promise<boolean> {
   if (!array || !dataset) return false;
   for (const cell of rasterOrder(cellsUnder(boxOfSize(array.size), array.blockSize)))
     if (await dataset.index(cell.toReversed())) return true;

@@ -2,42 +2,44 @@
 // that the old file holds besides, into a new file, which takes the old one's name.
 
 import { FuseError } from "../../base/errors.js";
-import { overlapped } from "../../base/overlap.js";
-import { volumeCount } from "../../fusion/job.js";
-import { arrayOf } from "../../fusion/output/formats.js";
-import { readStoredJob, readTotals } from "../../fusion/state/folder.js";
-import { partialSiteOf, type Site, siteOf } from "../../fusion/state/site.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import type { WholeArray } from "../../storage/existing-array.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import { type JobPaths, jobPathsOf } from "../../jobs/state/paths.js";
+import { arrayOf } from "../../output/formats/arrays.js";
+import { partialPathsOf } from "../../output/state/locate.js";
+import { readStoredJob, readTotals } from "../../output/state/stored-job.js";
+import { volumeCount } from "../../output/volume/job.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import type { TargetArray } from "../../storage/array/target-array.js";
+import type { WholeArray } from "../../storage/formats/existing-array.js";
 import { type Hdf5Object, openHdf5 } from "../../storage/hdf5/objects.js";
-import { addShards, type Hdf5Target } from "../../storage/hdf5-writer/copy.js";
-import { Hdf5Writer } from "../../storage/hdf5-writer/file.js";
-import type { JsonObject } from "../../storage/json.js";
-import { kindAt } from "../../storage/store.js";
-import { StoredChunks } from "../../storage/stored-chunks.js";
-import type { TargetArray } from "../../storage/target-array.js";
-import { createFile, removeTree } from "../../storage/writes.js";
-import type { Container, Node } from "./container.js";
-import { FolderContainer, isSameLayout } from "./folder.js";
+import { addShards, type Hdf5Target } from "../../storage/hdf5/writer/copy.js";
+import { Hdf5Writer } from "../../storage/hdf5/writer/file.js";
+import { removeEmptyFolders } from "../../storage/io/file-system.js";
+import type { JsonObject } from "../../storage/io/json.js";
+import { kindAt } from "../../storage/io/read.js";
+import { createFile, removeTree } from "../../storage/io/write.js";
+import { StoredChunks } from "../../storage/zarr/stored-chunks.js";
+import { FolderHierarchy, isSameLayout } from "./folder.js";
 import {
   arrayFor,
   attributesIn,
   copyVolume,
+  type ExistingNode,
   holdsVoxels,
   nativeAttributes,
   nodesIn,
-  type OldNode,
 } from "./hdf5-tree.js";
-import { exclusively, prune } from "./lock.js";
+import type { Hierarchy, Node } from "./hierarchy.js";
+import { withLock } from "./lock.js";
 
-interface Entry extends OldNode {
+interface Entry extends ExistingNode {
   /** Holds the voxels of the new file's dataset, instead of `dataset`. */
   readonly staged?: TargetArray;
 }
 
 /** The arrays of a job, if it is finished and still waits to be packed. */
-async function stagedArrays(site: Site): Promise<TargetArray[]> {
-  const job = (await readTotals(site)) && (await readStoredJob(site))?.job;
+async function stagedArrays(paths: JobPaths): Promise<TargetArray[]> {
+  const job = (await readTotals(paths)) && (await readStoredJob(paths))?.job;
   if (!job) return [];
   const levels = [...job.levels.keys()].slice(job.stages[0].firstLevel);
   return Array.from({ length: volumeCount(job) }, (_, volume) =>
@@ -45,17 +47,17 @@ async function stagedArrays(site: Site): Promise<TargetArray[]> {
   ).flat();
 }
 
-export class Hdf5Container implements Container {
+export class Hdf5Hierarchy implements Hierarchy {
   readonly storage = "HDF5";
-  readonly workplace: string;
-  readonly #staging: FolderContainer;
+  readonly workFolder: string;
+  readonly #staging: FolderHierarchy;
 
   constructor(
     readonly location: string,
     private readonly signal?: AbortSignal,
   ) {
-    this.workplace = partialSiteOf(location).output;
-    this.#staging = new FolderContainer(this.workplace, "ZARR", signal);
+    this.workFolder = partialPathsOf(location).output;
+    this.#staging = new FolderHierarchy(this.workFolder, "ZARR", signal);
   }
 
   async attributesOf(key: string): Promise<JsonObject> {
@@ -85,7 +87,7 @@ export class Hdf5Container implements Container {
   }
 
   define(nodes: readonly Node[], obsolete: readonly string[] = []): Promise<void> {
-    return exclusively(this.workplace, this.signal, async (run) => {
+    return withLock(this.workFolder, this.signal, async (lock) => {
       const entries = await this.#merged(nodes);
       for (const key of obsolete) entries.delete(key);
       for (const { key, array } of nodes) {
@@ -93,12 +95,12 @@ export class Hdf5Container implements Container {
         const old = dataset && arrayFor(dataset);
         entries.set(key, { ...entry, dataset: old && array && isSameLayout(old, array) ? dataset : undefined });
       }
-      await this.#write(entries.values(), run.temporary());
+      await this.#write(entries.values(), lock.temporary());
     });
   }
 
   async open(nodes: readonly Node[]): Promise<void> {
-    await overlapped(
+    await mapConcurrent(
       nodes.filter(({ array }) => array),
       ({ key, array }) => this.#staging.defineNode({ key, array }),
     );
@@ -106,26 +108,26 @@ export class Hdf5Container implements Container {
 
   close(nodes: readonly Node[], jobs: readonly string[]): Promise<void> {
     return this.pack(
-      jobs.map((name) => siteOf(this.workplace, name)),
+      jobs.map((name) => jobPathsOf(this.workFolder, name)),
       nodes,
     );
   }
 
   /** Moves the arrays of finished jobs into the file. Those that another run has packed meanwhile are passed over. */
-  pack(sites: readonly Site[], nodes: readonly Node[] = []): Promise<void> {
-    return exclusively(this.workplace, this.signal, async (run) => {
-      const found = await overlapped(sites, stagedArrays);
+  pack(allPaths: readonly JobPaths[], nodes: readonly Node[] = []): Promise<void> {
+    return withLock(this.workFolder, this.signal, async (lock) => {
+      const found = await mapConcurrent(allPaths, stagedArrays);
       const arrays = found.flat();
       if (arrays.length === 0) return;
       const entries = await this.#merged(nodes);
       for (const staged of arrays) entries.set(staged.key, { ...entries.get(staged.key), key: staged.key, staged });
-      await this.#write(entries.values(), run.temporary());
+      await this.#write(entries.values(), lock.temporary());
       // The state goes first, so that no job counts as finished without its blocks.
-      for (const { state } of sites.filter((_, i) => found[i].length > 0)) {
+      for (const { state } of allPaths.filter((_, i) => found[i].length > 0)) {
         await removeTree(state);
-        prune(this.workplace, state.slice(this.workplace.length));
+        removeEmptyFolders(this.workFolder, state.slice(this.workFolder.length));
       }
-      await overlapped(arrays, ({ key }) => this.#staging.removeArray(key));
+      await mapConcurrent(arrays, ({ key }) => this.#staging.removeArray(key));
     });
   }
 
@@ -170,7 +172,7 @@ export class Hdf5Container implements Container {
     const [{ hdf5 }, attributes] = [target, nativeAttributes(entry.attributes)];
     const old = dataset && arrayFor(dataset);
     if (staged) {
-      await addShards(target, key, new StoredChunks(this.workplace, staged), attributes);
+      await addShards(target, key, new StoredChunks(this.workFolder, staged), attributes);
     } else if (dataset && old) {
       await copyVolume(target, key, old, dataset, attributes);
     } else if (array) {

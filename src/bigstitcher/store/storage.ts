@@ -1,14 +1,15 @@
 // The kinds of container, and the arrays that each holds.
+
 import type { DataType } from "../../base/data-type.js";
-import { FuseError } from "../../base/errors.js";
+import { badOption, FuseError } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
-import { badOption } from "../../fusion/option-values.js";
-import { checkBlockBytes, MAX_SHARD_BLOCKS } from "../../fusion/plan/layout.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
+import { checkBlockBytes, MAX_SHARD_BLOCKS } from "../../output/volume/layout.js";
 import type { Compression } from "../../storage/codecs/registry.js";
-import type { WholeArray } from "../../storage/existing-array.js";
-import { isRemote, isS3, within } from "../../storage/location.js";
-import { kindAt, sizeOf } from "../../storage/store.js";
+import type { WholeArray } from "../../storage/formats/existing-array.js";
+import { kindAt, sizeOf } from "../../storage/io/read.js";
+import { storeOf, writerOf } from "../../storage/io/stores.js";
+import { joinLocation } from "../../storage/store/location.js";
 
 export const STORAGES = ["N5", "ZARR", "ZARR2", "HDF5"] as const;
 export type Storage = (typeof STORAGES)[number];
@@ -38,7 +39,7 @@ export function fitsName(location: string, storage: Storage): boolean {
 /** What is there, whatever its name. */
 export async function detectStorage(location: string): Promise<Storage | undefined> {
   if ((await kindAt(location)) === "file") return "HDF5";
-  for (const [name, storage] of MARKERS) if ((await sizeOf(within(location, name))) !== undefined) return storage;
+  for (const [name, storage] of MARKERS) if ((await sizeOf(joinLocation(location, name))) !== undefined) return storage;
   return undefined;
 }
 
@@ -49,10 +50,9 @@ export function checkStorage(location: string, flag: string, asked: Storage | un
 }
 
 export function checkWritable(location: string, storage: Storage): void {
-  if (!isRemote(location) || (isS3(location) && storage !== "HDF5")) return;
-  const problem =
-    storage === "HDF5" ? "HDF5 can only be a local file" : "only folders and s3:// buckets can be written";
-  throw new FuseError("UNSUPPORTED", `${location}: ${problem}. Choose another output with -o.`);
+  writerOf(location);
+  if (storage !== "HDF5" || storeOf(location).isFileSystem) return;
+  throw new FuseError("UNSUPPORTED", `${location}: HDF5 can only be a local file. Choose another output with -o.`);
 }
 
 /** Whether arrays are sharded, by `--useSharding`. */

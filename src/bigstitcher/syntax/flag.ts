@@ -1,10 +1,11 @@
 // What a flag is, and the kinds of value that BigStitcher-Spark's flags take.
+
+import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import { badOption } from "../../fusion/option-values.js";
 import { ONE, perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.js";
-import { absolute } from "../../storage/location.js";
-import { parseDecimal } from "../../storage/text.js";
-import { fromUri } from "../uri.js";
+import { parseDecimal } from "../../storage/io/text.js";
+import { absolute } from "../../storage/store/location.js";
+import { fromUri } from "../../storage/store/uri.js";
 
 /** `name` is the flag as it was typed. */
 export type Parser<T> = (text: string, name: string) => T;
@@ -57,7 +58,7 @@ export function toggle(names: string, help: string): Flag<boolean | undefined> {
   return { ...optional(names, help, (text, name) => truth(text, name) === "true"), kind: "switch" };
 }
 
-export function inert<T>(flag: Flag<T>): Flag<T> {
+export function ignored<T>(flag: Flag<T>): Flag<T> {
   return { ...flag, isInert: true };
 }
 

@@ -1,13 +1,14 @@
 // Command lines as picocli reads them. yargs's parser cannot: it takes `-ds` for `-d -s`.
+
+import { badOption } from "../../base/errors.js";
 import { MIB, quote } from "../../base/format.js";
-import { badOption } from "../../fusion/option-values.js";
-import { readText } from "../../storage/text.js";
+import { readText } from "../../storage/io/text.js";
 import type { Flag, FlagTable, ValuesOf } from "./flag.js";
 
 export interface Parsed<Table> {
   readonly values: ValuesOf<Table>;
   /** The flags that were given and only steer Spark. */
-  readonly inert: readonly string[];
+  readonly ignored: readonly string[];
 }
 
 /** Replaces each `@FILE` by the words in that file, which may be quoted and have `#` comments between them. */
@@ -71,6 +72,6 @@ export function parseFlags<Table extends FlagTable>(
   });
   return {
     values: Object.fromEntries(values),
-    inert: [...given].flatMap(([{ isInert }, { name }]) => (isInert ? [name] : [])),
+    ignored: [...given].flatMap(([{ isInert }, { name }]) => (isInert ? [name] : [])),
   };
 }

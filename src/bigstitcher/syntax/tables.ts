@@ -2,7 +2,7 @@
 import { COMPRESSIONS } from "../store/compression.js";
 import { STORAGES } from "../store/storage.js";
 import * as flag from "./flag.js";
-import { inert, list, optional, refused, required, toggle, type ValuesOf, withDefault } from "./flag.js";
+import { ignored, list, optional, refused, required, toggle, type ValuesOf, withDefault } from "./flag.js";
 
 const storage = flag.oneOf(STORAGES);
 const STORAGE_HELP = "N5, ZARR (Zarr 3), ZARR2 or HDF5";
@@ -13,8 +13,8 @@ const XML = { xml: required("-x --xml", "The BigStitcher project", flag.location
 export const COMMON_FLAGS = {
   dryRun: toggle("--dryRun", "Check everything and say what would be done; write nothing"),
   s3Region: optional("--s3Region", "The region of S3 buckets", flag.asTyped),
-  localSparkBindAddress: inert(toggle("--localSparkBindAddress", "")),
-  maxPartitions: inert(optional("--maxPartitions", "", flag.count)),
+  localSparkBindAddress: ignored(toggle("--localSparkBindAddress", "")),
+  maxPartitions: ignored(optional("--maxPartitions", "", flag.count)),
   anonymous: toggle("--anonymous", "Read S3 inputs without credentials"),
   maxMemory: optional(
     "--max-memory",
@@ -30,7 +30,7 @@ export const COMMON_FLAGS = {
 
 const KEEP_ZEROS = { keepZeros: toggle("--no-ignore-zeros", "Fuse zero padding as data, as BigStitcher-Spark does") };
 const OVERWRITE = { overwrite: toggle("--overwrite", "Do everything again, instead of continuing an earlier run") };
-const BLOCK_SCALE = { blockScale: inert(optional("--blockScale", "", flag.extent)) };
+const BLOCK_SCALE = { blockScale: ignored(optional("--blockScale", "", flag.extent)) };
 
 const COMPRESSION = {
   compression: optional("-c --compression", `${COMPRESSIONS.join(", ")} [Zstandard]`, flag.oneOf(COMPRESSIONS)),
@@ -144,8 +144,8 @@ export const FUSION_FLAGS = {
   ...OVERWRITE,
   ...KEEP_ZEROS,
   ...BLOCK_SCALE,
-  prefetch: inert(toggle("--prefetch", "")),
-  overlapExpansion: inert(optional("-oe --overlapExpansion", "", flag.integer)),
+  prefetch: ignored(toggle("--prefetch", "")),
+  overlapExpansion: ignored(optional("-oe --overlapExpansion", "", flag.integer)),
   ...SPLINE_FLAGS,
   ofContainer: CONTAINER_FLAGS,
   ...COMMON_FLAGS,
@@ -205,13 +205,12 @@ export const DOWNSAMPLE_FLAGS = {
   },
   storage: optional("-s --storage", `${STORAGE_HELP} [what is there]`, storage),
   overwrite: toggle("--overwrite", "Do everything again, and replace datasets that are no levels of the one read"),
-  blockScale: inert(optional("--blockScale", "", flag.step)),
+  blockScale: ignored(optional("--blockScale", "", flag.step)),
   ...COMMON_FLAGS,
 };
 
 export type FusionName = (typeof FUSION_NAMES)[number];
 export type CommonValues = ValuesOf<typeof COMMON_FLAGS>;
-export type CompressionValues = ValuesOf<typeof COMPRESSION>;
 export type ProjectValues = ValuesOf<typeof XML>;
 export type ViewValues = ValuesOf<typeof VIEWS>;
 export type GridValues = ValuesOf<typeof GRID>;

@@ -9,7 +9,7 @@ export interface Spot {
   readonly brightness: number;
 }
 
-export const SPECIMEN_SIZE: Vec3 = [720, 480, 96];
+const SPECIMEN_SIZE: Vec3 = [720, 480, 96];
 const CAMERA_OFFSET = 100;
 
 /** Uniform in [0, 1), and the same on every run. */

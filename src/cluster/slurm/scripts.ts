@@ -3,10 +3,10 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { builtFile } from "../../base/built-files.js";
+import { badOption } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { badOption } from "../../fusion/option-values.js";
-import { within } from "../../storage/location.js";
-import { formatIndices } from "../table.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { formatIndices } from "../parts/table.js";
 import { formatTimeLimit, parseTime } from "./commands.js";
 
 export function shellWord(text: string): string {
@@ -14,7 +14,7 @@ export function shellWord(text: string): string {
 }
 
 /** What the user's own sbatch options settle, so that we neither ask against them nor size the job without them. */
-export interface Wishes {
+export interface SbatchOptions {
   readonly args: readonly string[];
   readonly partition?: string;
   readonly cores?: number;
@@ -25,8 +25,8 @@ export interface Wishes {
   readonly logPattern?: string;
 }
 
-export function readWishes(args: readonly string[], env: NodeJS.ProcessEnv): Wishes {
-  const given = (long: string, short?: string): string | undefined =>
+export function parseSbatchOptions(args: readonly string[], env: NodeJS.ProcessEnv): SbatchOptions {
+  const options = (long: string, short?: string): string | undefined =>
     args
       .map((arg, i) => {
         if (arg === `--${long}` || (short && arg === `-${short}`)) return args[i + 1] ?? "";
@@ -40,25 +40,25 @@ export function readWishes(args: readonly string[], env: NodeJS.ProcessEnv): Wis
     ["wait", "W", "put --wait before the `--`"],
     ["clusters", "M", "submit on that cluster"],
   ]) {
-    if (given(long ?? "", short) !== undefined) throw badOption(`sbatch's --${long} cannot be passed on: ${advice}.`);
+    if (options(long ?? "", short) !== undefined) throw badOption(`sbatch's --${long} cannot be passed on: ${advice}.`);
   }
-  const time = given("time", "t") ?? env.SBATCH_TIMELIMIT;
+  const time = options("time", "t") ?? env.SBATCH_TIMELIMIT;
   const memory = [
-    given("mem"),
-    given("mem-per-cpu"),
-    given("mem-per-gpu"),
+    options("mem"),
+    options("mem-per-cpu"),
+    options("mem-per-gpu"),
     env.SBATCH_MEM_PER_NODE,
     env.SBATCH_MEM_PER_CPU,
   ];
-  const log = given("error", "e") ?? env.SBATCH_ERROR ?? given("output", "o");
+  const log = options("error", "e") ?? env.SBATCH_ERROR ?? options("output", "o");
   return {
     args,
-    partition: given("partition", "p") ?? env.SBATCH_PARTITION,
-    cores: Number(given("cpus-per-task", "c")) || undefined,
+    partition: options("partition", "p") ?? env.SBATCH_PARTITION,
+    cores: Number(options("cpus-per-task", "c")) || undefined,
     seconds: parseTime(time ?? ""),
     setsTime: time !== undefined,
     setsMemory: memory.some((value) => value !== undefined),
-    logPattern: log && resolve(given("chdir", "D") ?? "", log),
+    logPattern: log && resolve(options("chdir", "D") ?? "", log),
   };
 }
 
@@ -90,7 +90,7 @@ export function splitIntoArrays(parts: readonly number[], arraySize: number): Pa
   return [...arrays].map(([offset, indices]) => ({ offset, indices }));
 }
 
-export interface Launch {
+export interface LaunchCommand {
   readonly output: string;
   readonly logFolder: string;
   readonly request: Request;
@@ -104,7 +104,7 @@ export function logName(job: string): string {
 
 function batchOf(
   command: string,
-  { output, logFolder, request, flags }: Launch,
+  { output, logFolder, request, flags }: LaunchCommand,
   more: { directives: string[]; job: string; shellJob: string; tail: string },
 ): Batch {
   const { cores, memoryBytes, seconds } = request;
@@ -126,11 +126,15 @@ function batchOf(
     ...(isPlain ? [] : [`exec >>${shellWord(logFolder)}/"${logName(more.shellJob)}" 2>&1`]),
     `exec ${words.map(shellWord).join(" ")}${more.tail}`,
   ];
-  const log = isPlain ? within(logFolder.replaceAll("%", "%%"), logName(more.job)) : "/dev/null";
+  const log = isPlain ? joinLocation(logFolder.replaceAll("%", "%%"), logName(more.job)) : "/dev/null";
   return { script: `${lines.join("\n")}\n`, args: [`--output=${log}`, "--open-mode=append"] };
 }
 
-export function arrayBatch(launch: Launch, { offset, indices }: PartArray, maxRunning: number | undefined): Batch {
+export function arrayBatch(
+  launch: LaunchCommand,
+  { offset, indices }: PartArray,
+  maxRunning: number | undefined,
+): Batch {
   return batchOf("work", launch, {
     directives: [`--array=${formatIndices(indices)}${maxRunning ? `%${maxRunning}` : ""}`],
     job: "%A_%a",
@@ -139,6 +143,6 @@ export function arrayBatch(launch: Launch, { offset, indices }: PartArray, maxRu
   });
 }
 
-export function finishBatch(launch: Launch): Batch {
+export function finishBatch(launch: LaunchCommand): Batch {
   return batchOf("finish", launch, { directives: [], job: "%j", shellJob: "$SLURM_JOB_ID", tail: "" });
 }

@@ -1,12 +1,14 @@
 // The record of what was handed to Slurm, by which a later call finds the jobs and their logs.
+
 import { resolve } from "node:path";
-import type { Settings } from "../../fusion/settings.js";
-import { readState } from "../../fusion/state/folder.js";
-import { FOLDERS, type Site, statePath } from "../../fusion/state/site.js";
-import { isRemote, nameOf, within } from "../../storage/location.js";
-import { withReader } from "../../storage/store.js";
-import { writeWhole } from "../../storage/writes.js";
-import { PARTS_VERSION } from "../table.js";
+import type { Settings } from "../../fusion/options/settings.js";
+import { FOLDERS, type JobPaths, statePath } from "../../jobs/state/paths.js";
+import { readState } from "../../jobs/state/state-files.js";
+import { withReader } from "../../storage/io/read.js";
+import { storeOf } from "../../storage/io/stores.js";
+import { writeWhole } from "../../storage/io/write.js";
+import { joinLocation, nameOf } from "../../storage/store/location.js";
+import { PARTS_VERSION } from "../parts/table.js";
 import { logName, type PartArray, type Request } from "./scripts.js";
 
 const FILE = "submissions.json";
@@ -33,22 +35,22 @@ export interface Placed extends Submission {
 }
 
 /** Slurm writes logs to files only, and the state of a packed output does not outlive its job. */
-export function logFolderOf({ output, site }: Settings): string {
-  if (isRemote(output)) return resolve(`${nameOf(output)}.logs`);
-  return site.output === output ? statePath(site, FOLDERS.cluster, "logs") : `${output}.logs`;
+export function logFolderOf({ output, paths }: Settings): string {
+  if (!storeOf(output).isFileSystem) return resolve(`${nameOf(output)}.logs`);
+  return paths.output === output ? statePath(paths, FOLDERS.cluster, "logs") : `${output}.logs`;
 }
 
 /** The oldest first. */
-export async function readSubmissions(site: Site): Promise<Submission[]> {
-  const submissions = (await readState(site, FOLDERS.cluster, FILE))?.submissions;
+export async function readSubmissions(paths: JobPaths): Promise<Submission[]> {
+  const submissions = (await readState(paths, FOLDERS.cluster, FILE))?.submissions;
   return Array.isArray(submissions) ? submissions : [];
 }
 
-export async function addSubmission(site: Site, submission: Submission): Promise<void> {
-  const submissions = [...(await readSubmissions(site)), submission];
-  const temporary = statePath(site, FOLDERS.cluster, `submissions-${process.pid}.tmp`);
+export async function addSubmission(paths: JobPaths, submission: Submission): Promise<void> {
+  const submissions = [...(await readSubmissions(paths)), submission];
+  const temporary = statePath(paths, FOLDERS.cluster, `submissions-${process.pid}.tmp`);
   const content = JSON.stringify({ version: PARTS_VERSION, submissions });
-  await writeWhole(statePath(site, FOLDERS.cluster, FILE), temporary, content, true);
+  await writeWhole(statePath(paths, FOLDERS.cluster, FILE), temporary, content, true);
 }
 
 /** The latest array task of each part of a cut. */
@@ -68,7 +70,7 @@ export function placedFinish(submissions: readonly Submission[]): Placed | undef
 
 /** Undefined if its name holds what only Slurm knows. */
 export function logOf({ logFolder, logPattern, task }: Placed): string | undefined {
-  if (logPattern === undefined) return within(logFolder, logName(task));
+  if (logPattern === undefined) return joinLocation(logFolder, logName(task));
   const [job, index] = task.split("_");
   const values: Record<string, string | undefined> = { "%": "%", A: job, a: index, j: index ? undefined : job };
   const isKnown = [...logPattern.matchAll(/%(.)/g)].every(([, sign]) => values[sign] !== undefined);

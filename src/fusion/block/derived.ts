@@ -5,10 +5,10 @@ import { type Box, scaleBox, split } from "../../geometry/box.js";
 import { type Axis, product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { bytesOf, clear, halve, type Raster, type Reduction } from "../../kernels/raster.js";
-import { type ArrayRef, type Chunk, chunksUnder } from "../../loader/chunk.js";
+import { type ArrayRef, type Chunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import { copyChunk } from "../../loader/chunks/region.js";
 import { useChunk } from "../../loader/fetch/access.js";
-import { copyChunk } from "../../loader/region.js";
-import type { FusionContext } from "./fused.js";
+import type { FusionContext } from "../sampling/window.js";
 import type { VoxelSource } from "./voxel-source.js";
 
 /** The buffer for the finer voxels, one for each level of nesting. */

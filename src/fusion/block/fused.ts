@@ -4,15 +4,16 @@ import { SpatialIndex } from "../../geometry/spatial-index.js";
 import { blends, FUSION_TYPES, MASK_CODE, TYPE_CODES, weighsContent } from "../../kernels/codes.js";
 import { kernels } from "../../kernels/module.js";
 import { addressOf, clear, type Raster, stridesOf } from "../../kernels/raster.js";
-import { type Chunk, chunksUnder } from "../../loader/chunk.js";
-import type { ChunkAccess } from "../../loader/fetch/access.js";
-import type { Job, Numerics, OutputChannel } from "../job.js";
-import { type Placement, windowOf } from "../placement.js";
-import { partsWithFewNodes } from "../warp/control-grid.js";
-import { type Piece, piecesOf, VIEW_RECORD_BYTES, WINDOWS_BYTES, type Window } from "./pieces.js";
-import { type DetailedWindow, detailedWindows, type Needs, prepareView } from "./records.js";
+import { type Chunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import type { ChunkAccess } from "../../loader/fetch/compute.js";
+import type { Job, Numerics, OutputChannel } from "../../output/volume/job.js";
+import { partsWithFewNodes } from "../sampling/control-grid.js";
+import { type Piece, piecesOf, VIEW_RECORD_BYTES, WINDOWS_BYTES, type Window } from "../sampling/pieces.js";
+import type { FusionContext, Needs } from "../sampling/window.js";
+import { storedPart } from "../sampling/window.js";
+import { type Placement, windowOf } from "../views/placement.js";
+import { type DetailedWindow, detailedWindows, prepareView } from "./records.js";
 import type { VoxelSource } from "./voxel-source.js";
-import { storedPart } from "./window.js";
 
 /** How the views of one channel become voxels. */
 export type Recipe = Pick<Numerics, "dataType" | "fusion" | "ignoreZeros" | "ignoreNaN" | "masks"> &
@@ -32,12 +33,6 @@ export function recipeOf(numerics: Numerics & Pick<Job, "brightness">, channel: 
     range: channel.range,
     isCorrected: brightness !== undefined,
   };
-}
-
-export interface FusionContext {
-  readonly access: ChunkAccess;
-  /** Called before each piece, and throws to stop. */
-  readonly checkpoint: () => void;
 }
 
 /** In a small cache, loading the first chunks of a piece would drop its last ones. So a miss first refreshes them all. */

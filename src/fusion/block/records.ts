@@ -1,4 +1,5 @@
 // What the kernels need of each view in a piece: its record, its window, the nodes of its warp, its content weights.
+
 import { exceedsFloat32, isFloat } from "../../base/data-type.js";
 import type { Affine } from "../../geometry/affine.js";
 import { type Bounds, type Box, enclose, intersect } from "../../geometry/box.js";
@@ -7,23 +8,11 @@ import { SAMPLERS } from "../../kernels/codes.js";
 import { kernels } from "../../kernels/module.js";
 import { type FieldReading, readingOf } from "../content/field.js";
 import { loadField } from "../content/load-field.js";
-import { isShift, type Placement, readsNeighbour, windowOf } from "../placement.js";
-import { describeWarp, isWarped, slackIn, warpBytes } from "../warp/control-grid.js";
-import type { FusionContext } from "./fused.js";
-import { rampBytes, VIEW_RECORD_BYTES, type Window, windowBytes, windowStrides } from "./pieces.js";
-import { chunksFrom, loadWindow } from "./window.js";
-
-/** What a recipe asks of the views. */
-export interface Needs {
-  readonly voxels: boolean;
-  readonly zeros: boolean;
-  /** Whether NaN stands for no data. */
-  readonly nan: boolean;
-  readonly content: boolean;
-  /** Whether blending ramps start at the edge of a padding of zeros. */
-  readonly padding: boolean;
-  readonly exactWords: boolean;
-}
+import { describeWarp, isWarped, slackIn, warpBytes } from "../sampling/control-grid.js";
+import { rampBytes, VIEW_RECORD_BYTES, type Window, windowBytes, windowStrides } from "../sampling/pieces.js";
+import type { FusionContext, Needs } from "../sampling/window.js";
+import { chunksFrom, loadWindow } from "../sampling/window.js";
+import { isShift, type Placement, readsNeighbour, windowOf } from "../views/placement.js";
 
 export interface DetailedWindow extends Window {
   /** The output voxels of the piece that the view may cover. */

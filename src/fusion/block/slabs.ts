@@ -5,16 +5,16 @@ import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { bytesOf, clear, isZero, type Raster } from "../../kernels/raster.js";
-import type { Chunk } from "../../loader/chunk.js";
+import type { Chunk } from "../../loader/chunks/chunk.js";
 import type { ReadAhead } from "../../loader/fetch/ahead.js";
-import type { BlockWriter } from "../../storage/array-writer.js";
+import type { BlockWriter } from "../../storage/formats/array-writer.js";
 import type { VoxelSource } from "./voxel-source.js";
 
 /** A thread works on one job, with one size of slab, all its life. */
 let buffer: number | undefined;
 
 /** Parts of a box that follow each other in its bytes: planes if one fits, else rows, else parts of rows. */
-export function* slabsOf({ min, size }: Box, maxVoxels: number): Generator<Box> {
+function* slabsOf({ min, size }: Box, maxVoxels: number): Generator<Box> {
   const fitting = (voxels: number, most: number): number => Math.max(1, Math.min(most, Math.floor(maxVoxels / voxels)));
   const slab: Vec3 = [fitting(1, size[0]), fitting(size[0], size[1]), fitting(size[0] * size[1], size[2])];
   for (const cell of rasterOrder(cellsUnder({ min: [0, 0, 0], size }, slab))) {

@@ -1,6 +1,6 @@
 import type { Box } from "../../geometry/box.js";
 import type { Raster } from "../../kernels/raster.js";
-import type { Chunk } from "../../loader/chunk.js";
+import type { Chunk } from "../../loader/chunks/chunk.js";
 
 /** A volume that makes its voxels on demand. A voxel's value never depends on the box that it is asked for in. */
 export interface VoxelSource {

@@ -1,7 +1,7 @@
 // What corrected views need in the cache besides their own chunks.
 import { DATA_TYPES } from "../../base/data-type.js";
 import { product, sameVector } from "../../geometry/vector.js";
-import type { InputView } from "../plan/survey.js";
+import type { InputView } from "../views/placement.js";
 import { CORRECTED_MAKER } from "./corrected.js";
 
 /**
@@ -11,9 +11,9 @@ import { CORRECTED_MAKER } from "./corrected.js";
 function neededBy(views: readonly InputView[], chunkBytes: number): number {
   const fields = new Map<number, number>();
   let storedShare = 0;
-  for (const { maker, layout } of views.map(({ level }) => level.array)) {
-    if (maker?.module !== CORRECTED_MAKER) continue;
-    const [stored, ...others] = maker.inputs ?? [];
+  for (const { computed, layout } of views.map(({ level }) => level.array)) {
+    if (computed?.module !== CORRECTED_MAKER) continue;
+    const [stored, ...others] = computed.inputs ?? [];
     if (!sameVector(stored.layout.chunkSize, layout.chunkSize))
       storedShare = DATA_TYPES[stored.layout.dataType].bytes / 4;
     for (const {

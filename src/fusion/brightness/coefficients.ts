@@ -3,13 +3,13 @@ import { FuseError } from "../../base/errors.js";
 import { formatNumber, formatVector } from "../../base/format.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { product } from "../../geometry/vector.js";
-import { nameOfView, type ViewEntry } from "../../loader/catalog.js";
-import type { ArrayRef } from "../../loader/chunk.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import { absolute, within } from "../../storage/location.js";
-import { openArray } from "../../storage/open-array.js";
-import { kindAt } from "../../storage/store.js";
-import type { Given } from "../settings.js";
+import { nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import { openArray } from "../../storage/formats/array-formats.js";
+import { kindAt } from "../../storage/io/read.js";
+import { absolute, joinLocation } from "../../storage/store/location.js";
+import type { Options } from "../options/options.js";
 import { arrayFormatAt } from "./fields.js";
 import { summarize } from "./summary.js";
 
@@ -25,7 +25,7 @@ export interface Coefficients {
 /** Returns what opens the grid of a view. */
 export async function openCoefficients(
   container: string,
-  { intensityGroup = "", intensityDataset = "intensity" }: Given,
+  { intensityGroup = "", intensityDataset = "intensity" }: Options,
   nextId: () => number,
 ): Promise<(view: ViewEntry) => Promise<Coefficients>> {
   const path = absolute(container);
@@ -40,9 +40,11 @@ export async function openCoefficients(
         "Solve the intensities for this view too, or check the path, --intensity-group and --intensity-dataset.";
       return new FuseError("MISSING_INPUT", `${path}: ${problem}. ${advice}`, cause);
     };
-    if (!isHdf5) format ??= await arrayFormatAt(within(path, dataset));
+    if (!isHdf5) format ??= await arrayFormatAt(joinLocation(path, dataset));
     if (!isHdf5 && !format) throw missing();
-    const place: ArrayAddress = format ? { format, path: within(path, dataset) } : { format: "hdf5", path, dataset };
+    const place: ArrayAddress = format
+      ? { format, path: joinLocation(path, dataset) }
+      : { format: "hdf5", path, dataset };
     const open = async (channel: number): Promise<ArrayRef> => {
       const address = { ...place, axes: "czyx", channel };
       const { layout } = await openArray(address).catch((error: unknown) => {

@@ -1,33 +1,20 @@
-// Comparisons of two views. Each is ordered like a chunk, so the fetcher pool runs them: on its threads, with its cache.
-import { asBuffer } from "../../base/data-type.js";
+// Compares pairs of views on workers, which read the overlaps through the shared cache.
+
 import { trimHeap } from "../../base/garbage.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { type Affine, columnLengths, compose, invert, scaling } from "../../geometry/affine.js";
-import { type Box, boxOfSize } from "../../geometry/box.js";
-import { AXES, perAxis, product, type Vec3 } from "../../geometry/vector.js";
-import type { ArrayRef } from "../../loader/chunk.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import { type Affine, compose, invert } from "../../geometry/affine.js";
+import type { Box } from "../../geometry/box.js";
+import { product } from "../../geometry/vector.js";
+import type { Workers } from "../../jobs/workers/run-tasks.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
 import type { Client } from "../../loader/client.js";
-import { pool } from "../../loader/fetch/fetchers.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
-import { readRegion } from "../../loader/read.js";
-import type { ArrayLayout } from "../../storage/chunked-array.js";
-import type { SizedView } from "../plan/calibration.js";
+import type { Chosen } from "../../overlaps/levels.js";
+import { chooseLevels, finestOf, placedLevels } from "../../overlaps/levels.js";
 import { isMeasured, type Line } from "./line-fit.js";
-import { coveredBox } from "./overlaps.js";
 import type { Sharpness } from "./sharpness.js";
 
-const MAKER = "fusion/brightness/comparison-maker.js";
-const RESULT_SIZE: Vec3 = [512, 1, 1];
-const RESULT: ArrayLayout = {
-  size: RESULT_SIZE,
-  chunkSize: RESULT_SIZE,
-  dataType: "uint8",
-  bigEndian: false,
-  fillValue: 0,
-  loadBytes: 0,
-};
-/** A line is fitted on the finest level where the overlap has no more voxels than this, while it stays this thick. */
-const [MOST_VOXELS, LEAST_THICKNESS] = [2 ** 19, 6];
 const DOUBTFUL_VARIANCE = 0.003 ** 2;
 const RECENT_VIEWS = 512;
 
@@ -36,9 +23,10 @@ interface Results {
   readonly sharpness: Sharpness;
 }
 
-/** The two inputs are the levels that are compared. */
-export interface ComparisonRecipe {
+export interface ComparisonTask {
   readonly kind: keyof Results;
+  /** The two levels that are compared. */
+  readonly arrays: readonly ArrayRef[];
   readonly firstToSecond: Affine;
   readonly box: Box;
   readonly areCoarse: readonly boolean[];
@@ -47,68 +35,12 @@ export interface ComparisonRecipe {
   readonly isBrief: boolean;
 }
 
-interface Placed extends ViewLevel {
-  readonly toWorld: Affine;
-  readonly voxelVolume: number;
-}
+export type ComparisonWorkers = Workers<ComparisonTask, Results[keyof Results]>;
 
-/** A level of each view, and their overlap in the first. */
-interface Chosen {
-  readonly levels: readonly Placed[];
-  readonly box: Box;
-}
-
-function placedLevels(view: SizedView, pyramid: readonly ViewLevel[]): Placed[] {
-  return pyramid.map((level) => {
-    const toWorld = compose(
-      view.voxelToWorld,
-      scaling(
-        level.factors,
-        perAxis((axis) => (level.factors[axis] - 1) / 2),
-      ),
-    );
-    return { ...level, toWorld, voxelVolume: product(columnLengths(toWorld)) };
-  });
-}
-
-/** The second view gets the voxel size that is nearest to the first's. */
-function chooseLevels(own: readonly Placed[], others: readonly Placed[]): Chosen | undefined {
-  let chosen: Chosen | undefined;
-  for (const level of own) {
-    const distance = ({ voxelVolume }: Placed): number => Math.abs(Math.log(voxelVolume / level.voxelVolume));
-    const other = others.reduce((best, each) => (distance(each) < distance(best) ? each : best));
-    const box = coveredBox(
-      level.array.layout.size,
-      other.array.layout.size,
-      compose(invert(level.toWorld), other.toWorld),
-    );
-    const before = chosen?.box.size;
-    if (!box || (before && AXES.some((axis) => box.size[axis] < Math.min(LEAST_THICKNESS, before[axis])))) break;
-    // Where only one view has a pyramid, the other would be sampled and not averaged.
-    if (
-      chosen &&
-      distance(other) > Math.log(2) + Math.abs(Math.log(chosen.levels[1].voxelVolume / chosen.levels[0].voxelVolume))
-    )
-      break;
-    chosen = { levels: [level, other], box };
-    if (product(box.size) <= MOST_VOXELS) break;
-  }
-  return chosen;
-}
-
-function finestOf(
-  a: SizedView,
-  [first]: readonly ViewLevel[],
-  b: SizedView,
-  [second]: readonly ViewLevel[],
-): Chosen | undefined {
-  return chooseLevels(placedLevels(a, [first]), placedLevels(b, [second]));
-}
-
-export interface Comparing {
+export interface ComparedViews {
   readonly client: Client;
   readonly ignoresZeros: boolean;
-  readonly signal?: AbortSignal;
+
   /** The levels of a view, finest first; undefined if it is to be left out. */
   storedLevels(view: SizedView): Promise<readonly ViewLevel[] | undefined>;
   corrected(view: SizedView, levels: readonly ViewLevel[]): Promise<readonly ViewLevel[] | undefined>;
@@ -116,17 +48,19 @@ export interface Comparing {
 
 /** A result is undefined if the views do not overlap, or one is left out. */
 export class Comparer {
-  readonly #comparing: Comparing;
+  readonly #comparing: ComparedViews;
+  readonly #workers: ComparisonWorkers;
   /** Neighbours come close together, and find each other's chunks in the cache only under the same ids. */
-  readonly #recent = new RecentMap<SizedView, Promise<readonly ViewLevel[] | undefined>>(RECENT_VIEWS);
+  readonly #recent = lruCache<SizedView, Promise<readonly ViewLevel[] | undefined>>(RECENT_VIEWS);
 
-  constructor(comparing: Comparing) {
+  constructor(comparing: ComparedViews, workers: ComparisonWorkers) {
+    this.#workers = workers;
     this.#comparing = comparing;
   }
 
   /** How many comparisons at once keep the pool busy. */
   get lanes(): number {
-    return 1 + 2 * pool.threads;
+    return this.#workers.concurrency;
   }
 
   async canRead(view: SizedView): Promise<boolean> {
@@ -164,7 +98,7 @@ export class Comparer {
       const levels = await this.#comparing.storedLevels(view);
       return levels && this.#comparing.corrected(view, levels);
     };
-    return this.#recent.get(view) ?? this.#recent.set(view, open());
+    return this.#recent.get(view) ?? remember(this.#recent, view, open());
   }
 
   async #compare<Kind extends keyof Results>(
@@ -172,22 +106,19 @@ export class Comparer {
     { levels, box }: Chosen,
     isBrief = false,
   ): Promise<Results[Kind]> {
-    const { client, ignoresZeros, signal } = this.#comparing;
+    const { client, ignoresZeros } = this.#comparing;
+    client.checkOpen();
     const firstToSecond = compose(invert(levels[1].toWorld), levels[0].toWorld);
-    const recipe: ComparisonRecipe = {
+    const result = await this.#workers.run({
       kind,
+      arrays: levels.map(({ array }) => array),
       firstToSecond,
       box,
       areCoarse: levels.map(({ factors }) => product(factors) > 1),
       ignoresZeros,
       isBrief,
-    };
-    const maker = { module: MAKER, recipe, inputs: levels.map(({ array }) => array) };
-    const array: ArrayRef = { id: client.nextArrayId(), address: levels[0].array.address, layout: RESULT, maker };
-    const region = { box: boxOfSize(RESULT_SIZE), bytes: new Uint8Array(RESULT_SIZE[0]) };
-    await readRegion(array, region.box, region, { client, priority: 0, signal });
-    // Without threads, making the result has done this already.
-    if (pool.threads > 0) trimHeap();
-    return JSON.parse(asBuffer(region.bytes).toString()) as Results[Kind];
+    });
+    trimHeap();
+    return result as Results[Kind];
   }
 }

@@ -1,12 +1,12 @@
 // A corrected view is a float32 array whose chunks are computed from the stored ones, and cached in their place.
 import { DATA_TYPES } from "../../base/data-type.js";
 import { AXES, ONE, perAxis, product, sameVector, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
-import type { ArrayRef } from "../../loader/chunk.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
-import type { ArrayLayout } from "../../storage/chunked-array.js";
+import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 
-export const CORRECTED_MAKER = "fusion/brightness/corrected-maker.js";
-const BINNED_MAKER = "fusion/brightness/binned-maker.js";
+export const CORRECTED_MAKER = "fusion/brightness/corrected-chunk.js";
+const BINNED_MAKER = "fusion/brightness/binned-chunk.js";
 export const MAX_CORRECTED_VOXELS = 2 ** 21;
 export const MAX_CORRECTED_ROW = 2 ** 13;
 /** A chunk of a binned field is made from a square of about this edge. */
@@ -103,8 +103,11 @@ export class CorrectedArrays {
       gain,
       keepsZeros: this.#keepsZeros,
     };
-    const maker = { module: CORRECTED_MAKER, recipe, inputs };
-    return { factors, array: { id: this.#nextId(), address: array.address, layout: this.#layoutOf(maker), maker } };
+    const computed = { module: CORRECTED_MAKER, recipe, inputs };
+    return {
+      factors,
+      array: { id: this.#nextId(), address: array.address, layout: this.#layoutOf(computed), computed },
+    };
   }
 
   #layoutOf({ recipe, inputs }: { recipe: CorrectionRecipe; inputs: readonly ArrayRef[] }): ArrayLayout {
@@ -144,8 +147,13 @@ export class CorrectedArrays {
     if (!binned) {
       const chunkSize = perAxis((axis) => (axis === 2 ? 1 : Math.ceil(BINNED_SOURCE_EDGE / factors[axis])));
       const loadBytes = array.layout.loadBytes + 24 * (BINNED_SOURCE_EDGE + Math.ceil(Math.max(...factors))) ** 2;
-      const maker = { module: BINNED_MAKER, recipe: { min, factors } satisfies BinningRecipe, inputs: [array] };
-      binned = { id: this.#nextId(), address: array.address, layout: this.#layout(size, chunkSize, loadBytes), maker };
+      const computed = { module: BINNED_MAKER, recipe: { min, factors } satisfies BinningRecipe, inputs: [array] };
+      binned = {
+        id: this.#nextId(),
+        address: array.address,
+        layout: this.#layout(size, chunkSize, loadBytes),
+        computed,
+      };
       this.#binned.set(key, binned);
     }
     return { array: binned, min: ZERO, isDeep };

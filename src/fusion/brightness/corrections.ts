@@ -1,14 +1,14 @@
 // The corrections that are given and not solved: by flags, by the XML, and by the files that these name.
 import { createHash, type Hash } from "node:crypto";
-import { FuseError } from "../../base/errors.js";
+import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog.js";
-import { absolute } from "../../storage/location.js";
-import type { SideInput } from "../job.js";
-import { badOption, flagOf } from "../option-values.js";
-import type { SizedView } from "../plan/calibration.js";
-import type { Given } from "../settings.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import type { SideInput } from "../../output/volume/job.js";
+import { absolute } from "../../storage/store/location.js";
+import type { Options } from "../options/options.js";
+import { flagOf } from "../options/parsers.js";
 import { type Coefficients, openCoefficients } from "./coefficients.js";
 import type { Correction } from "./corrected.js";
 import { chooseFiles, type Light, lightsOf } from "./field-choice.js";
@@ -32,13 +32,13 @@ interface Sources {
 export class Corrections {
   readonly warnings = new Set<string>();
   readonly #catalog: Catalog;
-  readonly #given: Given;
+  readonly #options: Options;
   readonly #sources: Sources;
   readonly #known = new Map<string, Promise<Known>>();
 
-  private constructor(catalog: Catalog, given: Given, sources: Sources) {
+  private constructor(catalog: Catalog, options: Options, sources: Sources) {
     this.#catalog = catalog;
-    this.#given = given;
+    this.#options = options;
     this.#sources = sources;
   }
 
@@ -46,15 +46,15 @@ export class Corrections {
   static async open(
     catalog: Catalog,
     views: readonly ViewEntry[],
-    given: Given,
+    options: Options,
     nextId: () => number,
   ): Promise<Corrections> {
     const lights = { all: lightsOf(catalog.views), selected: lightsOf(views) };
-    const { flatField, darkField, intensityCoefficients: container, intensityAdjustments } = given;
-    const corrections = new Corrections(catalog, given, {
+    const { flatField, darkField, intensityCoefficients: container, intensityAdjustments } = options;
+    const corrections = new Corrections(catalog, options, {
       flatFile: flatField && (await chooseFiles(flagOf("flatField"), flatField, lights)),
       darkFile: darkField && (await chooseFiles(flagOf("darkField"), darkField, lights)),
-      gridOf: container === undefined ? undefined : await openCoefficients(container, given, nextId),
+      gridOf: container === undefined ? undefined : await openCoefficients(container, options, nextId),
       fields: new Fields(lights, nextId),
     });
     if (intensityAdjustments) corrections.#checkAdjustments(views);
@@ -63,7 +63,7 @@ export class Corrections {
 
   /** The files that have been read. */
   get paths(): string[] {
-    const container = this.#given.intensityCoefficients;
+    const container = this.#options.intensityCoefficients;
     return [...this.#sources.fields.paths, ...(container === undefined ? [] : [absolute(container)])];
   }
 
@@ -72,10 +72,10 @@ export class Corrections {
   }
 
   /** Reads every side file of these views, and returns a digest for each kind that is in use. */
-  async digests(views: readonly SizedView[]): Promise<Partial<Record<SideInput, string>>> {
+  async digests(views: readonly SizedView[], signal?: AbortSignal): Promise<Partial<Record<SideInput, string>>> {
     const digests = new Map<string, Hash>();
-    const known = await overlapped(views, (view) => {
-      this.#given.signal?.throwIfAborted();
+    const known = await mapConcurrent(views, (view) => {
+      signal?.throwIfAborted();
       return this.#knownOf(view);
     });
     for (const [i, { hashes }] of known.entries()) {
@@ -117,7 +117,7 @@ export class Corrections {
     };
     const [flat, dark] = [await open("flat", flatFile?.(view.setup)), await open("dark", darkFile?.(view.setup))];
     const grid = await gridOf?.(view);
-    const adjustment = this.#given.intensityAdjustments ? this.#catalog.intensityAdjustments.get(key) : undefined;
+    const adjustment = this.#options.intensityAdjustments ? this.#catalog.intensityAdjustments.get(key) : undefined;
     const gain = adjustment && ([adjustment.scale, adjustment.offset] as const);
     const hashOf = (field?: OpenField): string | undefined => field && `${field.hash} ${field.min[0]} ${field.min[1]}`;
     const hashes = {

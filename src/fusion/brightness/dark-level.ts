@@ -1,7 +1,7 @@
 // Views often differ by a gain alone, above a dark level d that they share: the camera's offset, or 0. Then the slope of
 // an overlap is also (meanB − d) / (meanA − d). Means need no structure and are hardly touched by noise, so that is far
 // more certain. It is used only where the slopes that were measured bear it out.
-import { isMeasured, LEAST_VARIANCE, type Line, median, misfitOf } from "./line-fit.js";
+import { isMeasured, LEAST_VARIANCE, type Line, misfitOf, upperMedian } from "./line-fit.js";
 
 /** A line tells the dark level only if its slope is this many standard errors from 1, and this many such are needed. */
 const [TELLING_ERRORS, LEAST_TELLING] = [5, 3];
@@ -57,7 +57,7 @@ function findDarkLevel(measured: readonly Line[]): DarkLevel | undefined {
   }
   const errors = measured.reduce((sum, line) => sum + Math.min(MOST_ERRORS ** 2, squaredErrors(line, level)), 0);
   if (!(errors <= MOST_TYPICAL_ERRORS ** 2 * measured.length)) return undefined;
-  const typical = median(measured.map((line) => missOf(line, level).variance));
+  const typical = upperMedian(measured.map((line) => missOf(line, level).variance));
   return { level, variance: 1 / certainty, unseenVariance: typical * Math.min(1, 2 / Math.sqrt(measured.length)) };
 }
 

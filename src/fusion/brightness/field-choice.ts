@@ -1,8 +1,9 @@
 // Which of the images given with --flat-field or --dark-field belongs to a view.
+
+import { badOption } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
-import type { Setup } from "../../loader/catalog.js";
-import { sizeOf } from "../../storage/store.js";
-import { badOption } from "../option-values.js";
+import type { Setup } from "../../loader/catalog/catalog.js";
+import { sizeOf } from "../../storage/io/read.js";
 
 /** `0=`, `0:1=` or `*:1=`, at the start or after a comma. */
 const KEY = /(?:^|,)\s*(\d+|\*)(?:[:,](\d+|\*))?\s*=/g;

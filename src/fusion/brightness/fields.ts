@@ -3,17 +3,17 @@ import { FuseError } from "../../base/errors.js";
 import { formatCount, formatVector } from "../../base/format.js";
 import type { Box } from "../../geometry/box.js";
 import { type Vec3, ZERO } from "../../geometry/vector.js";
-import { type FlatField, nameOfView } from "../../loader/catalog.js";
-import type { ArrayRef } from "../../loader/chunk.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import { describeImage, isImage } from "../../storage/image.js";
-import { type JsonObject, readJson } from "../../storage/json.js";
-import { within } from "../../storage/location.js";
-import { openArray } from "../../storage/open-array.js";
-import { kindAt, sizeOf, withReader } from "../../storage/store.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { type FlatField, nameOfView } from "../../loader/catalog/catalog.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import { openArray } from "../../storage/formats/array-formats.js";
+import { type JsonObject, readJson } from "../../storage/io/json.js";
+import { kindAt, sizeOf, withReader } from "../../storage/io/read.js";
+import { describeImage, isImage } from "../../storage/picture/array.js";
+import { joinLocation } from "../../storage/store/location.js";
 import { isTiff } from "../../storage/tiff/directory.js";
 import { describeSeries } from "../../storage/tiff/series.js";
-import type { SizedView } from "../plan/calibration.js";
 import type { Field } from "./corrected.js";
 import { describeLights, type Lights, placeAmong } from "./field-choice.js";
 import { type Summary, summarize } from "./summary.js";
@@ -30,7 +30,7 @@ const HDF5_ARRAY = /^(.*\.(?:h5|hdf5?))(?:[\\/](.+))?$/i;
 export async function arrayFormatAt(folder: string): Promise<"n5" | "zarr" | undefined> {
   // Zarr first: N5's own library also leaves an attributes.json in some Zarr containers.
   for (const name of ["zarr.json", ".zarray", "attributes.json"]) {
-    if ((await sizeOf(within(folder, name))) !== undefined) return name === "attributes.json" ? "n5" : "zarr";
+    if ((await sizeOf(joinLocation(folder, name))) !== undefined) return name === "attributes.json" ? "n5" : "zarr";
   }
   return undefined;
 }
@@ -40,7 +40,7 @@ function noField(path: string, kind: FieldKind, cause?: unknown): FuseError {
 }
 
 function noArray(path: string, kind: FieldKind): FuseError {
-  const advice = `Name the array within it, as in ${within(path, "NAME")}.`;
+  const advice = `Name the array within it, as in ${joinLocation(path, "NAME")}.`;
   return new FuseError("BAD_INPUT", `${path}: this container is not itself a ${kind}. ${advice}`);
 }
 
@@ -51,7 +51,7 @@ function repeatedFrames(path: string, kind: FieldKind, count: number): FuseError
 
 /** An array's axes are the last ones of t, c, z, y, x. */
 async function channelsOfArray(path: string, format: "n5" | "zarr", kind: FieldKind): Promise<ArrayAddress[]> {
-  const read = (name: string): Promise<JsonObject | undefined> => readJson(within(path, name));
+  const read = (name: string): Promise<JsonObject | undefined> => readJson(joinLocation(path, name));
   const metadata =
     format === "n5" ? await read("attributes.json") : ((await read("zarr.json")) ?? (await read(".zarray")));
   const shape = Array.isArray(metadata?.dimensions) ? metadata.dimensions.toReversed() : metadata?.shape;

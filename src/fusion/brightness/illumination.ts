@@ -1,10 +1,10 @@
 // Choosing among the illuminations of each tile.
 import { formatList } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
-import type { Brightness } from "../job.js";
-import type { SizedView } from "../plan/calibration.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import type { Brightness } from "../../output/volume/job.js";
+import { coincidingViews } from "../../overlaps/overlaps.js";
 import type { Comparer } from "./comparer.js";
-import { coincidingViews } from "./overlaps.js";
 
 /** Contrast decides only where sharpness is equal, as where neither view shows any detail. */
 const CONTRAST_WEIGHT = 1e-3;
@@ -62,7 +62,7 @@ export async function rankIlluminations(views: readonly SizedView[], comparer: C
     tiles.set(keyOf(group), groups);
     groups.push(group);
   }
-  const ranked = await overlapped(
+  const ranked = await mapConcurrent(
     tiles,
     async ([key, groups]) => [key, await rank(groups, comparer)] as const,
     comparer.lanes,

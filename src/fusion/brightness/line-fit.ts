@@ -2,7 +2,7 @@
 // forgive noise and a registration that is a voxel off.
 import { cellCounts } from "../../geometry/cells.js";
 import { AXES, product, type Vec3 } from "../../geometry/vector.js";
-import { type Patch, shapeWithin } from "./patches.js";
+import { type Patch, shapeWithin } from "../../overlaps/patches.js";
 
 const [CELL_VOXELS, LARGE_CELL_VOXELS] = [4 ** 3, 16 ** 3];
 /** Small overlaps get smaller cells, so that there are this many. */
@@ -151,7 +151,7 @@ function fit(cells: readonly Cell[], isRounded: boolean): Line {
   return { ...moments, logSlope: Math.log(slope), variance, rounding };
 }
 
-export function median(values: readonly number[]): number {
+export function upperMedian(values: readonly number[]): number {
   return Float64Array.from(values).sort()[values.length >> 1];
 }
 
@@ -160,12 +160,12 @@ function fitRobustly(cells: readonly Cell[], isRounded: boolean): Line {
   let line = fit(cells, isRounded);
   let best = line;
   if (best.variance <= 2 * LEAST_VARIANCE) return best;
-  const level = median(cells.map(({ b }) => b));
+  const level = upperMedian(cells.map(({ b }) => b));
   for (let round = 0; round < TRIMMING_ROUNDS && best.variance > 2 * LEAST_VARIANCE; round++) {
     const slope = line.variance < Infinity ? Math.exp(line.logSlope) : 1;
     const errors = cells.map(({ a, b }) => b - slope * a);
-    const middle = median(errors);
-    const spread = median(errors.map((error) => Math.abs(error - middle)));
+    const middle = upperMedian(errors);
+    const spread = upperMedian(errors.map((error) => Math.abs(error - middle)));
     // Bright cells are noisier, and they are the ones that tell the slope.
     const kept = cells.filter(({ b }, i) => Math.abs(errors[i] - middle) <= 6 * spread + 0.05 * Math.abs(b - level));
     if (kept.length === line.cells) break;

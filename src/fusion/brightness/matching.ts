@@ -1,22 +1,18 @@
 // A gain and an offset for each setup, with which the views of a channel agree in their overlaps.
+
 import { formatCount, formatList } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
-import { columnLengths } from "../../geometry/affine.js";
-import { product } from "../../geometry/vector.js";
-import type { SizedView } from "../plan/calibration.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { pairsOf, volumesOf } from "../../overlaps/overlaps.js";
+import { type Edge, solveDifferences, solveRobustly } from "../../overlaps/solver.js";
 import type { Comparer } from "./comparer.js";
 import type { Gain } from "./corrected.js";
 import { refineByDarkLevel } from "./dark-level.js";
-import { type Edge, type Solution, solveDifferences } from "./laplacian.js";
 import { isMeasured, type Line, misfitOf } from "./line-fit.js";
-import { coveredShare, neighbourFinder, volumesOf } from "./overlaps.js";
 
-/** All that a tile of a 3D mosaic has. The limit keeps the work linear where every view overlaps every other. */
-const MOST_NEIGHBOURS = 26;
 const MOST_TIMEPOINTS = 3;
 /** Gains that span more than this rarely come from the light, and more often from shading that adds up across a mosaic. */
 const SUSPECT_SPAN = 8;
-const [OUTLYING_ERRORS, REWEIGHTING_ROUNDS] = [4, 6];
 
 /** An overlap, between setups. `a` of the line is `from`. */
 interface Match {
@@ -31,27 +27,6 @@ export interface Matching {
   readonly warnings: readonly string[];
 }
 
-/** Each view with the neighbours that cover most of it; each pair once, the view with the smaller voxels first. */
-function* pairsOf(views: readonly SizedView[]): Generator<readonly [SizedView, SizedView]> {
-  const neighboursOf = neighbourFinder(views);
-  const voxelOf = ({ voxelToWorld }: SizedView): number => product(columnLengths(voxelToWorld));
-  /** For each view to come, those that have been paired with it. */
-  const paired = new Map<SizedView, SizedView[]>(views.map((view) => [view, []]));
-  for (const view of views) {
-    const done = new Set(paired.get(view));
-    paired.delete(view);
-    const nearest = neighboursOf(view)
-      .map((other) => ({ other, share: coveredShare(view, other) }))
-      .sort((a, b) => b.share - a.share)
-      .slice(0, MOST_NEIGHBOURS);
-    for (const { other, share } of nearest) {
-      if (share === 0 || done.has(other)) continue;
-      paired.get(other)?.push(view);
-      yield voxelOf(view) <= 1.01 * voxelOf(other) ? [view, other] : [other, view];
-    }
-  }
-}
-
 /** The first, the last and the middle time point of a channel, and any other that has a setup which those lack. */
 async function matchesIn(volumes: readonly (readonly SizedView[])[], comparer: Comparer): Promise<Match[]> {
   const ordered = new Set([volumes[0], volumes[volumes.length - 1], volumes[volumes.length >> 1], ...volumes]);
@@ -62,7 +37,7 @@ async function matchesIn(volumes: readonly (readonly SizedView[])[], comparer: C
     if (!(await comparer.canRead(views[0]))) continue;
     taken++;
     for (const { setup } of views) seen.add(setup.id);
-    const found = await overlapped(
+    const found = await mapConcurrent(
       pairsOf(views),
       async ([a, b]) => ({ from: a.setup.id, to: b.setup.id, line: await comparer.line(a, b) }),
       comparer.lanes,
@@ -70,24 +45,6 @@ async function matchesIn(volumes: readonly (readonly SizedView[])[], comparer: C
     for (const { from, to, line } of found) if (line && line.cells > 0) matches.push({ from, to, line });
   }
   return matches;
-}
-
-/** An edge that the others contradict by many of its standard errors loses weight, so that one bad overlap spoils no view. */
-function solveRobustly(count: number, edges: readonly Edge[]): Solution {
-  let solution = solveDifferences(count, edges);
-  for (let round = 0; round < REWEIGHTING_ROUNDS; round++) {
-    const { values } = solution;
-    const errors = edges.map(
-      ({ from, to, difference, weight }) => weight * (values[to] - values[from] - difference) ** 2,
-    );
-    if (errors.every((squared) => squared < OUTLYING_ERRORS ** 2)) break;
-    const reweighted = edges.map((edge, i) => ({
-      ...edge,
-      weight: edge.weight / (1 + errors[i] / OUTLYING_ERRORS ** 2),
-    }));
-    solution = solveDifferences(count, reweighted);
-  }
-  return solution;
 }
 
 /**

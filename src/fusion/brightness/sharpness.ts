@@ -2,7 +2,7 @@
 // neither gain nor offset counts. Noise would pass for detail, so only the detail that is proven to be none is counted.
 import { cellAt, cellCounts } from "../../geometry/cells.js";
 import { AXES, perAxis, product } from "../../geometry/vector.js";
-import type { Patch } from "./patches.js";
+import type { Patch } from "../../overlaps/patches.js";
 
 const LAGS = [1, 2, 4];
 const BLOCK_EDGE = 8;

@@ -1,24 +1,19 @@
 // Reading a side array once, chunk by chunk, for what a plan must know of it.
+
 import { FuseError } from "../../base/errors.js";
+import { mixBits } from "../../base/statistics.js";
 import type { Box } from "../../geometry/box.js";
 import { intersect } from "../../geometry/box.js";
 import { product } from "../../geometry/vector.js";
-import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunk.js";
+import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
 import { passingAccess, readFloats } from "../../loader/read-box.js";
-import { Scratch } from "../../storage/scratch.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
 
 export interface Summary {
   readonly mean: number;
   readonly least: number;
   /** Of the values and their places, however they are stored. It tells a changed file, and is no defence against forgery. */
   readonly hash: string;
-}
-
-/** MurmurHash3's last step, which spreads every bit over the word. */
-export function mixBits(word: number): number {
-  const a = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
-  const b = Math.imul(a ^ (a >>> 13), 0xc2b2ae35);
-  return (b ^ (b >>> 16)) >>> 0;
 }
 
 /** `what` names the array in the message that refuses a value which is no number. */

@@ -1,15 +1,11 @@
 // The little about brightness that every plan needs. The rest is loaded only if it is asked for.
-import { formatCount, formatList } from "../../base/format.js";
-import type { Catalog, ViewEntry } from "../../loader/catalog.js";
-import type { Job, SideInput } from "../job.js";
-import type { SizedView } from "../plan/calibration.js";
-import type { Given } from "../settings.js";
-import { coincidingViews } from "./overlaps.js";
 
-export const BRIGHTNESS_OPTIONS = [
-  ...(["flatField", "darkField", "intensityCoefficients", "intensityGroup", "intensityDataset"] as const),
-  ...(["intensityAdjustments", "matchIntensities"] as const),
-];
+import { formatCount, formatList } from "../../base/format.js";
+import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
+import type { Job, SideInput } from "../../output/volume/job.js";
+import { coincidingViews } from "../../overlaps/overlaps.js";
+import type { Options } from "../options/options.js";
+import { optionsIn } from "../options/options.js";
 
 const SIDE_INPUTS: readonly SideInput[] = [
   "dark field",
@@ -19,15 +15,15 @@ const SIDE_INPUTS: readonly SideInput[] = [
 ];
 const MIXING_FUSIONS = ["blend", "average"];
 
-export function wantsLighting({ images }: Catalog, views: readonly ViewEntry[], given: Given): boolean {
-  const isAsked = given.illumination === "best" || BRIGHTNESS_OPTIONS.some((name) => given[name]);
+export function needsIntensityCorrection({ images }: Catalog, views: readonly ViewEntry[], options: Options): boolean {
+  const isAsked = options.illumination === "best" || optionsIn("Brightness").some((name) => options[name]);
   return views.length > 0 && (isAsked || views.some((view) => images.flatFieldOf?.(view)?.active));
 }
 
 /** The names of those that apply, in their order. */
 export function correctionsOf({ brightness }: Job): string[] {
-  const given = SIDE_INPUTS.filter((kind) => brightness?.sideInputs[kind] !== undefined);
-  return brightness?.gains ? [...given, "matched intensities"] : given;
+  const inUse = SIDE_INPUTS.filter((kind) => brightness?.sideInputs[kind] !== undefined);
+  return brightness?.gains ? [...inUse, "matched intensities"] : inUse;
 }
 
 /** One side of a light sheet is usually blurred by scattering, and spoils the other in a mean. */

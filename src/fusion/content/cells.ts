@@ -4,9 +4,9 @@ import { type Box, boxOfSize, intersect, scaleBox } from "../../geometry/box.js"
 import { cellBox, cellCounts, cellIndex, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
-import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunk.js";
-import type { FusionContext } from "../block/fused.js";
-import { chunksFrom, loadWindow } from "../block/window.js";
+import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import type { FusionContext } from "../sampling/window.js";
+import { chunksFrom, loadWindow } from "../sampling/window.js";
 import type { DerivedCache } from "./derived-cache.js";
 import { type Field, MEASURING_BYTES } from "./field.js";
 

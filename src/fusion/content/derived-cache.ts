@@ -1,7 +1,8 @@
+import type { LRUCache } from "lru-cache";
 import { asBuffer } from "../../base/data-type.js";
-import { RecentMap } from "../../base/recent-map.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
 import type { SharedCache } from "../../loader/cache/cache.js";
-import type { Chunk } from "../../loader/chunk.js";
+import type { Chunk } from "../../loader/chunks/chunk.js";
 
 /** The kinds of chunk that are derived from one array, each with zeros as data or not. */
 const KINDS = ["moments", "weights", "occupancy"] as const;
@@ -12,11 +13,11 @@ const KINDS = ["moments", "weights", "occupancy"] as const;
  * would be dropped, and be made again without end.
  */
 export class DerivedCache {
-  readonly #own: RecentMap<string, Float32Array>;
+  readonly #own: LRUCache<string, Float32Array>;
   readonly #kind: number;
 
   constructor(kind: (typeof KINDS)[number], ownBytes: number) {
-    this.#own = new RecentMap(ownBytes, ({ byteLength }) => byteLength + 256);
+    this.#own = lruCache(ownBytes, ({ byteLength }) => byteLength + 256);
     this.#kind = KINDS.indexOf(kind);
   }
 
@@ -26,7 +27,7 @@ export class DerivedCache {
     const key = `${id}/${index}`;
     if (!this.#own.get(key)) {
       cache.tryUse(id, index, (bytes) => {
-        bytes?.copyTo(asBuffer(this.#own.set(key, new Float32Array(length))), 0, 0, 4 * length);
+        bytes?.copyTo(asBuffer(remember(this.#own, key, new Float32Array(length))), 0, 0, 4 * length);
       });
     }
     return this.#own.get(key);
@@ -51,7 +52,7 @@ export class DerivedCache {
         throw error;
       });
       claim.fulfil(asBuffer(made));
-      return this.#own.set(`${id}/${index}`, made);
+      return remember(this.#own, `${id}/${index}`, made);
     }
   }
 

@@ -5,9 +5,9 @@ import { type Affine, compose, scaling, transformBounds } from "../../geometry/a
 import { type Box, boxOfSize, centresOf, intersect } from "../../geometry/box.js";
 import { cellCounts } from "../../geometry/cells.js";
 import { AXES, perAxis, product, type Vec3 } from "../../geometry/vector.js";
-import type { ArrayRef } from "../../loader/chunk.js";
-import type { ArrayLayout } from "../../storage/chunked-array.js";
-import type { Placement } from "../placement.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import type { ArrayLayout } from "../../storage/array/chunked-array.js";
+import type { Placement } from "../views/placement.js";
 
 /** In voxels of level 0. */
 const CELL_EDGE = 8;

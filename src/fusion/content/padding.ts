@@ -6,7 +6,7 @@ import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { rasterOrder } from "../../geometry/cells.js";
 import { AXES, type Axis, product, type Vec3, withAxis } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
-import { Scratch } from "../../storage/scratch.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
 import { type Content, collect, type Gauge, indexIn } from "./cells.js";
 import { DerivedCache } from "./derived-cache.js";
 import { OWN_OCCUPANCY_BYTES } from "./field.js";

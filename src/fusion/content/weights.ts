@@ -3,7 +3,7 @@
 import type { Box } from "../../geometry/box.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
-import { boxOfChunk, type Chunk } from "../../loader/chunk.js";
+import { boxOfChunk, type Chunk } from "../../loader/chunks/chunk.js";
 import { type Content, collect, floatsAt, type Gauge, indexIn, rowsOf } from "./cells.js";
 import { DerivedCache } from "./derived-cache.js";
 import { type Field, OWN_CACHE_BYTES, radiusOf, reachOf, WORKING_FLOATS } from "./field.js";

@@ -1,11 +1,12 @@
+import { badOption } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
+import { createContext } from "../../jobs/context.js";
 import { contentsOf, type Dataset } from "../../loader/dataset.js";
 import type { Source } from "../../loader/source.js";
-import { badOption } from "../option-values.js";
-import type { FuseOptions } from "../options.js";
+import type { FuseOptions } from "../options/options.js";
+import { LIVE_OPTIONS, parseOptions } from "../options/options.js";
 import { selectViews } from "../plan/selection.js";
-import { parseOptions } from "../settings.js";
-import { LIVE_OPTIONS, liveSource, planLive } from "./live-fusion.js";
+import { liveSource, planLive } from "./live-fusion.js";
 
 /** As for `fuse`, but with one channel and one time point: by default the first. `block` is the size of a chunk. */
 export type FusedSourceOptions = Pick<FuseOptions, (typeof LIVE_OPTIONS)[number]>;
@@ -19,18 +20,23 @@ export interface FusedSource extends Source {
 }
 
 /** The fusion of one channel at one time point, made where and when it is read. Level 0 is what `fuse` writes. */
-export async function fusedSource(dataset: Dataset, options: FusedSourceOptions = {}): Promise<FusedSource> {
+export async function fusedSource(dataset: Dataset, typed: FusedSourceOptions = {}): Promise<FusedSource> {
   const contents = contentsOf(dataset);
-  const given = parseOptions(options, LIVE_OPTIONS);
+  const options = parseOptions(typed, LIVE_OPTIONS);
   for (const name of ["channel", "timepoint"] as const) {
-    const ids = given[name] ?? [];
+    const ids = options[name] ?? [];
     if (ids.length > 1) throw badOption(`a fused source has one ${name}, found ${formatList(ids)}. Make one for each.`);
   }
-  const all = selectViews(contents.catalog, given);
+  const all = selectViews(contents.catalog, options);
   const [timepoint] = all.timepoints;
   const now = all.views.filter((view) => view.timepoint === timepoint);
   const channel = now.reduce((least, { setup }) => Math.min(least, setup.channel), Infinity);
   const views = now.filter(({ setup }) => setup.channel === channel);
-  const live = await planLive(contents, { ...all, views, channels: [channel], timepoints: [timepoint] }, given);
+  const live = await planLive(
+    contents,
+    { ...all, views, channels: [channel], timepoints: [timepoint] },
+    options,
+    createContext(),
+  );
   return Object.assign(liveSource(live, 0), { channel, timepoint, warnings: live.warnings });
 }

@@ -1,44 +1,34 @@
 // A fusion that is planned like a job, but whose chunks are made only when somebody reads them.
 
 import { DATA_TYPES } from "../../base/data-type.js";
+import { badOption } from "../../base/errors.js";
 import { formatBytes, formatVector, MIB } from "../../base/format.js";
 import { scaling } from "../../geometry/affine.js";
 import { boxOfSize, intersect } from "../../geometry/box.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
+import type { RunContext } from "../../jobs/context.js";
 import type { FusionType } from "../../kernels/codes.js";
-import type { ViewEntry } from "../../loader/catalog.js";
 import { ChunkedSource, type Placing } from "../../loader/chunked-source.js";
-import type { Contents } from "../../loader/dataset.js";
+import type { OpenDataset } from "../../loader/dataset.js";
+import { fetcherStats } from "../../loader/fetch/fetchers.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
+import type { Grid, Numerics, OutputChannel } from "../../output/volume/job.js";
+import { levelFactors, levelSize } from "../../output/volume/levels.js";
 import { recipeOf } from "../block/fused.js";
-import { BRIGHTNESS_OPTIONS, wantsLighting } from "../brightness/wanted.js";
-import type { Grid, Numerics, OutputChannel } from "../job.js";
-import { badOption } from "../option-values.js";
-import { chooseLevel, needsFinestLevel, place } from "../placement.js";
-import type { SizedView } from "../plan/calibration.js";
+import type { Options } from "../options/options.js";
 import { describeChannels } from "../plan/channels.js";
-import { decide, hasSeveralViews, withAveragedLevels } from "../plan/decisions.js";
-import { numericsOf, raisesValues } from "../plan/draft.js";
-import { deriveGrid, outsideViews } from "../plan/grid.js";
-import { levelFactors, levelSize } from "../plan/levels.js";
+import { withAveragedLevels } from "../plan/decisions.js";
+import { outsideViews } from "../plan/grid.js";
+import type { ViewSource } from "../plan/plan-views.js";
+import { planViews } from "../plan/plan-views.js";
 import type { Selection } from "../plan/selection.js";
-import type { InputView } from "../plan/survey.js";
-import { groupByVolume } from "../scene.js";
-import type { Given } from "../settings.js";
-import { readWarping } from "../warp/attach.js";
-import type { LiveRecipe } from "./maker.js";
+import type { InputView } from "../views/placement.js";
+import { chooseLevel, needsFinestLevel, place } from "../views/placement.js";
+import { groupByVolume } from "../views/view-index.js";
+import type { LiveRecipe } from "./fused-chunk.js";
 import { createViewTable, type LiveView, sizeOfView, type ViewTable } from "./view-table.js";
 
-/** The options of `fuse` that decide voxels, levels and chunks. */
-export const LIVE_OPTIONS = [
-  ...(["channel", "timepoint", "tile", "angle", "illumination", "excludeView", "boundingBox"] as const),
-  ...(["fusion", "blendRange", "dtype", "minIntensity", "maxIntensity"] as const),
-  ...(["nonRigid", "interpolation", "ignoreZeros", "masks"] as const),
-  ...BRIGHTNESS_OPTIONS,
-  ...(["preserveAnisotropy", "anisotropyFactor", "downsample", "levels", "block"] as const),
-];
-
-const MAKER = "fusion/live/maker.js";
+const MAKER = "fusion/live/fused-chunk.js";
 const MAX_BLOCK_BYTES = 256 * MIB;
 
 /** One channel of one time point. */
@@ -48,7 +38,7 @@ export interface LiveVolume {
 }
 
 export interface LiveFusion extends Numerics {
-  readonly contents: Contents;
+  readonly contents: OpenDataset;
   readonly grid: Grid;
   readonly factors: readonly Vec3[];
   /** The chunk size of a source that names no other. */
@@ -68,7 +58,7 @@ export interface Variant {
 }
 
 /** Smaller than a stored block, because a viewer waits for each. */
-export function liveBlock(size: Vec3, { block }: Given, dataType: Numerics["dataType"]): Vec3 {
+export function liveBlock(size: Vec3, { block }: Options, dataType: Numerics["dataType"]): Vec3 {
   const wanted = block ?? (size[2] === 1 ? [512, 512, 1] : [64, 64, 64]);
   const cut = perAxis((axis) => Math.min(wanted[axis], size[axis]));
   if (product(cut) * DATA_TYPES[dataType].bytes > MAX_BLOCK_BYTES) {
@@ -92,58 +82,40 @@ function checkCoverage(path: string, volumes: readonly LiveVolume[], grid: Grid)
   throw outsideViews(path, grid);
 }
 
+type ViewWithPyramid = InputView & { readonly pyramid: readonly ViewLevel[] };
+
+function openerOf(contents: OpenDataset, signal: AbortSignal | undefined): ViewSource<ViewWithPyramid> {
+  return {
+    measure: (views) =>
+      contents.mapViews(views, async (view) => ({
+        ...view,
+        size: view.setup.size ?? (await contents.pyramidOf(view))[0].array.layout.size,
+      })),
+    open: (views, grid, finestOnly) =>
+      contents.mapViews(views, async (view) => {
+        signal?.throwIfAborted();
+        const pyramid = await contents.pyramidOf(view);
+        const factors = pyramid.map((level) => level.factors);
+        const level = pyramid[finestOnly ? 0 : chooseLevel(view.voxelToWorld, factors, grid)];
+        return { ...view, size: pyramid[0].array.layout.size, level, pyramid };
+      }),
+  };
+}
+
 /** Derives what `fuse` would derive from the same options. It reads only a sample of the voxels. */
-export async function planLive(contents: Contents, selection: Selection, given: Given): Promise<LiveFusion> {
+export async function planLive(
+  contents: OpenDataset,
+  selection: Selection,
+  options: Options,
+  context: RunContext,
+): Promise<LiveFusion> {
   const { catalog } = contents;
-  const sizeOf = async (view: ViewEntry): Promise<Vec3> => (await contents.pyramidOf(view))[0].array.layout.size;
-  const sized: SizedView[] = await contents.mapViews(selection.gridViews, async (view) => ({
-    ...view,
-    size: view.setup.size ?? (await sizeOf(view)),
-  }));
-  const grid = deriveGrid(catalog, sized, given);
-  const opened: (InputView & { readonly pyramid: readonly ViewLevel[] })[] = await contents.mapViews(
-    selection.views,
-    async (view) => {
-      given.signal?.throwIfAborted();
-      const pyramid = await contents.pyramidOf(view);
-      return { ...view, size: pyramid[0].array.layout.size, level: pyramid[0], pyramid };
-    },
-  );
-  const combinesViews = hasSeveralViews(opened);
-  const onLevelFor = (finestOnly: boolean): typeof opened =>
-    opened.map((view) => {
-      const index = finestOnly
-        ? 0
-        : chooseLevel(
-            view.voxelToWorld,
-            view.pyramid.map(({ factors }) => factors),
-            grid,
-          );
-      return { ...view, level: view.pyramid[index] };
-    });
-  const decisions = await decide({
-    ...{
-      path: catalog.path,
-      views: onLevelFor(needsFinestLevel(given)),
-      given,
-      combinesViews,
-      checksType: true,
-      needsSample: false,
-    },
-    openFinest: async () => onLevelFor(true),
-  });
-  const lighting = wantsLighting(catalog, opened, given)
-    ? await (await import("../brightness/lighting.js")).Lighting.open(
-        contents,
-        { selected: opened, all: sized },
-        decisions.given,
-      )
-    : undefined;
-  const numerics = numericsOf(decisions.given, opened, { combinesViews, isCorrected: raisesValues(lighting?.asked) });
-  const channels = describeChannels(catalog, selection.channels, given, numerics.dataType, decisions.paddedChannels);
+  const request = { dataset: contents, opener: openerOf(contents, context.signal), selection, options, context };
+  const { grid, defaults, warping, correction, numerics } = await planViews({ ...request, needsSample: false });
+  const channels = describeChannels(catalog, selection.channels, options, numerics.dataType, defaults.paddedChannels);
   const { timepoints } = selection;
-  const warping = await readWarping(catalog, given, opened, selection.gridViews);
-  const averaged = withAveragedLevels(decisions.views, { ...numerics, grid, channels }, given, () =>
+
+  const averaged = withAveragedLevels(defaults.views, { ...numerics, grid, channels }, options, () =>
     contents.client.nextArrayId(),
   );
   const warped = warping.attach(
@@ -151,10 +123,12 @@ export async function planLive(contents: Contents, selection: Selection, given: 
       view.pyramid.includes(view.level) ? view : { ...view, pyramid: [...view.pyramid, view.level] },
     ),
   );
-  const lit = lighting ? await lighting.apply(warped, await lighting.decide()) : warped;
-  const warnings = [...catalog.warnings, ...warping.warnings, ...(lighting?.warnings ?? [])];
-  for (const warning of warnings) given.onNotice?.(`Warning: ${warning}`);
-  const groups = groupByVolume({ channels, timepoints }, lit);
+  const corrected = correction
+    ? await correction.apply(warped, await correction.decide(fetcherStats().threads))
+    : warped;
+  const warnings = [...catalog.warnings, ...warping.warnings, ...(correction?.warnings ?? [])];
+  for (const warning of warnings) context.warn(warning);
+  const groups = groupByVolume({ channels, timepoints }, corrected);
   const volumes: LiveVolume[] = [];
   for (let index = 0; index < channels.length * timepoints.length; index++) {
     const members = groups.get(index) ?? [];
@@ -168,7 +142,7 @@ export async function planLive(contents: Contents, selection: Selection, given: 
     volumes.push({ views, table: await createViewTable(views) });
   }
   checkCoverage(catalog.path, volumes, grid);
-  const [factors, block] = [levelFactors(grid, given.levels), liveBlock(grid.size, given, numerics.dataType)];
+  const [factors, block] = [levelFactors(grid, options.levels), liveBlock(grid.size, options, numerics.dataType)];
   return { ...numerics, contents, grid, factors, block, channels, timepoints, volumes, warnings };
 }
 
@@ -206,7 +180,7 @@ function livePyramid(live: LiveFusion, volume: number, variant: Variant = {}): V
       id: contents.client.nextArrayId(),
       address: { format: "zarr", path: contents.catalog.path } as const,
       layout: { size, chunkSize, dataType, bigEndian: false, fillValue: 0, loadBytes },
-      maker: { module: MAKER, recipe },
+      computed: { module: MAKER, recipe },
     };
     return { factors, array };
   });

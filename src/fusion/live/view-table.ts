@@ -6,7 +6,7 @@ import type { Bounds } from "../../geometry/box.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import { isTurnSpent, turnEnd } from "../../loader/pace.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
-import { isObject } from "../../storage/json.js";
+import { isObject } from "../../storage/io/json.js";
 import type { Warp } from "../warp/tree.js";
 
 export interface LiveView {

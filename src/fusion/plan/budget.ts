@@ -6,29 +6,27 @@ import { FuseError } from "../../base/errors.js";
 import { formatBytes, formatCount, formatLimit, GIB, MIB } from "../../base/format.js";
 import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../../base/garbage.js";
 import { product } from "../../geometry/vector.js";
+import type { Limit, Machine } from "../../jobs/machine.js";
 import { weighsContent } from "../../kernels/codes.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import { furtherLanesBytes } from "../../loader/fetch/lanes.js";
-import type { ArrayLayout } from "../../storage/chunked-array.js";
+import { arrayOf, bytesToFinish } from "../../output/formats/arrays.js";
+import type { Job, Numerics } from "../../output/volume/job.js";
+import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 import { CODECS } from "../../storage/codecs/registry.js";
 import {
-  type Allowance,
   CLIENT_BYTES,
+  DEFAULT_TRANSFER_LIMITS,
   FULL_ALLOWANCE,
   LEAN_ALLOWANCE,
-  USUAL_ALLOWANCE,
-} from "../../storage/remote/allowance.js";
-import { blockBufferBytes } from "../block/cascade.js";
+  type TransferLimits,
+} from "../../storage/remote/transfer-limits.js";
 import { FINER_BYTES } from "../block/derived.js";
-import { WINDOWS_BYTES } from "../block/pieces.js";
-import { BOXES_BYTES } from "../block/window.js";
+import { blockBufferBytes } from "../block/pyramid-writer.js";
 import { contentBytes, PADDING_BYTES } from "../content/field.js";
-import type { Job, Numerics } from "../job.js";
-import { arrayOf } from "../output/formats.js";
-import { isPacked } from "../output/packed.js";
-import { packingBytes } from "../pack/layout.js";
-import { WARPING_BYTES } from "../warp/control-grid.js";
-import type { Limit, Machine } from "./machine.js";
+import { WARPING_BYTES } from "../sampling/control-grid.js";
+import { WINDOWS_BYTES } from "../sampling/pieces.js";
+import { BOXES_BYTES } from "../sampling/window.js";
 
 /** An idle thread with our code loaded and compiled, and its allowances for garbage. */
 export const THREAD_BYTES = 20 * MIB + HEAP_GROWTH_BYTES + GARBAGE_BYTES;
@@ -51,18 +49,18 @@ const ADVICE_MARGIN_BYTES = 6 * MIB;
 const ADVICE_MARGIN_SHARE = 0.03;
 
 /** How a job is run. None of it changes a voxel. */
-export interface Strategy {
+export interface MemoryStrategy {
   /** If set, blocks are made in slabs of this size, and each higher level is made from the stage's source anew. */
   readonly slabBytes?: number;
   /** If true, later stages fuse the views again, because a stored block is too large to read back. */
   readonly fusesAgain: boolean;
   /** What a worker may spend on transfers, if the job has any. */
-  readonly allowance?: Allowance;
+  readonly transferLimits?: TransferLimits;
   /** With two, one is made while the other waits for its first chunks or its last upload. */
   readonly tasksPerWorker?: number;
 }
 
-export interface Demand {
+export interface MemoryDemand {
   readonly job: Job;
   /** The distinct layouts of the arrays that are read. */
   readonly layouts: readonly ArrayLayout[];
@@ -84,7 +82,7 @@ export interface Budget {
   readonly limit: Limit;
   readonly workers: number;
   readonly threads: number;
-  readonly strategy: Strategy;
+  readonly strategy: MemoryStrategy;
   /** Everything but the cache. */
   readonly fixedBytes: number;
   readonly leastCacheBytes: number;
@@ -131,7 +129,7 @@ export function derivedBytes(
 }
 
 interface Costs {
-  readonly strategy: Strategy;
+  readonly strategy: MemoryStrategy;
   readonly workerBytes: number;
   readonly fetcherBytes: number;
   /** The largest chunk of the input, and the largest of any array that is read. */
@@ -139,7 +137,7 @@ interface Costs {
   readonly chunkBytes: number;
 }
 
-function costsOf(demand: Demand, strategy: Strategy): Costs {
+function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   const { job, layouts, threads, viewCount, hasRemoteInput, hasRemoteOutput } = demand;
   const { name, level } = job.compression;
   const readLevels = strategy.fusesAgain ? [] : job.stages.slice(1).map(({ firstLevel }) => firstLevel - 1);
@@ -160,12 +158,12 @@ function costsOf(demand: Demand, strategy: Strategy): Costs {
     WINDOWS_BYTES + (exceedsFloat32(job.dataType) ? BOXES_BYTES : 0) + derivedBytes(job, layouts, viewCount);
   const ownBytes =
     windowBytes + nesting * FINER_BYTES + bufferBytes + streamBytes + indexBytes * (strategy.tasksPerWorker ?? 1);
-  const { allowance } = strategy;
+  const { transferLimits } = strategy;
   const loadsRemotely = hasRemoteInput || (hasRemoteOutput && readLevels.length > 0);
-  const loadingBytes = (allowed: Allowance): number =>
-    loadBytes + (allowance ? CLIENT_BYTES : 0) + (loadsRemotely ? furtherLanesBytes(loadBytes, allowed) : 0);
-  const uploadBytes = hasRemoteOutput ? (allowance?.uploadBytes ?? 0) : 0;
-  const transferBytes = loadingBytes(allowance ?? LEAN_ALLOWANCE) + uploadBytes;
+  const loadingBytes = (allowed: TransferLimits): number =>
+    loadBytes + (transferLimits ? CLIENT_BYTES : 0) + (loadsRemotely ? furtherLanesBytes(loadBytes, allowed) : 0);
+  const uploadBytes = hasRemoteOutput ? (transferLimits?.uploadBytes ?? 0) : 0;
+  const transferBytes = loadingBytes(transferLimits ?? LEAN_ALLOWANCE) + uploadBytes;
   return {
     strategy,
     // Even beside fetchers, a worker loads a chunk itself if the cache keeps dropping it.
@@ -178,21 +176,21 @@ function costsOf(demand: Demand, strategy: Strategy): Costs {
 }
 
 /** From the fastest to the leanest. Slabs only pay for blocks that are larger than a slab's own needs. */
-function strategiesFor(job: Job): Strategy[] {
+function strategiesFor(job: Job): MemoryStrategy[] {
   const bufferBytes = blockBufferBytes(job).reduce((a, b) => a + b);
   const whole = bufferBytes <= MAX_BLOCK_BUFFER_BYTES ? [{ fusesAgain: false }] : [];
   if (blockBytesOf(job, 0) <= 2 * SLAB_BYTES) return whole;
   return [...whole, ...whole.map(() => ({ fusesAgain: true })), { slabBytes: SLAB_BYTES, fusesAgain: true }];
 }
 
-function withTransfers(demand: Demand, strategy: Strategy, allowance: Allowance): Strategy {
+function withTransfers(demand: MemoryDemand, strategy: MemoryStrategy, transferLimits: TransferLimits): MemoryStrategy {
   const { job, hasRemoteInput, hasRemoteOutput } = demand;
   if (!hasRemoteInput && !hasRemoteOutput) return strategy;
   const isSmall = product(job.stages[0].taskBlocks) * product(job.levels[0].blockSize) <= SMALL_TASK_VOXELS;
-  return { ...strategy, allowance, tasksPerWorker: isSmall ? 2 : 1 };
+  return { ...strategy, transferLimits, tasksPerWorker: isSmall ? 2 : 1 };
 }
 
-function tooLittle(demand: Demand, limit: Limit, neededBytes: number, aloneBytes: number): FuseError {
+function tooLittle(demand: MemoryDemand, limit: Limit, neededBytes: number, aloneBytes: number): FuseError {
   const { workers, threads, workersAreFixed } = demand;
   const advise = (bytes: number): string =>
     `--max-memory ${formatLimit(bytes + Math.max(ADVICE_MARGIN_BYTES, ADVICE_MARGIN_SHARE * bytes))}`;
@@ -209,11 +207,10 @@ function tooLittle(demand: Demand, limit: Limit, neededBytes: number, aloneBytes
   );
 }
 
-export function divideMemory(demand: Demand, limit: Limit): Budget {
+export function divideMemory(demand: MemoryDemand, limit: Limit): Budget {
   const { job, threads, previewLoadBytes } = demand;
   // Placed views and their index take about a kilobyte each.
-  const packBytes =
-    packingBytes(job) + (demand.hasRemoteOutput && isPacked(job.format) ? USUAL_ALLOWANCE.uploadBytes : 0);
+  const packBytes = bytesToFinish(job, demand.hasRemoteOutput ? DEFAULT_TRANSFER_LIMITS.uploadBytes : 0);
   const mainBytes = demand.heldBytes + MAIN_GROWTH_BYTES + 1024 * demand.viewCount + packBytes;
   const fixedWith = (costs: Costs, workers: number): number =>
     mainBytes + workers * costs.workerBytes + threads * costs.fetcherBytes;
@@ -242,7 +239,7 @@ export function divideMemory(demand: Demand, limit: Limit): Budget {
   }
   let { workers } = demand;
   while (workers > fewest && needOf(lean, workers, FAIR_CHUNKS) > limit.bytes) workers--;
-  const ampler = [FULL_ALLOWANCE, USUAL_ALLOWANCE].map((allowed) =>
+  const ampler = [FULL_ALLOWANCE, DEFAULT_TRANSFER_LIMITS].map((allowed) =>
     costsOf(demand, withTransfers(demand, lean.strategy, allowed)),
   );
   const costs = ampler.find((option) => needOf(option, workers, 4 * FAIR_CHUNKS) <= limit.bytes) ?? lean;

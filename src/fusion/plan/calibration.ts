@@ -1,16 +1,11 @@
 // What a world unit is. BigStitcher makes it the finest voxel side, other writers make it a physical unit, and some
 // leave the calibration out of the transforms altogether.
-import { type Affine, columnLengths } from "../../geometry/affine.js";
-import { AXES, perAxis, snap, type Vec3 } from "../../geometry/vector.js";
-import type { Setup } from "../../loader/catalog.js";
-import { parseUnit, type Unit } from "../../loader/units.js";
 
-export interface SizedView {
-  readonly setup: Setup;
-  readonly timepoint: number;
-  readonly size: Vec3;
-  readonly voxelToWorld: Affine;
-}
+import { median } from "../../base/statistics.js";
+import { columnLengths } from "../../geometry/affine.js";
+import { AXES, perAxis, snap, type Vec3 } from "../../geometry/vector.js";
+import type { Setup, SizedView } from "../../loader/catalog/catalog.js";
+import { parseUnit, type Unit } from "../../loader/catalog/units.js";
 
 export interface Calibration {
   readonly unit?: string;
@@ -26,10 +21,6 @@ export interface Calibration {
 }
 
 const UPRIGHT_COSINE = Math.cos((5 * Math.PI) / 180);
-
-export function median(values: readonly number[]): number {
-  return Float64Array.from(values).sort()[Math.floor((values.length - 1) / 2)];
-}
 
 /** Taken about the first value, so that equal values give exactly that value. */
 function mean(values: readonly number[]): number {

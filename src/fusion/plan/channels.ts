@@ -1,10 +1,11 @@
 import { DATA_TYPES, type DataType, isFloat } from "../../base/data-type.js";
+import { badOption } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
-import type { Catalog } from "../../loader/catalog.js";
-import { type FusionChoice, fusionChoice } from "../fusion-choice.js";
-import type { OutputChannel } from "../job.js";
-import { badOption, flagOf } from "../option-values.js";
-import type { Given } from "../settings.js";
+import type { Catalog } from "../../loader/catalog/catalog.js";
+import type { OutputChannel } from "../../output/volume/job.js";
+import { type FusionChoice, fusionChoice } from "../options/fusion-choice.js";
+import type { Options } from "../options/options.js";
+import { flagOf } from "../options/parsers.js";
 
 /** Green and magenta first, which stay apart for colour-blind eyes. */
 const PALETTE = ["00FF00", "FF00FF", "00FFFF", "FF0000", "FFFF00", "0000FF"];
@@ -33,15 +34,15 @@ function colorsOf({ views, channels }: Catalog): Map<number, string> {
   return new Map(ids.map((id, i) => [id, channels.get(id)?.color ?? fallback(i)]));
 }
 
-function rangesOf(given: Given, count: number, dataType: DataType): ([number, number] | undefined)[] {
-  if (given.masks || (!given.minIntensity && !given.maxIntensity)) return [];
+function rangesOf(options: Options, count: number, dataType: DataType): ([number, number] | undefined)[] {
+  if (options.masks || (!options.minIntensity && !options.maxIntensity)) return [];
   if (isFloat(dataType)) {
     throw badOption(
       "--min-intensity and --max-intensity map a range onto an integer type. Add --dtype uint8 or uint16.",
     );
   }
   const limit = (name: "minIntensity" | "maxIntensity", channel: number): number | undefined => {
-    const values = given[name];
+    const values = options[name];
     if (values && values.length !== 1 && values.length !== count) {
       throw badOption(
         `${flagOf(name)} has ${values.length} values for ${formatCount(count, "channel")}. Give one, or one for each.`,
@@ -56,7 +57,7 @@ function rangesOf(given: Given, count: number, dataType: DataType): ([number, nu
   });
 }
 
-function fusionsOf({ path }: Catalog, { fusion }: Given, known: readonly number[]): FusionChoice {
+function fusionsOf({ path }: Catalog, { fusion }: Options, known: readonly number[]): FusionChoice {
   const choice: FusionChoice = fusion === undefined ? new Map() : fusionChoice(fusion);
   const unknown = [...choice.keys()].find((id) => id !== undefined && !known.includes(id));
   if (unknown === undefined) return choice;
@@ -66,13 +67,13 @@ function fusionsOf({ path }: Catalog, { fusion }: Given, known: readonly number[
 export function describeChannels(
   catalog: Catalog,
   ids: readonly number[],
-  given: Given,
+  options: Options,
   dataType: DataType,
   paddedChannels?: ReadonlySet<number>,
 ): OutputChannel[] {
   const colors = colorsOf(catalog);
-  const fusions = fusionsOf(catalog, given, [...colors.keys()]);
-  const ranges = rangesOf(given, ids.length, dataType);
+  const fusions = fusionsOf(catalog, options, [...colors.keys()]);
+  const ranges = rangesOf(options, ids.length, dataType);
   return ids.map((id, i) => ({
     id,
     name: catalog.channels.get(id)?.name || String(id),

@@ -4,15 +4,15 @@
 import { DATA_TYPES } from "../../base/data-type.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
 import { weighsContent } from "../../kernels/codes.js";
-import type { Job } from "../job.js";
-import type { Given } from "../settings.js";
-import type { StoredJob } from "../state/folder.js";
-import { NUMERICS_VERSION } from "../state/identity.js";
-import { decide, hasSeveralViews, withAveragedLevels } from "./decisions.js";
+import type { StoredJob } from "../../output/state/stored-job.js";
+import type { Job } from "../../output/volume/job.js";
+import type { Options } from "../options/options.js";
+import type { InputView } from "../views/placement.js";
+import { chooseDefaults, hasSeveralViews, withAveragedLevels } from "./decisions.js";
 import { numericsOf, raisesValues } from "./draft.js";
-import type { InputView } from "./survey.js";
+import { NUMERICS_VERSION } from "./identity.js";
 
-interface Evidence {
+interface RuleFacts {
   /** The job as it would be planned today. */
   readonly job: Pick<Job, "interpolation" | "ignoreZeros" | "ignoreNaN" | "dataType">;
   readonly hasNaN: boolean;
@@ -22,7 +22,7 @@ interface Evidence {
 }
 
 /** Each rule that would change the voxels of a stored job, as a clause for a message. */
-export function correctedRules({ identity, job: old }: StoredJob, { job, ...found }: Evidence): string[] {
+export function correctedRules({ identity, job: old }: StoredJob, { job, ...found }: RuleFacts): string[] {
   const isOld = identity.numerics < NUMERICS_VERSION;
   const hasContent = !old.masks && old.channels.some(({ fusion = old.fusion }) => weighsContent(fusion));
   const rules = {
@@ -41,14 +41,14 @@ export function correctedRules({ identity, job: old }: StoredJob, { job, ...foun
 export async function correctedRulesOfViews(
   stored: StoredJob,
   views: readonly InputView[],
-  given: Given,
+  options: Options,
 ): Promise<string[]> {
   const { identity, job: old } = stored;
   if (identity.numerics >= NUMERICS_VERSION) return [];
-  const asked = { ...given, ...identity.asked } as Given;
+  const asked = { ...options, ...identity.asked } as Options;
   const combinesViews = old.arrays ? old.arrays.volumes.length === 1 && views.length > 1 : hasSeveralViews(views);
-  const { given: decided, samples } = await decide({
-    ...{ path: "", views: [...views], given: asked, combinesViews, checksType: false, needsSample: true },
+  const { options: decided, samples } = await chooseDefaults({
+    ...{ path: "", views: [...views], options: asked, combinesViews, checksType: false, needsSample: true },
     openFinest: async () => [...views],
   });
   const job = { ...old, ...numericsOf(decided, views, { combinesViews, isCorrected: raisesValues(old.brightness) }) };

@@ -1,28 +1,27 @@
 // The defaults that depend on what the input holds: labels, padding, and means for a coarser grid.
 
-import type { DataType } from "../../base/data-type.js";
 import { holdsRange, isFloat } from "../../base/data-type.js";
 import { formatList } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
-import type { ViewEntry } from "../../loader/catalog.js";
-import { viewKey } from "../../loader/catalog.js";
-import { AveragedLevels } from "../averaged.js";
-import type { Job, Numerics } from "../job.js";
-import { needsFinestLevel } from "../placement.js";
+import type { ViewEntry } from "../../loader/catalog/catalog.js";
+import { viewKey } from "../../loader/catalog/catalog.js";
+import type { Job, Numerics } from "../../output/volume/job.js";
+import type { Options } from "../options/options.js";
 import { storedArrayOfView } from "../sample/read.js";
-import type { ChunkSample, SampleOptions } from "../sample/sample.js";
+import type { ChunkSample } from "../sample/sample.js";
 import { sampleInput } from "../sample/sample.js";
 import { checkValuesFit } from "../sample/value-range.js";
 import { showsPadding } from "../sample/zeros.js";
-import type { Given } from "../settings.js";
-import type { InputView } from "./survey.js";
+import { AveragedLevels } from "../views/averaged.js";
+import type { InputView } from "../views/placement.js";
+import { needsFinestLevel } from "../views/placement.js";
 
 /** What has been decided about the input, with the views on the levels that are to be read. */
-export interface Decisions<V extends InputView> {
+export interface InputDefaults<V extends InputView> {
   readonly views: V[];
   /** The options, with those filled in that the input has decided. */
-  readonly given: Given;
+  readonly options: Options;
   /** The channels in which zero padding was recognized. It is empty if an option has decided about zeros. */
   readonly paddedChannels: ReadonlySet<number>;
   readonly samples: readonly ChunkSample[];
@@ -40,7 +39,7 @@ export function hasSeveralViews(views: readonly ViewEntry[]): boolean {
   return new Set(views.map(({ timepoint, setup }) => viewKey(timepoint, setup.channel))).size < views.length;
 }
 
-export function findPaddedChannels(samples: readonly ChunkSample[]): Set<number> {
+function findPaddedChannels(samples: readonly ChunkSample[]): Set<number> {
   // A view that is dark throughout is not padded.
   const withData = new Set(samples.filter(({ zeros }) => zeros.dataShare > 0).map(({ view }) => view));
   const channels = [
@@ -52,15 +51,11 @@ export function findPaddedChannels(samples: readonly ChunkSample[]): Set<number>
   return new Set(channels.filter(([, own]) => showsPadding(own.map(({ zeros }) => zeros))).map(([id]) => id));
 }
 
-/** The options for sampling within the memory limit. */
-export function samplingOptions({ signal, maxMemory = Infinity }: Given, targetType?: DataType): SampleOptions {
-  return { signal, roomBytes: maxMemory - process.memoryUsage.rss(), targetType };
-}
-
-export interface DecisionInput<V extends InputView> {
+export interface DefaultsRequest<V extends InputView> {
+  readonly signal?: AbortSignal;
   readonly path: string;
   readonly views: V[];
-  readonly given: Given;
+  readonly options: Options;
   /** False for a copy, in which each view is a volume of its own. */
   readonly combinesViews: boolean;
   /** Whether the type is one that the user chose for values as they are. */
@@ -71,29 +66,33 @@ export interface DecisionInput<V extends InputView> {
   openFinest(): Promise<V[]>;
 }
 
-export async function decide<V extends InputView>(input: DecisionInput<V>): Promise<Decisions<V>> {
-  let { views, given } = input;
+export async function chooseDefaults<V extends InputView>(input: DefaultsRequest<V>): Promise<InputDefaults<V>> {
+  let { views, options } = input;
   const reopen = async (): Promise<boolean> => {
-    const isCoarse = needsFinestLevel(given) && views.some(({ level }) => !sameVector(level.factors, ONE));
+    const isCoarse = needsFinestLevel(options) && views.some(({ level }) => !sameVector(level.factors, ONE));
     if (isCoarse) views = await input.openFinest();
     return isCoarse;
   };
-  if (given.interpolation === undefined && holdLabels(views)) given = { ...given, interpolation: "nearest" };
+  if (options.interpolation === undefined && holdLabels(views)) options = { ...options, interpolation: "nearest" };
   await reopen();
 
-  const { dtype, minIntensity, maxIntensity, masks, maskOffset } = given;
+  const { dtype, minIntensity, maxIntensity, masks, maskOffset } = options;
   const storedTypes = new Set(views.map((view) => storedArrayOfView(view).layout.dataType));
   const isNarrower =
     dtype !== undefined && !isFloat(dtype) && [...storedTypes].some((type) => !holdsRange(dtype, type));
   const checksType = input.checksType && isNarrower && !minIntensity && !maxIntensity && !masks;
   // Padding does harm where it meets another view, or passes for data in a mask. In labels, 0 is the background.
   const seeksPadding =
-    given.ignoreZeros === undefined &&
-    given.interpolation !== "nearest" &&
+    options.ignoreZeros === undefined &&
+    options.interpolation !== "nearest" &&
     !maskOffset &&
     (masks || input.combinesViews);
-  const options = samplingOptions(given, checksType ? dtype : undefined);
-  let samples = input.needsSample || checksType || seeksPadding ? await sampleInput(views, options) : [];
+  const sampling = {
+    signal: input.signal,
+    roomBytes: (options.maxMemory ?? Infinity) - process.memoryUsage.rss(),
+    targetType: checksType ? dtype : undefined,
+  };
+  let samples = input.needsSample || checksType || seeksPadding ? await sampleInput(views, sampling) : [];
   if (checksType)
     checkValuesFit(
       input.path,
@@ -102,16 +101,16 @@ export async function decide<V extends InputView>(input: DecisionInput<V>): Prom
     );
 
   const paddedChannels = seeksPadding ? findPaddedChannels(samples) : new Set<number>();
-  if (paddedChannels.size > 0) given = { ...given, ignoreZeros: true };
-  if ((await reopen()) && input.needsSample) samples = await sampleInput(views, options);
-  return { views, given, paddedChannels, samples };
+  if (paddedChannels.size > 0) options = { ...options, ignoreZeros: true };
+  if ((await reopen()) && input.needsSample) samples = await sampleInput(views, sampling);
+  return { views, options, paddedChannels, samples };
 }
 
 /** The views on levels of means, where --downsample makes the grid coarser than the levels that they have. */
 export function withAveragedLevels<V extends InputView>(
   views: readonly V[],
   job: Numerics & Pick<Job, "grid" | "channels">,
-  { downsample }: Given,
+  { downsample }: Options,
   nextId: () => number,
 ): V[] {
   const { grid, channels, interpolation, masks, ignoreZeros, ignoreNaN } = job;
@@ -126,7 +125,10 @@ export function withAveragedLevels<V extends InputView>(
 }
 
 /** What a user should know of how the voxels are treated, for the plan and the summary. */
-export function treatmentOf({ interpolation, ignoreZeros, channels }: Job, { ignoreZeros: asked }: Given): string[] {
+export function describeTreatment(
+  { interpolation, ignoreZeros, channels }: Job,
+  { ignoreZeros: asked }: Options,
+): string[] {
   const padded = channels.filter(({ keepsZeros }) => !keepsZeros).map(({ id }) => id);
   const where = padded.length < channels.length ? ` in channel ${formatList(padded)}` : "";
   return [

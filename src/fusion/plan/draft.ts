@@ -1,16 +1,16 @@
 import type { DataType } from "../../base/data-type.js";
 import { commonType, isFloat } from "../../base/data-type.js";
-import type { Catalog } from "../../loader/catalog.js";
-import { fusionChoice } from "../fusion-choice.js";
-import type { Brightness, Grid, Job, Numerics } from "../job.js";
-import { packedLayout } from "../pack/layout.js";
+import type { Catalog } from "../../loader/catalog/catalog.js";
+import { outputFormat } from "../../output/formats/table.js";
+import type { Brightness, Grid, Job, Numerics } from "../../output/volume/job.js";
+import { layOut } from "../../output/volume/layout.js";
+import { fusionChoice } from "../options/fusion-choice.js";
+import type { Options } from "../options/options.js";
+import type { Settings } from "../options/settings.js";
 import { storedArrayOfView } from "../sample/read.js";
-import type { Given, Settings } from "../settings.js";
+import type { InputView } from "../views/placement.js";
 import { describeChannels, timeStepOf } from "./channels.js";
-import { layOut } from "./layout.js";
-import { levelFactors } from "./levels.js";
 import type { Selection } from "./selection.js";
-import type { InputView } from "./survey.js";
 
 /** A flat field or a gain lifts dim voxels above the range of the camera, and 8 bits leave no room for that. */
 const WIDER_TYPES: Readonly<Partial<Record<DataType, DataType>>> = { uint8: "uint16", int8: "int16" };
@@ -23,22 +23,22 @@ export function raisesValues(brightness: Brightness | undefined): boolean {
 }
 
 export function numericsOf(
-  given: Given,
+  options: Options,
   views: readonly InputView[],
   { combinesViews, isCorrected }: { readonly combinesViews: boolean; readonly isCorrected: boolean },
 ): Numerics {
-  const { nonRigid, interpolation, ignoreZeros, masks, maskOffset, minIntensity, maxIntensity } = given;
-  const named = given.fusion === undefined ? undefined : fusionChoice(given.fusion).get(undefined);
+  const { nonRigid, interpolation, ignoreZeros, masks, maskOffset, minIntensity, maxIntensity } = options;
+  const named = options.fusion === undefined ? undefined : fusionChoice(options.fusion).get(undefined);
   const types = views.map((view) => storedArrayOfView(view).layout.dataType);
   const stored = commonType(types);
   const wider = isCorrected && !minIntensity && !maxIntensity ? WIDER_TYPES[stored] : undefined;
   return {
-    dataType: given.dtype ?? (masks ? "uint8" : (wider ?? stored)),
+    dataType: options.dtype ?? (masks ? "uint8" : (wider ?? stored)),
     ignoreNaN: (types.some(isFloat) && (combinesViews || masks) && !maskOffset) || undefined,
     // A blend of two labels would be a third.
     fusion: named ?? (interpolation === "nearest" ? "closest" : "blend"),
     ...{ interpolation, nonRigid, ignoreZeros, masks, maskOffset },
-    blendRange: given.blendRange ?? [40, 40, 40],
+    blendRange: options.blendRange ?? [40, 40, 40],
   };
 }
 
@@ -51,18 +51,14 @@ export function draftJob(
   numerics: Numerics,
   paddedChannels: ReadonlySet<number>,
 ): Job {
-  const { given, format, compression } = settings;
+  const { options, format, compression } = settings;
   const layout = layOut({
     size: grid.size,
     volumes: selection.channels.length * selection.timepoints.length,
     dataType: numerics.dataType,
-    ...(packedLayout(format, grid, given) ?? {
-      factors: levelFactors(grid, given.levels),
-      block: given.block,
-      shard: given.shard ?? (format === "ome-zarr" ? "auto" : "none"),
-    }),
+    ...outputFormat({ format }).layout(grid, options),
   });
-  const channels = describeChannels(catalog, selection.channels, given, numerics.dataType, paddedChannels);
+  const channels = describeChannels(catalog, selection.channels, options, numerics.dataType, paddedChannels);
   const { timepoints } = selection;
   return {
     format,

@@ -2,20 +2,16 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";
-import { nameOfView } from "../../loader/catalog.js";
-import type { Job } from "../job.js";
-import { isPacked } from "../output/packed.js";
-import { findChangedView } from "../sample/fingerprint.js";
-import type { MissingChunks } from "../sample/missing-chunks.js";
-import { findArrivedChunk } from "../sample/missing-chunks.js";
+import { nameOfView } from "../../loader/catalog/catalog.js";
+import type { EarlierJob } from "../../output/state/lifecycle.js";
+import { findEarlierJob } from "../../output/state/lifecycle.js";
+import type { StoredJob } from "../../output/state/stored-job.js";
+import type { Job } from "../../output/volume/job.js";
+import type { Settings } from "../options/settings.js";
+import { findArrivedChunk, findChangedView } from "../sample/fingerprint.js";
 import { storedArrayOfView } from "../sample/read.js";
-import type { Settings } from "../settings.js";
-import type { StoredJob } from "../state/folder.js";
-import { readStoredJob } from "../state/folder.js";
-import { guardNewJob } from "../state/guard.js";
-import { differences } from "../state/identity.js";
-import { isWhole, readMissingChunks } from "../state/resume.js";
-import type { InputView } from "./survey.js";
+import type { InputView } from "../views/placement.js";
+import { differences } from "./identity.js";
 
 export interface Draft {
   readonly stored: StoredJob;
@@ -35,48 +31,14 @@ export interface Continuation {
   readonly warnings?: readonly string[];
 }
 
-interface Earlier {
-  readonly stored: StoredJob;
-  /** False for a packed output, which has no tasks left to continue. */
-  readonly hasTasks: boolean;
-  readMissing(): Promise<MissingChunks | undefined>;
-  isWhole(): Promise<boolean>;
-}
-
-async function findEarlier({ site, output, format, given, target }: Settings, job: Job): Promise<Earlier | undefined> {
-  const stored = given.overwrite
-    ? undefined
-    : await readStoredJob(site).catch((error: unknown) => {
-        // The arrays of a target belong to their container, so a job there that cannot be read just gives way.
-        if (target && error instanceof FuseError && error.code === "BAD_STATE") return undefined;
-        throw error;
-      });
-  if (!stored && !target) await guardNewJob(site, job);
-  const packs = !target && isPacked(format) ? await import("../pack/packed-output.js") : undefined;
-  if (stored || given.overwrite) await packs?.guardPack(output, job, true);
-  if (stored) {
-    const isFinished = async (): Promise<boolean> => !packs && isWhole(site, stored.job);
-    return { stored, hasTasks: true, readMissing: () => readMissingChunks(site), isWhole: isFinished };
-  }
-  const packed = given.overwrite ? undefined : await packs?.readPackedJob(output, job);
-  return (
-    packed && {
-      ...packed,
-      hasTasks: false,
-      readMissing: async () => packed.totals.missing,
-      isWhole: async () => packed.isWhole,
-    }
-  );
-}
-
 /** Where a job's voxels go and how they are scaled, which for a target its container decides. */
 function layoutOf({ arrays, grid, levels, stages, channels }: Job): unknown {
   return JSON.parse(JSON.stringify([arrays, grid, levels, stages, channels.map(({ range }) => range)]));
 }
 
 async function findDifference(
-  { given, target }: Settings,
-  earlier: Earlier,
+  { context: { signal }, target }: Settings,
+  earlier: EarlierJob,
   draft: Draft,
 ): Promise<string | undefined> {
   const changes = differences(earlier.stored, draft.stored);
@@ -84,7 +46,7 @@ async function findDifference(
   if (target && !isDeepStrictEqual(layoutOf(earlier.stored.job), layoutOf(draft.stored.job))) {
     return "its input or layout differed";
   }
-  const { signal } = given;
+
   const changed = await findChangedView(earlier.stored.fingerprint ?? [], draft.views, {
     signal,
     passed: draft.stored.fingerprint,
@@ -95,14 +57,14 @@ async function findDifference(
 }
 
 export async function chooseContinuation(settings: Settings, draft: Draft): Promise<Continuation> {
-  const { output, given, target } = settings;
+  const { output, context, target } = settings;
   const anew = { stored: draft.stored, continues: false };
-  const earlier = await findEarlier(settings, draft.stored.job);
+  const earlier = await findEarlierJob(settings, draft.stored.job);
   if (!earlier) return anew;
 
   const difference = await findDifference(settings, earlier, draft);
   if (difference && target) {
-    given.onNotice?.(`Starting over, since the last run was another: ${difference}.`);
+    context.notice(`Starting over, because the last run did another job: ${difference}.`);
     return anew;
   }
   if (difference) {
@@ -116,9 +78,9 @@ export async function chooseContinuation(settings: Settings, draft: Draft): Prom
   const same = { stored: { ...earlier.stored, fingerprint }, continues: earlier.hasTasks };
   const rules = draft.correctedRules(earlier.stored).join(", and ");
   if (!rules) return same;
-  if (await earlier.isWhole()) {
+  if (await earlier.isComplete()) {
     return { ...same, warnings: [`An earlier volfuse made ${output}, and ${rules}. --overwrite fuses it again.`] };
   }
-  given.onNotice?.(`Warning: All tasks are done again, because an earlier volfuse began ${output}, and ${rules}.`);
+  context.warn(`All tasks are done again, because an earlier volfuse began ${output}, and ${rules}.`);
   return { ...anew, replaces: true };
 }

@@ -1,17 +1,18 @@
 // The default output grid. docs/numerics.md states the rules.
-import { FuseError } from "../../base/errors.js";
+
+import { badOption, FuseError } from "../../base/errors.js";
 import { formatList, formatVector, quote } from "../../base/format.js";
+import { median, roundOffNoise } from "../../base/statistics.js";
 import { type Affine, alignedAxes, transformBounds } from "../../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../../geometry/box.js";
 import { AXES, ONE, perAxis, product, sameVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
-import { type Catalog, nameOfView } from "../../loader/catalog.js";
-import type { Grid } from "../job.js";
-import { badOption } from "../option-values.js";
-import type { Given } from "../settings.js";
-import { type Calibration, calibrate, median, type SizedView } from "./calibration.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { type Catalog, nameOfView } from "../../loader/catalog/catalog.js";
+import type { Grid } from "../../output/volume/job.js";
+import type { Options } from "../options/options.js";
+import { WHOLE_TOLERANCE } from "../views/placement.js";
+import { type Calibration, calibrate } from "./calibration.js";
 
-/** In voxels: how far from whole an offset may be and still count as whole. */
-export const WHOLE_TOLERANCE = 1e-6;
 /** A default box with this many times the voxels of its views comes from a broken registration. */
 const WILD_RATIO = 1e6;
 
@@ -51,14 +52,14 @@ function ownLattice(views: readonly SizedView[], { voxelSize }: Calibration): La
 
 function worldLattice(
   { step, physicalPerWorld, anisotropy, isUpright }: Calibration,
-  given: Given,
+  options: Options,
   anchor?: Vec3,
 ): Lattice {
-  const preserves = given.preserveAnisotropy ?? isUpright;
-  const ratio = given.anisotropyFactor ?? (preserves ? anisotropy : 1);
+  const preserves = options.preserveAnisotropy ?? isUpright;
+  const ratio = options.anisotropyFactor ?? (preserves ? anisotropy : 1);
   const base = step === 1 ? "a step of one world unit" : `the finest stated voxel side (${formatVector([step])})`;
   const why =
-    given.preserveAnisotropy === undefined && !isUpright ? "isotropic because views are rotated" : "isotropic";
+    options.preserveAnisotropy === undefined && !isUpright ? "isotropic because views are rotated" : "isotropic";
   const depth = ratio === 1 ? why : `z ${formatVector([ratio])} times as coarse`;
   return {
     anchor: anchor ?? ZERO,
@@ -69,16 +70,21 @@ function worldLattice(
   };
 }
 
-function chooseLattice(views: readonly SizedView[], calibration: Calibration, given: Given, anchor?: Vec3): Lattice {
+function chooseLattice(
+  views: readonly SizedView[],
+  calibration: Calibration,
+  options: Options,
+  anchor?: Vec3,
+): Lattice {
   const own = ownLattice(views, calibration);
-  const askedRatio = given.anisotropyFactor ?? (given.preserveAnisotropy === false ? 1 : undefined);
+  const askedRatio = options.anisotropyFactor ?? (options.preserveAnisotropy === false ? 1 : undefined);
   const fits = ([x, y, z]: Vec3): boolean =>
     askedRatio === undefined || (Math.abs(z / x / askedRatio - 1) < 1e-9 && Math.abs(y / x - 1) < 1e-9);
-  return own && fits(own.step) ? own : worldLattice(calibration, given, anchor);
+  return own && fits(own.step) ? own : worldLattice(calibration, options, anchor);
 }
 
 /** The box that `--bounding-box` names, in world units. */
-export function requestedBounds({ path, boxes }: Catalog, { boundingBox: box }: Given): Bounds | undefined {
+export function requestedBounds({ path, boxes }: Catalog, { boundingBox: box }: Options): Bounds | undefined {
   if (typeof box !== "string")
     return box && { low: perAxis((axis) => box[axis]), high: perAxis((axis) => box[3 + axis]) };
   const named = boxes.get(box);
@@ -109,7 +115,7 @@ function defaultBounds(views: readonly SizedView[], { firstRounding: unit }: Lat
   return { low: perAxis((axis) => low[axis] * unit), high: perAxis((axis) => high[axis] * unit) };
 }
 
-export function refuseWildBox(path: string, views: readonly SizedView[], size: Vec3): void {
+export function checkBoxExtent(path: string, views: readonly SizedView[], size: Vec3): void {
   const voxels = [...new Map(views.map((view) => [view.setup, product(view.size)])).values()].reduce((a, b) => a + b);
   if (product(size) < WILD_RATIO * voxels) return;
   const all = views.map(boundsOf);
@@ -131,21 +137,16 @@ export function refuseWildBox(path: string, views: readonly SizedView[], size: V
   );
 }
 
-/** Drops the last digits, where float64 noise would show in the metadata as 0.30000000000000004. */
-function tidy(value: number): number {
-  return Number(value.toPrecision(14)) + 0;
-}
-
-export function deriveGrid(catalog: Catalog, views: readonly SizedView[], given: Given): Grid {
+export function deriveGrid(catalog: Catalog, views: readonly SizedView[], options: Options): Grid {
   const calibration = calibrate(views);
-  const lattice = chooseLattice(views, calibration, given, catalog.gridAnchor);
-  const requested = requestedBounds(catalog, given);
+  const lattice = chooseLattice(views, calibration, options, catalog.gridAnchor);
+  const requested = requestedBounds(catalog, options);
   const { low, high } = roundOutwards(requested ?? defaultBounds(views, lattice), lattice.anchor, lattice.step);
   // A coarser grid lies like a pyramid level of the full one. An axis is never made coarser than it is long.
   const fullSize = perAxis((axis) => high[axis] - low[axis] + 1);
-  const factors = perAxis((axis) => Math.min(given.downsample?.[axis] ?? 1, fullSize[axis]));
+  const factors = perAxis((axis) => Math.min(options.downsample?.[axis] ?? 1, fullSize[axis]));
   const size = perAxis((axis) => (requested ? Math.ceil : Math.floor)(snap(fullSize[axis] / factors[axis], 1e-9)));
-  if (!requested) refuseWildBox(catalog.path, views, size);
+  if (!requested) checkBoxExtent(catalog.path, views, size);
   if (!(product(size) < 2 ** 53)) {
     throw badOption(
       `the volume would have ${formatVector(size)} voxels, past the limit of 2^53. Give a smaller --bounding-box.`,
@@ -158,8 +159,8 @@ export function deriveGrid(catalog: Catalog, views: readonly SizedView[], given:
     origin,
     step,
     size,
-    physicalOrigin: perAxis((axis) => tidy(origin[axis] * lattice.physicalPerWorld[axis])),
-    voxelSize: perAxis((axis) => tidy(step[axis] * lattice.physicalPerWorld[axis])),
+    physicalOrigin: perAxis((axis) => roundOffNoise(origin[axis] * lattice.physicalPerWorld[axis])),
+    voxelSize: perAxis((axis) => roundOffNoise(step[axis] * lattice.physicalPerWorld[axis])),
     unit: calibration.unit,
     reason: isCoarser
       ? `${lattice.reason.replace(/, so nothing.*/, "")}, downsampled by ${formatVector(factors)}`
@@ -171,12 +172,4 @@ export function deriveGrid(catalog: Catalog, views: readonly SizedView[], given:
 export function outsideViews(path: string, grid: Grid): FuseError {
   const box = `the box of ${formatVector(grid.size)} voxels from (${grid.origin.join(", ")})`;
   return badOption(`${path}: no selected view reaches into ${box}. Check --bounding-box: it is in world units.`);
-}
-
-/** Where voxel 0 of a level lies and how large its voxels are, in the grid's unit. */
-export function physicalLevel(grid: Grid, factors: Vec3): { origin: Vec3; voxelSize: Vec3 } {
-  return {
-    origin: perAxis((axis) => tidy(grid.physicalOrigin[axis] + ((factors[axis] - 1) / 2) * grid.voxelSize[axis])),
-    voxelSize: perAxis((axis) => tidy(grid.voxelSize[axis] * factors[axis])),
-  };
 }

@@ -1,17 +1,17 @@
 // Integers of 32 and 64 bits are mostly labels, and a mean of two labels is a third.
 
 import { boxOfSize } from "../../geometry/box.js";
-import type { Job } from "../job.js";
-import type { Scene } from "../scene.js";
+import type { Job } from "../../output/volume/job.js";
+import type { ViewIndex } from "../views/view-index.js";
 import { holdLabels } from "./decisions.js";
 
 /** Labels that are fused together with channels of intensities are interpolated like those, and the user is told. */
-export function labelWarnings({ interpolation, grid }: Job, scene: Scene): string[] {
-  const labelled = interpolation ? undefined : [...scene.groups.values()].flat().find((view) => holdLabels([view]));
+export function labelWarnings({ interpolation, grid }: Job, viewIndex: ViewIndex): string[] {
+  const labelled = interpolation ? undefined : [...viewIndex.groups.values()].flat().find((view) => holdLabels([view]));
   if (!labelled) return [];
   const isInterpolated = (volume: number): boolean =>
-    scene.viewsIn(volume, boxOfSize(grid.size)).some(({ sampler }) => sampler !== "copy");
-  if (![...scene.groups.keys()].some(isInterpolated)) return [];
+    viewIndex.viewsIn(volume, boxOfSize(grid.size)).some(({ sampler }) => sampler !== "copy");
+  if (![...viewIndex.groups.keys()].some(isInterpolated)) return [];
   const { channel } = labelled.setup;
   const problem = `Channel ${channel} seems to hold labels, but is interpolated like the others, which mixes them`;
   return [`${problem}. Fuse it alone with --channel ${channel}, or add --interpolation nearest.`];

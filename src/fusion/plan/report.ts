@@ -1,26 +1,28 @@
 // A plan in figures, with advice.
 
-import { statfsSync } from "node:fs";
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
-import { formatBytes, formatCount, formatLimit, formatList, formatNumber } from "../../base/format.js";
+import { formatBytes, formatCount, formatLimit, formatList, formatNumber, formatVector } from "../../base/format.js";
 import { boxOfSize } from "../../geometry/box.js";
-import { cellCounts } from "../../geometry/cells.js";
-import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
-import { isRemote } from "../../storage/location.js";
-import { holdsOnlyMetadata } from "../../storage/store.js";
+import type { Vec3 } from "../../geometry/vector.js";
+import type { RunContext } from "../../jobs/context.js";
+import type { StorageNeeds } from "../../output/formats/arrays.js";
+import { storageNeeds } from "../../output/formats/arrays.js";
+import type { Format } from "../../output/formats/table.js";
+import type { Totals } from "../../output/state/stored-job.js";
+import type { Interpolation, Job } from "../../output/volume/job.js";
+import { missingChunksWarning } from "../../output/volume/missing-chunks.js";
+import { taskCount } from "../../output/volume/tasks.js";
+import { freeBytesAt, holdsOnlyMetadata } from "../../storage/io/file-system.js";
 import { choicesOf, type IlluminationChoice } from "../brightness/illumination.js";
 import { correctionsOf, illuminationWarnings } from "../brightness/wanted.js";
-import type { Interpolation } from "../job.js";
-import { type Job, volumeCount } from "../job.js";
-import type { FuseOptions } from "../options.js";
-import { isPacked } from "../output/packed.js";
-import { packedFileCount, shardCount } from "../pack/layout.js";
-import { resolveSettings } from "../settings.js";
-import { existingPart } from "../state/guard.js";
-import { taskCount } from "../tasks.js";
-import { treatmentOf } from "./decisions.js";
+import type { TypedOptions } from "../options/options.js";
+import { resolveSettings } from "../options/settings.js";
+import { describeTreatment } from "./decisions.js";
 import { labelWarnings } from "./labels.js";
-import { allot, assign, type Resources, type Workload } from "./plan.js";
+import type { Plan } from "./plan.js";
+import { planFusion } from "./plan-fusion.js";
+import type { Resources } from "./resources.js";
+import { planResources } from "./resources.js";
 
 const MANY_FILES = 100_000;
 const MANY_DECODES = 4;
@@ -28,7 +30,7 @@ const MANY_DECODES = 4;
 /** The volume that a job makes. Vectors are x, y, z. */
 export interface VolumeFacts {
   readonly output: string;
-  readonly format: Job["format"];
+  readonly format: Format | "given";
   readonly size: Vec3;
   readonly dataType: DataType;
   readonly voxelSize: Vec3;
@@ -54,16 +56,9 @@ export interface VolumeFacts {
   readonly intensities?: readonly { readonly setup: number; readonly gain: number; readonly offset: number }[];
 }
 
-export interface PlanReport extends VolumeFacts {
+export interface PlanReport extends VolumeFacts, StorageNeeds {
   readonly block: Vec3;
-  readonly shard: Vec3 | undefined;
   readonly compression: string;
-  /** These three count all levels, and empty blocks too. */
-  readonly blocks: number;
-  readonly files: number;
-  readonly uncompressedBytes: number;
-  /** For a packed format, what is fused first, and is on the disk beside the output until that is whole. */
-  readonly partial?: { readonly path: string; readonly files: number; readonly uncompressedBytes: number };
   readonly tasks: number;
   readonly kernels: Readonly<Record<string, number>>;
   readonly workers: number;
@@ -77,13 +72,13 @@ export interface PlanReport extends VolumeFacts {
   readonly warnings: readonly string[];
 }
 
-export function volumeFacts({ settings, stored: { job }, views }: Workload): VolumeFacts {
+export function volumeFacts({ settings, stored: { job }, views }: Plan): VolumeFacts {
   const { illuminations, gains } = job.brightness ?? {};
   const corrections = correctionsOf(job);
   const { size, voxelSize, physicalOrigin: origin, unit, reason } = job.grid;
   return {
     output: settings.output,
-    format: job.format,
+    format: job.format as VolumeFacts["format"],
     size,
     dataType: job.dataType,
     voxelSize,
@@ -96,7 +91,7 @@ export function volumeFacts({ settings, stored: { job }, views }: Workload): Vol
     views: views.length,
     ignoreZeros: job.ignoreZeros ?? false,
     interpolation: job.interpolation ?? "linear",
-    treatment: treatmentOf(job, settings.given),
+    treatment: describeTreatment(job, settings.options),
     ...(corrections.length > 0 && { corrections }),
     ...(illuminations && { illuminations: choicesOf(illuminations) }),
     ...(gains && {
@@ -105,54 +100,31 @@ export function volumeFacts({ settings, stored: { job }, views }: Workload): Vol
   };
 }
 
-function storageOf(job: Job): Pick<PlanReport, "blocks" | "files" | "uncompressedBytes"> {
-  const sum = (count: (level: Job["levels"][number]) => number): number =>
-    volumeCount(job) * job.levels.reduce((total, level) => total + count(level), 0);
-  return {
-    blocks: sum(({ size, blockSize }) => product(cellCounts(size, blockSize))),
-    files: isPacked(job.format) ? packedFileCount(job) : shardCount(job),
-    uncompressedBytes: sum(({ size }) => product(size) * DATA_TYPES[job.dataType].bytes),
-  };
-}
-
-function freeBytesAt(output: string): number {
-  if (isRemote(output)) return Infinity;
-  try {
-    const { bavail, bsize } = statfsSync(existingPart(output));
-    return bavail * bsize;
-  } catch {
-    return Infinity;
-  }
-}
-
 /** An array without chunks is valid and all 0, but more often it is a copy that never finished. */
-export function hollowViewWarnings({ views }: Workload): string[] {
-  const hollow = views.filter(({ level }) => holdsOnlyMetadata(level.array.address.path));
-  if (hollow.length === 0) return [];
-  const timepoints = [...new Set(hollow.map(({ timepoint }) => timepoint))];
+function emptyViewWarnings({ views }: Plan): string[] {
+  const empty = views.filter(({ level }) => holdsOnlyMetadata(level.array.address.path));
+  if (empty.length === 0) return [];
+  const timepoints = [...new Set(empty.map(({ timepoint }) => timepoint))];
   const when = `at time point${timepoints.length > 1 ? "s" : ""} ${formatList(timepoints)}`;
   const advice = "If the copy is incomplete, complete it and fuse with --overwrite; --exclude-view drops a view.";
-  const problem = `${formatCount(hollow.length, "view")} without any stored chunk read as all 0`;
-  return [`${problem}, ${when}, such as ${hollow[0].level.array.address.path}. ${advice}`];
+  const problem = `${formatCount(empty.length, "view")} without any stored chunk read as all 0`;
+  return [`${problem}, ${when}, such as ${empty[0].level.array.address.path}. ${advice}`];
 }
 
 /** What a user should know before the job runs; with `resources`, also of its memory. */
-export function warningsOf(assignment: Workload, resources?: Resources): string[] {
-  const { settings, stored, continues } = assignment;
+export function warningsOf(plan: Plan, resources?: Resources): string[] {
+  const { settings, stored, continues } = plan;
   const { job } = stored;
-  const { files, uncompressedBytes } = storageOf(job);
+  const { shard, files, uncompressedBytes, partial } = storageNeeds(job, settings.paths);
   const warnings = [
-    ...hollowViewWarnings(assignment),
-    ...(assignment.warnings ?? []),
-    ...illuminationWarnings(job, assignment.views),
-    ...labelWarnings(job, assignment.scene),
+    ...emptyViewWarnings(plan),
+    ...(plan.warnings ?? []),
+    ...illuminationWarnings(job, plan.views),
+    ...labelWarnings(job, plan.viewIndex),
   ];
-  const copies = isPacked(job.format) ? 2 : 1;
+  const copies = partial ? 2 : 1;
   if (files > MANY_FILES) {
-    const advice =
-      job.levels[0].shardBlocks && !isPacked(job.format)
-        ? "A larger --shard"
-        : "--format ome-zarr with its shards (--shard), or a larger --block,";
+    const advice = shard ? "A larger --shard" : "--format ome-zarr with its shards (--shard), or a larger --block,";
     warnings.push(
       `Up to ${formatNumber(files)} files will be written, which many file systems handle badly. ${advice} makes fewer.`,
     );
@@ -187,10 +159,10 @@ function memoryWarnings(job: Job, resources: Resources): string[] {
   return warnings;
 }
 
-function kernelsOf({ scene, stored: { job } }: Workload): Record<string, number> {
+function kernelsOf({ viewIndex, stored: { job } }: Plan): Record<string, number> {
   const kernels: Record<string, number> = { translation: 0, affine: 0 };
-  for (const volume of scene.groups.keys()) {
-    for (const { sampler, warp } of scene.viewsIn(volume, boxOfSize(job.grid.size))) {
+  for (const volume of viewIndex.groups.keys()) {
+    for (const { sampler, warp } of viewIndex.viewsIn(volume, boxOfSize(job.grid.size))) {
       const kernel = warp ? "nonRigid" : sampler === "copy" || sampler === "translation" ? "translation" : "affine";
       kernels[kernel] = (kernels[kernel] ?? 0) + 1;
     }
@@ -199,36 +171,28 @@ function kernelsOf({ scene, stored: { job } }: Workload): Record<string, number>
 }
 
 /** What `fuse` would do with these options. It writes nothing, and reads only a sample of the voxels. */
-export async function plan(options: FuseOptions): Promise<PlanReport> {
+export async function reportPlan(options: TypedOptions, context?: RunContext): Promise<PlanReport> {
   const obstacles = new Map<string, string>();
-  const assignment = await assign(resolveSettings(options), ({ code, message }) => {
+  const plan = await planFusion(resolveSettings(options, context), ({ code, message }) => {
     const note =
       code === "MISSING_INPUT"
         ? "Voxels are missing, so their type and chunks are assumed"
         : "The job would be refused";
     if (!obstacles.has(code)) obstacles.set(code, `${note}: ${message}`);
   });
-  return planOf(assignment, [...obstacles.values()]);
+  return planOf(plan, [...obstacles.values()]);
 }
 
-export function planOf(assignment: Workload, obstacles: readonly string[] = []): PlanReport {
-  const resources = allot(assignment, { thoroughly: true });
-  const { job } = assignment.stored;
-  const { blockSize, shardBlocks } = job.levels[0];
-  const storage = storageOf(job);
-  const { uncompressedBytes } = storage;
-  const partial = isPacked(job.format)
-    ? { path: assignment.settings.site.output, files: shardCount(job), uncompressedBytes }
-    : undefined;
+export function planOf(plan: Plan, obstacles: readonly string[] = []): PlanReport {
+  const resources = planResources(plan, { thoroughly: true });
+  const { job } = plan.stored;
   return {
-    ...volumeFacts(assignment),
-    block: blockSize,
-    shard: shardBlocks && !partial ? perAxis((axis) => blockSize[axis] * shardBlocks[axis]) : undefined,
+    ...volumeFacts(plan),
+    block: job.levels[0].blockSize,
     compression: job.compression.name === "raw" ? "raw" : `${job.compression.name} ${job.compression.level}`,
-    ...storage,
-    partial,
+    ...storageNeeds(job, plan.settings.paths),
     tasks: taskCount(job),
-    kernels: kernelsOf(assignment),
+    kernels: kernelsOf(plan),
     workers: resources.workers,
     threads: resources.threads,
     maxMemoryBytes: resources.limit.bytes,
@@ -237,6 +201,44 @@ export function planOf(assignment: Workload, obstacles: readonly string[] = []):
     cacheBytes: resources.cacheBytes,
     decodesPerChunk: Math.round(100 * resources.reuse.decodesWith(resources.cacheBytes)) / 100,
     decodeOnceMemoryBytes: Math.ceil(resources.onceLimitBytes),
-    warnings: [...obstacles, ...warningsOf(assignment, resources)],
+    warnings: [...obstacles, ...warningsOf(plan, resources)],
   };
+}
+
+export function announcePlan(plan: Plan, resources: Resources): void {
+  const { settings, stored } = plan;
+  const { workers, threads, limit } = resources;
+  const means = `${formatCount(workers, "worker")}, ${formatCount(threads, "fetcher thread")} and at most ${formatBytes(limit.bytes)}`;
+  const { job } = stored;
+  const { notice, warn } = settings.context;
+  const contents = job.arrays
+    ? formatCount(job.arrays.volumes.length, "volume")
+    : `${formatCount(job.channels.length, "channel")}, ${formatCount(job.timepoints.length, "time point")}`;
+  notice(
+    `Fusing ${formatCount(plan.views.length, "view")} (${contents}) into ${formatVector(stored.job.grid.size)} voxels, with ${means}.`,
+  );
+  for (const treatment of describeTreatment(stored.job, settings.options)) notice(`Voxels: ${treatment}.`);
+  for (const warning of warningsOf(plan, resources)) warn(warning);
+}
+
+export function closingWarnings(plan: Plan, totals: Totals): string[] {
+  const { min, max } = DATA_TYPES[plan.stored.job.dataType];
+  const wider = "Widen --min-intensity and --max-intensity, or choose a wider --dtype.";
+  const check = "Check that the input holds voxels, and check --bounding-box, --dtype and the intensity range.";
+  return [
+    ...emptyViewWarnings(plan),
+    ...(totals.missing && !plan.settings.target?.firstLevel
+      ? [
+          missingChunksWarning(
+            totals.missing,
+            plan.views.some(({ timepoint }) => timepoint > 0),
+          ),
+        ]
+      : []),
+    ...(plan.warnings ?? []),
+    ...(totals.clipped > 0
+      ? [`${formatNumber(totals.clipped)} values lay outside ${min} to ${max} and were clipped. ${wider}`]
+      : []),
+    ...(totals.files === 0 ? [`The result is all zero. ${check}`] : []),
+  ];
 }

@@ -3,8 +3,9 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { collectEverything } from "../../base/garbage.js";
-import type { Resources, Workload } from "./plan.js";
-import { allot } from "./plan.js";
+import type { Plan } from "./plan.js";
+import type { Resources } from "./resources.js";
+import { planResources } from "./resources.js";
 
 const POLL_MS = 20;
 
@@ -20,16 +21,19 @@ function hasRoomFor(resources: Resources): boolean {
 }
 
 /** Plans a job's resources, and waits until they are free. Call `release` when its threads have ended. */
-export async function reserveResources(workload: Workload): Promise<{ resources: Resources; release(): void }> {
-  const { settings } = workload;
-  const { signal } = settings.given;
+export async function reserveResources(plan: Plan): Promise<{ resources: Resources; release(): void }> {
+  const { settings } = plan;
+  const { signal } = settings.context;
   const isFirst = burst.jobs++ === 0;
   if (isFirst) burst.heldBytes = process.memoryUsage.rss();
   try {
     // What other jobs hold is either freed when they end, or kept by the allocator for the threads of this one.
-    const leftoverBytes =
-      (settings.given.leftoverBytes ?? 0) + Math.max(0, process.memoryUsage.rss() - burst.heldBytes);
-    const resources = allot({ ...workload, settings: { ...settings, given: { ...settings.given, leftoverBytes } } });
+    const retainedBytes =
+      (settings.context.retainedBytes ?? 0) + Math.max(0, process.memoryUsage.rss() - burst.heldBytes);
+    const resources = planResources({
+      ...plan,
+      settings: { ...settings, context: { ...settings.context, retainedBytes } },
+    });
     while (!hasRoomFor(resources)) {
       const others = running.size;
       while (running.size >= others) await sleep(POLL_MS, undefined, { signal }).catch(() => signal?.throwIfAborted());

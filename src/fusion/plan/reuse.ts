@@ -6,14 +6,14 @@ import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder } from "../../geometry/cells.js";
 import { perAxis, product } from "../../geometry/vector.js";
 import { footprintOf } from "../../loader/cache/memory.js";
-import { bytesOfChunk, type Chunk, chunksUnder, keyOfChunk, sourceOfCut } from "../../loader/chunk.js";
-import { piecesOf, type Window, windowsIn } from "../block/pieces.js";
-import { storedPart } from "../block/window.js";
-import type { Job } from "../job.js";
-import type { Placement } from "../placement.js";
-import type { Scene } from "../scene.js";
-import { blocksOf, mortonOrder, type StageTasks, stagesOf, type Task } from "../tasks.js";
-import { readersOfChunks } from "../used-up.js";
+import { bytesOfChunk, type Chunk, chunksUnder, keyOfChunk, sourceOfCut } from "../../loader/chunks/chunk.js";
+import type { Job } from "../../output/volume/job.js";
+import { blocksOf, mortonOrder, type StageTasks, stagesOf, type Task } from "../../output/volume/tasks.js";
+import { readersOfChunks } from "../block/chunk-refcount.js";
+import { piecesOf, type Window, windowsIn } from "../sampling/pieces.js";
+import { storedPart } from "../sampling/window.js";
+import type { Placement } from "../views/placement.js";
+import type { ViewIndex } from "../views/view-index.js";
 
 /** Longer jobs are judged by a stretch from their middle. */
 const MAX_USES = 40_000;
@@ -108,7 +108,7 @@ class Distances {
 
 interface Playback {
   readonly job: Job;
-  readonly scene: Scene;
+  readonly viewIndex: ViewIndex;
   readonly stage: StageTasks;
   readonly volume: number;
   readonly workers: number;
@@ -117,7 +117,7 @@ interface Playback {
 
 /** Plays tasks from `first` on, the workers taking turns. Returns the work played, or undefined if it reached the end. */
 function play(
-  { job, scene, stage, volume, workers, byPieces }: Playback,
+  { job, viewIndex, stage, volume, workers, byPieces }: Playback,
   first: number,
   distances: Distances,
 ): number | undefined {
@@ -125,15 +125,15 @@ function play(
   let [next, work] = [first, 0];
   function* lane(): Generator<{ box: Box; windows: readonly Window[] }> {
     while (next < end) {
-      const idle = stage.runsFrom(next).find(({ box }) => !scene.touches(volume, box));
+      const idle = stage.runsFrom(next).find(({ box }) => !viewIndex.touches(volume, box));
       const task = stage.at(next);
       next += idle?.count ?? 1;
       for (const box of idle ? [] : cellsOf(job, task)) {
-        const views = scene.viewsIn(volume, box);
+        const views = viewIndex.viewsIn(volume, box);
         yield* byPieces ? piecesOf(box, views, windowsIn) : [{ box, windows: windowsIn(box, views) }];
       }
       // Corrections read further arrays, which are not played.
-      const releasing = idle || job.brightness ? [] : scene.viewsIn(volume, task.box);
+      const releasing = idle || job.brightness ? [] : viewIndex.viewsIn(volume, task.box);
       for (const [chunk, readers] of readersOfChunks(job, task, releasing)) distances.release(chunk, readers);
     }
   }
@@ -159,14 +159,14 @@ function play(
 }
 
 /** Judges by the volume with the most views. `byPieces` is slower, and sees a cache too small even for one block. */
-export function estimateReuse(job: Job, scene: Scene, workers: number, byPieces: boolean): Reuse {
-  if (scene.groups.size === 0) return { onceBytes: 0, decodesWith: () => 1 };
-  const [volume] = [...scene.groups].reduce((best, group) => (group[1].length > best[1].length ? group : best));
+export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, byPieces: boolean): Reuse {
+  if (viewIndex.groups.size === 0) return { onceBytes: 0, decodesWith: () => 1 };
+  const [volume] = [...viewIndex.groups].reduce((best, group) => (group[1].length > best[1].length ? group : best));
   const stage = stagesOf(job)[0];
   const whole = boxOfSize(job.grid.size);
-  const views = scene.viewsIn(volume, whole);
+  const views = viewIndex.viewsIn(volume, whole);
   const start = stage.start + volume * stage.perVolume;
-  const playback = { job, scene, stage, volume, workers, byPieces };
+  const playback = { job, viewIndex, stage, volume, workers, byPieces };
   let distances = new Distances();
   const reloadedBytes = (cacheBytes: number): number =>
     distances.again.reduce((sum, { distance, bytes }) => sum + (distance > cacheBytes ? bytes : 0), 0);

@@ -1,9 +1,8 @@
-import { FuseError } from "../../base/errors.js";
+import { badOption, FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
 import { isInvertible } from "../../geometry/affine.js";
-import { type Catalog, nameOfView, type ViewEntry } from "../../loader/catalog.js";
-import { badOption } from "../option-values.js";
-import type { Given } from "../settings.js";
+import { type Catalog, nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
+import type { Options } from "../options/options.js";
 
 export interface Selection {
   /** The views to fuse. */
@@ -26,11 +25,11 @@ function distinct(views: readonly ViewEntry[], attribute: Attribute): number[] {
 
 function filterBy(
   catalog: Catalog,
-  given: Given,
+  options: Options,
   views: readonly ViewEntry[],
   attribute: Attribute,
 ): readonly ViewEntry[] {
-  const wanted = given[attribute];
+  const wanted = options[attribute];
   if (!wanted || wanted === "best") return views;
   const known = distinct(catalog.views, attribute);
   const unknown = new Set(wanted);
@@ -43,7 +42,7 @@ function filterBy(
   return views.filter((view) => ids.has(idOf(view, attribute)));
 }
 
-function withoutExcluded({ path, views }: Catalog, { excludeView = [] }: Given): readonly ViewEntry[] {
+function withoutExcluded({ path, views }: Catalog, { excludeView = [] }: Options): readonly ViewEntry[] {
   if (excludeView.length === 0) return views;
   const unmatched = new Set(excludeView.map(String));
   const kept = views.filter(({ timepoint, setup }) => !unmatched.delete(`${timepoint},${setup.id}`));
@@ -55,10 +54,10 @@ function withoutExcluded({ path, views }: Catalog, { excludeView = [] }: Given):
   return kept;
 }
 
-export function selectViews(catalog: Catalog, given: Given): Selection {
+export function selectViews(catalog: Catalog, options: Options): Selection {
   const narrow = (views: readonly ViewEntry[], attribute: Attribute): readonly ViewEntry[] =>
-    filterBy(catalog, given, views, attribute);
-  const placed = (["tile", "angle", "illumination"] as const).reduce(narrow, withoutExcluded(catalog, given));
+    filterBy(catalog, options, views, attribute);
+  const placed = (["tile", "angle", "illumination"] as const).reduce(narrow, withoutExcluded(catalog, options));
   const views = (["channel", "timepoint"] as const).reduce(narrow, placed);
   if (catalog.views.length === 0) {
     throw new FuseError(
@@ -79,7 +78,7 @@ export function selectViews(catalog: Catalog, given: Given): Selection {
   return {
     views,
     gridViews: placed.filter(({ voxelToWorld }) => isInvertible(voxelToWorld)),
-    channels: given.channel ?? distinct(views, "channel"),
-    timepoints: given.timepoint ?? distinct(views, "timepoint"),
+    channels: options.channel ?? distinct(views, "channel"),
+    timepoints: options.timepoint ?? distinct(views, "timepoint"),
   };
 }

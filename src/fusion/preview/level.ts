@@ -1,5 +1,5 @@
 import { product } from "../../geometry/vector.js";
-import type { Job } from "../job.js";
+import type { Job } from "../../output/volume/job.js";
 
 /** The finest level that is quick to read and not much larger than the picture, or else the coarsest. */
 export function previewLevel({ levels }: Job): number {

@@ -1,21 +1,13 @@
 // The preview: maximum projections of the first time point, in true proportions, with the channels in their colours.
 
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
 import { perAxis } from "../../geometry/vector.js";
-import { writing } from "../../storage/files.js";
-import { isRemote } from "../../storage/location.js";
-import { openArray } from "../../storage/open-array.js";
-import { Scratch } from "../../storage/scratch.js";
-import { writeWhole } from "../../storage/writes.js";
-import type { Job } from "../job.js";
-import { addressOfArray } from "../output/container.js";
-import { displayRange } from "../output/display.js";
-import { arrayOf } from "../output/formats.js";
-import { isPacked } from "../output/packed.js";
-import { openPacked } from "../pack/read-back.js";
-import { withPreviewMark } from "../state/side-files.js";
+import { openOutputArray } from "../../output/formats/arrays.js";
+import { displayRange } from "../../output/volume/display.js";
+import type { Job } from "../../output/volume/job.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
+import { replaceFile } from "../../storage/io/write.js";
 import { previewLevel } from "./level.js";
+import { withPreviewMark } from "./mark.js";
 import { type Projection, project } from "./projections.js";
 
 /** Bounds of the picture's longer side, in pixels. */
@@ -79,14 +71,7 @@ export async function writePreview(path: string, output: string, job: Job, signa
   const scratch = new Scratch();
   const bins = perAxis((axis) => Math.min(size[axis], [nx, ny, nz][axis]));
   for (const [channel, { color }] of job.channels.entries()) {
-    const projections = await project(
-      await (isPacked(job.format)
-        ? openPacked(output, job, level, { channel, timepoint: 0 })
-        : openArray(addressOfArray(output, arrayOf(job, level, channel)))),
-      bins,
-      scratch,
-      signal,
-    );
+    const projections = await project(await openOutputArray(output, job, level, channel), bins, scratch, signal);
     const { start, end } = contrastOf(projections.xy);
     for (const panel of panels) {
       const { values, width: columns, height: rows } = projections[panel.name];
@@ -103,9 +88,5 @@ export async function writePreview(path: string, output: string, job: Job, signa
       .png()
       .toBuffer(),
   );
-  if (isRemote(path)) return writeWhole(path, "", png);
-  writing(path, () => {
-    mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, png);
-  });
+  await replaceFile(path, png);
 }

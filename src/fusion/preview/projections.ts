@@ -3,8 +3,8 @@ import { collectGarbage } from "../../base/garbage.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
-import type { ChunkedArray } from "../../storage/chunked-array.js";
-import type { Scratch } from "../../storage/scratch.js";
+import type { ChunkedArray } from "../../storage/array/chunked-array.js";
+import type { Scratch } from "../../storage/bytes/scratch.js";
 
 /** The largest value along the third axis, in bins. −∞ where nothing was seen. */
 export interface Projection {

@@ -5,43 +5,38 @@ import type { Box } from "../../geometry/box.js";
 import { boxOfSize, intersect } from "../../geometry/box.js";
 import { cellCounts, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { product } from "../../geometry/vector.js";
-import type { ArrayRef } from "../../loader/chunk.js";
-import { storedArrayOf } from "../../loader/chunk.js";
+import type { Ranges } from "../../jobs/ranges.js";
+import { RangeSet } from "../../jobs/ranges.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import { storedArrayOf } from "../../loader/chunks/chunk.js";
 import { onAbsentChunk } from "../../loader/fetch/absent.js";
-import { within } from "../../storage/location.js";
-import { localFileState } from "../../storage/store.js";
-import type { Placement } from "../placement.js";
-import type { Workload } from "../plan/plan.js";
-import type { InputView } from "../plan/survey.js";
+import type { MissingInView } from "../../output/volume/missing-chunks.js";
+import type { Task } from "../../output/volume/tasks.js";
+import { stagesOf } from "../../output/volume/tasks.js";
+import { metadataFilesOf } from "../../storage/formats/array-formats.js";
+import { localStats } from "../../storage/io/file-system.js";
+import type { Plan } from "../plan/plan.js";
 import { findChangedView } from "../sample/fingerprint.js";
-import type { MissingInView } from "../sample/missing-chunks.js";
 import { keyOfView, storedArrayOfView } from "../sample/read.js";
-import type { Runs } from "../state/range-set.js";
-import { RangeSet } from "../state/range-set.js";
-import type { Task } from "../tasks.js";
-import { stagesOf } from "../tasks.js";
+import type { InputView, Placement } from "../views/placement.js";
 
 /** Checked again at the end of a run, which also covers remote input and chunks that were replaced one by one. */
 const CLOSING_CHECKS = 2;
-const METADATA_FILES: Readonly<Record<string, readonly string[]>> = {
-  n5: ["attributes.json"],
-  zarr: ["zarr.json", ".zarray"],
-};
 
 /** Changes when a local array is saved anew. */
-function stampOf({ address: { format, path } }: ArrayRef): string {
-  for (const name of METADATA_FILES[format] ?? [""]) {
-    const state = localFileState(within(path, name));
-    if (state) return `${state.bytes} ${state.modifiedMs}`;
+function stampOf({ address }: ArrayRef): string {
+  for (const file of metadataFilesOf(address)) {
+    const state = localStats(file);
+    if (state) return `${state.size} ${state.mtimeMs}`;
   }
   return "";
 }
 
 /** The failure of a run whose input has changed under it. `tasks` may hold voxels from before or during the change. */
 export class InputChanged extends FuseError {
-  readonly tasks: Runs;
+  readonly tasks: Ranges;
 
-  constructor(view: InputView, tasks: Runs) {
+  constructor(view: InputView, tasks: Ranges) {
     const advice = "Wait until it is written completely.";
     super("BAD_INPUT", `${storedArrayOfView(view).address.path}: it was changed while the job was running. ${advice}`);
     this.tasks = tasks;
@@ -49,14 +44,14 @@ export class InputChanged extends FuseError {
 }
 
 export class InputWatch {
-  readonly #workload: Workload;
+  readonly #plan: Plan;
   /** By the id of the stored array. */
   readonly #arrays = new Map<number, { readonly view: InputView; readonly stamp: string; missing?: RangeSet }>();
   readonly stop: () => void;
 
-  constructor(workload: Workload) {
-    this.#workload = workload;
-    for (const view of workload.views) {
+  constructor(plan: Plan) {
+    this.#plan = plan;
+    for (const view of plan.views) {
       const array = storedArrayOfView(view);
       if (!this.#arrays.has(array.id)) this.#arrays.set(array.id, { view, stamp: stampOf(array) });
     }
@@ -80,21 +75,21 @@ export class InputWatch {
       if (stamp !== entry.stamp && stamp !== "")
         throw new InputChanged(entry.view, this.#tasksUnder(volume, placement.box));
       const total = product(cellCounts(array.layout.size, array.layout.chunkSize));
-      if (entry.missing) found.push([keyOfView(entry.view), total, entry.missing.runs(0, total)]);
+      if (entry.missing) found.push([keyOfView(entry.view), total, entry.missing.ranges(0, total)]);
       entry.missing = undefined;
     }
     return found.length > 0 ? found : undefined;
   }
 
   /** Call it when the run has done `tasks`. */
-  async afterRun(tasks: Runs, signal: AbortSignal): Promise<void> {
-    const { stored, views } = this.#workload;
+  async afterRun(tasks: Ranges, signal: AbortSignal): Promise<void> {
+    const { stored, views } = this.#plan;
     const changed = await findChangedView(stored.fingerprint?.slice(0, CLOSING_CHECKS) ?? [], views, { signal });
     if (changed) throw new InputChanged(changed, tasks);
   }
 
-  #tasksUnder(volume: number, box: Box): Runs {
-    const [stage] = stagesOf(this.#workload.stored.job);
+  #tasksUnder(volume: number, box: Box): Ranges {
+    const [stage] = stagesOf(this.#plan.stored.job);
     const covered = intersect(cellsUnder(box, stage.factors), boxOfSize(stage.size));
     const indices = Array.from(covered ? rasterOrder(cellsUnder(covered, stage.taskSize)) : [], (cell) =>
       stage.indexOf(volume, cell),

@@ -1,35 +1,40 @@
 // One task, on a worker: its blocks in order, through to their files.
+
 import { threadId } from "node:worker_threads";
 import { heldBytes, trimHeap } from "../../base/garbage.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { type Box, boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder } from "../../geometry/cells.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
+import type { FileRecord } from "../../jobs/state/task-log.js";
+import type { TaskTools } from "../../jobs/workers/protocol.js";
+import type { SharedProgress } from "../../jobs/workers/shared-progress.js";
 import { kernels } from "../../kernels/module.js";
 import type { Raster } from "../../kernels/raster.js";
 import { joinCache } from "../../loader/cache/cache.js";
-import { bytesOfChunk, type Chunk } from "../../loader/chunk.js";
+import { bytesOfChunk, type Chunk } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote, ReadAhead } from "../../loader/fetch/ahead.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
 import { RemoteQueue } from "../../loader/fetch/remote.js";
-import { ArrayWriter } from "../../storage/array-writer.js";
+import { arrayOf, filesOf } from "../../output/formats/arrays.js";
+import { sampleSpacing, takeSamples } from "../../output/volume/display.js";
+import { volumeAt } from "../../output/volume/job.js";
+import { reductionOf } from "../../output/volume/levels.js";
+import type { VolumeRecord } from "../../output/volume/tasks.js";
+import { blocksOf, boxOnLevel, mortonOrder, stepsBetween } from "../../output/volume/tasks.js";
 import type { Encoder } from "../../storage/codecs/codec.js";
-import { within } from "../../storage/location.js";
-import { setAllowance } from "../../storage/remote/allowance.js";
-import { removeFiles } from "../../storage/writes.js";
-import { Cascade, reductionOf } from "../block/cascade.js";
+import { ArrayWriter } from "../../storage/formats/array-writer.js";
+import { removeFiles } from "../../storage/io/write.js";
+import { setTransferLimits } from "../../storage/remote/transfer-limits.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { readersOfChunks } from "../block/chunk-refcount.js";
 import { HalvedVoxels, StoredVoxels } from "../block/derived.js";
-import { FusedVoxels, type FusionContext, recipeOf } from "../block/fused.js";
+import { FusedVoxels, recipeOf } from "../block/fused.js";
+import { PyramidWriter } from "../block/pyramid-writer.js";
 import { chunksOfEach, fillPadded, writeInSlabs } from "../block/slabs.js";
 import type { VoxelSource } from "../block/voxel-source.js";
-import { volumeAt } from "../job.js";
-import { sampleSpacing, takeSamples } from "../output/display.js";
-import { arrayOf, filesOf } from "../output/formats.js";
-import type { FileRecord, TaskRecord } from "../state/task-log.js";
-import { blocksOf, boxOnLevel, mortonOrder, stepsBetween } from "../tasks.js";
-import { readersOfChunks } from "../used-up.js";
-import type { Board } from "./board.js";
-import type { Briefing, Order } from "./protocol.js";
+import type { FusionContext } from "../sampling/window.js";
+import type { TaskRequest, WorkerInit } from "./protocol.js";
 
 /** The grain in which fused voxels are best asked for. */
 const FUSED_GRAIN: Vec3 = [128, 128, 128];
@@ -41,9 +46,9 @@ let checkpoints = 0;
 let kernelsAreFree: Promise<unknown> = Promise.resolve();
 
 export class TaskRunner {
-  readonly #briefing: Briefing;
-  readonly #order: Order;
-  readonly #board: Board;
+  readonly #init: WorkerInit;
+  readonly #request: TaskRequest & TaskTools;
+  readonly #sharedProgress: SharedProgress;
   readonly #queue: RemoteQueue | undefined;
   readonly #ahead: ReadAhead | undefined;
   readonly #context: FusionContext;
@@ -52,34 +57,34 @@ export class TaskRunner {
   readonly #samples: number[] = [];
   readonly #spacing: Vec3 | undefined;
 
-  constructor(briefing: Briefing, order: Order, board: Board, encoder: Encoder) {
-    const { job, output, temporaryFolder } = briefing;
-    const { task, queue: link } = order;
+  constructor(init: WorkerInit, request: TaskRequest & TaskTools, encoder: Encoder) {
+    const { job, output, temporaryFolder } = init;
+    const { task, queue: link } = request;
     const queue = link && new RemoteQueue(link);
-    if (briefing.strategy.allowance) setAllowance(briefing.strategy.allowance);
-    this.#briefing = briefing;
-    this.#order = order;
-    this.#board = board;
+    if (init.strategy.transferLimits) setTransferLimits(init.strategy.transferLimits);
+    this.#init = init;
+    this.#request = request;
+    this.#sharedProgress = request.sharedProgress;
     this.#queue = queue;
-    const access = { cache: joinCache(order.cache), fetch: queue && ((chunk: Chunk) => queue.request(chunk)) };
-    const arrays = "views" in order.from ? order.from.views.map(({ array }) => array) : [order.from.stored];
-    this.#ahead = arrays.some(dependsOnRemote) ? new ReadAhead(access, order.aheadBytes) : undefined;
+    const access = { cache: joinCache(request.cache), fetch: queue && ((chunk: Chunk) => queue.request(chunk)) };
+    const arrays = "views" in request.from ? request.from.views.map(({ array }) => array) : [request.from.stored];
+    this.#ahead = arrays.some(dependsOnRemote) ? new ReadAhead(access, request.aheadBytes) : undefined;
     this.#context = { access: this.#ahead?.access ?? access, checkpoint: () => this.#checkpoint() };
     this.#spacing = task.stage === 0 ? sampleSpacing(job, volumeAt(job, task.volume).timepoint) : undefined;
     const { firstLevel, lastLevel } = job.stages[task.stage];
     for (let level = firstLevel; level <= lastLevel; level++) {
       const writer = new ArrayWriter(arrayOf(job, level, task.volume), encoder, {
         root: output,
-        temporary: () => within(temporaryFolder, `${threadId}-${temporaries++}`),
+        temporary: () => joinLocation(temporaryFolder, `${threadId}-${temporaries++}`),
         onFile: (key, { bytes, checksum }) => this.#files.push([key, bytes, checksum]),
       });
       this.#writers.push(writer);
     }
   }
 
-  async run(): Promise<TaskRecord> {
-    const { task } = this.#order;
-    const { slabBytes } = this.#briefing.strategy;
+  async run(): Promise<VolumeRecord> {
+    const { task } = this.#request;
+    const { slabBytes } = this.#init.strategy;
     try {
       // Its first chunks travel while the task before it is still being made.
       if (!slabBytes) this.#readAhead();
@@ -90,8 +95,8 @@ export class TaskRunner {
       kernelsAreFree = making.catch(() => {});
       const clipped = await making;
       this.#releaseChunks();
-      await overlapped(this.#writers, (writer) => writer.finish());
-      if (this.#briefing.isResumed) await this.#removeStaleFiles();
+      await mapConcurrent(this.#writers, (writer) => writer.finish());
+      if (this.#init.isResumed) await this.#removeStaleFiles();
       return { task: task.index, files: this.#files, clipped: task.stage === 0 ? clipped : 0, samples: this.#samples };
     } finally {
       this.#ahead?.stop();
@@ -102,8 +107,8 @@ export class TaskRunner {
 
   /** The voxels of a level: fused, or the means of the nearest level that is at hand. */
   #sourceOf(level: number): VoxelSource {
-    const { job } = this.#briefing;
-    const { from, task } = this.#order;
+    const { job } = this.#init;
+    const { from, task } = this.#request;
     const baseLevel = "views" in from ? 0 : job.stages[task.stage].firstLevel - 1;
     if (level > baseLevel) {
       const grain = "views" in from ? FUSED_GRAIN : job.levels[level - 1].blockSize;
@@ -115,30 +120,30 @@ export class TaskRunner {
 
   /** Returns how many values were clipped. */
   async #runWhole(): Promise<number> {
-    const { job } = this.#briefing;
-    const stage = job.stages[this.#order.task.stage];
+    const { job } = this.#init;
+    const stage = job.stages[this.#request.task.stage];
     const { size, blockSize } = job.levels[stage.firstLevel];
     const source = this.#sourceOf(stage.firstLevel);
-    const cascade = new Cascade(job, stage, this.#writers);
-    const blocks = blocksOf(job, this.#order.task);
+    const pyramidWriter = new PyramidWriter(job, stage, this.#writers);
+    const blocks = blocksOf(job, this.#request.task);
     for (let now = blocks.next(), next = blocks.next(); !now.done; now = next, next = blocks.next()) {
       const box = cellBox(now.value, blockSize, size);
       this.#announce(source, next.done ? [box] : [box, cellBox(next.value, blockSize, size)]);
-      const raster = cascade.rasterFor(now.value);
+      const raster = pyramidWriter.rasterFor(now.value);
       if (await fillPadded(source, raster, boxOfSize(size))) {
         this.#sample(raster);
-        await cascade.add(now.value, raster);
+        await pyramidWriter.add(now.value, raster);
       }
       this.#ahead?.pass();
-      this.#board.addVoxels(product(box.size));
+      this.#sharedProgress.addWork(product(box.size));
     }
-    await cascade.finish();
+    await pyramidWriter.finish();
     return kernels().call.takeClipped();
   }
 
   async #runInSlabs(slabBytes: number): Promise<number> {
-    const { job } = this.#briefing;
-    const { task } = this.#order;
+    const { job } = this.#init;
+    const { task } = this.#request;
     let clipped = 0;
     for (const [depth, writer] of this.#writers.entries()) {
       const level = job.stages[task.stage].firstLevel + depth;
@@ -157,7 +162,7 @@ export class TaskRunner {
           inspect,
           ahead: this.#ahead,
         });
-        if (depth === 0) this.#board.addVoxels(product(box.size));
+        if (depth === 0) this.#sharedProgress.addWork(product(box.size));
       }
       if (depth === 0) clipped = kernels().call.takeClipped();
     }
@@ -165,9 +170,9 @@ export class TaskRunner {
   }
 
   #releaseChunks(): void {
-    const { from, task } = this.#order;
+    const { from, task } = this.#request;
     for (const [{ array, index }, readers] of readersOfChunks(
-      this.#briefing.job,
+      this.#init.job,
       task,
       "views" in from ? from.views : [],
     )) {
@@ -180,8 +185,8 @@ export class TaskRunner {
   }
 
   #readAhead(): void {
-    const { job } = this.#briefing;
-    const { task } = this.#order;
+    const { job } = this.#init;
+    const { task } = this.#request;
     const { firstLevel } = job.stages[task.stage];
     const { size, blockSize } = job.levels[firstLevel];
     function* boxes(): Generator<Box> {
@@ -192,7 +197,7 @@ export class TaskRunner {
 
   /** Has the fetchers read or compute what these boxes will need, as far as the cache can hold it until then. */
   #announce(source: VoxelSource, boxes: readonly Box[]): void {
-    let roomBytes = this.#order.aheadBytes;
+    let roomBytes = this.#request.aheadBytes;
     const missing: Chunk[] = [];
     for (const box of this.#queue ? boxes : []) {
       for (const chunk of source.chunksFor(box)) {
@@ -206,16 +211,16 @@ export class TaskRunner {
   }
 
   #checkpoint(): void {
-    if (this.#board.isStopped) throw new Error("the job was stopped");
+    if (this.#sharedProgress.isStopped) throw new Error("the job was stopped");
     if (checkpoints++ % CHECKPOINTS_PER_TRIM !== 0) return;
     trimHeap();
-    this.#board.reportBytes(heldBytes());
+    this.#sharedProgress.reportBytes(heldBytes());
   }
 
   #removeStaleFiles(): Promise<void> {
-    const { job, output } = this.#briefing;
+    const { job, output } = this.#init;
     const written = new Set(this.#files.map(([key]) => key));
-    const stale = [...filesOf(job, this.#order.task)].filter((key) => !written.has(key));
+    const stale = [...filesOf(job, this.#request.task)].filter((key) => !written.has(key));
     return removeFiles(output, stale);
   }
 }

@@ -4,17 +4,14 @@ import { isDeepStrictEqual } from "node:util";
 import { crc32 } from "node:zlib";
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
-import type { Box } from "../../geometry/box.js";
-import type { InputView } from "../plan/survey.js";
-import { keyOfView, ProbeReader } from "./read.js";
+import { cellAt, cellBox, cellCounts } from "../../geometry/cells.js";
+import { product } from "../../geometry/vector.js";
+import type { VoxelCheck } from "../../output/state/stored-job.js";
+import type { MissingChunks } from "../../output/volume/missing-chunks.js";
+import type { InputView } from "../views/placement.js";
+import type { ProbeResult } from "./read.js";
+import { keyOfView, ProbeReader, storedArrayOfView } from "./read.js";
 import type { ChunkSample } from "./sample.js";
-
-/** The checksum of a box of the stored array behind a view. The view is named by "time point,setup". */
-export interface VoxelCheck {
-  readonly view: string;
-  readonly box: Box;
-  readonly checksum: number;
-}
 
 /** Those that tell the most come first. */
 export function fingerprintOf(samples: readonly ChunkSample[]): VoxelCheck[] {
@@ -44,4 +41,24 @@ export async function findChangedView(
     return found === "absent" || crc32(asBuffer(found)) !== checksum ? view : undefined;
   });
   return changed.find(Boolean);
+}
+
+/** The first of `views` that now has a chunk which was missing. */
+export async function findArrivedChunk(
+  missing: MissingChunks | undefined,
+  views: readonly InputView[],
+  signal: AbortSignal | undefined,
+): Promise<InputView | undefined> {
+  const examples = new Map(missing?.examples.map((example) => [example.view, example]));
+  const reader = new ProbeReader(signal);
+  for (const view of examples.size > 0 ? views : []) {
+    const { size, chunkSize } = storedArrayOfView(view).layout;
+    const [example, counts] = [examples.get(keyOfView(view)), cellCounts(size, chunkSize)];
+    if (example?.total !== product(counts)) continue;
+    const probes = example.indices.map((index) => ({ view, box: cellBox(cellAt(index, counts), chunkSize, size) }));
+    const holdsData = (found: ProbeResult): boolean =>
+      ArrayBuffer.isView(found) && found.some((value: number) => value !== 0);
+    if ((await reader.readAll(probes, (_, found) => holdsData(found))).includes(true)) return view;
+  }
+  return undefined;
 }

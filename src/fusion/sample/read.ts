@@ -7,24 +7,24 @@ import { asVoxels, DATA_TYPES, swapBytes } from "../../base/data-type.js";
 import { type FuseError, toFuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
-import { overlapped } from "../../base/overlap.js";
-import { RecentMap } from "../../base/recent-map.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { Box } from "../../geometry/box.js";
 import { cellBox } from "../../geometry/cells.js";
 import { product, ZERO } from "../../geometry/vector.js";
 import { localBytes } from "../../loader/cache/pages.js";
-import type { ViewEntry } from "../../loader/catalog.js";
-import { viewKey } from "../../loader/catalog.js";
-import type { ArrayRef } from "../../loader/chunk.js";
-import { boxOfChunk, chunksUnder, storedArrayOf } from "../../loader/chunk.js";
+import type { ViewEntry } from "../../loader/catalog/catalog.js";
+import { viewKey } from "../../loader/catalog/catalog.js";
+import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import { boxOfChunk, chunksUnder, storedArrayOf } from "../../loader/chunks/chunk.js";
+import type { Region } from "../../loader/chunks/region.js";
+import { copyChunk } from "../../loader/chunks/region.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
 import { openUnchanged } from "../../loader/fetch/load.js";
-import type { Region } from "../../loader/region.js";
-import { copyChunk } from "../../loader/region.js";
 import { allocateRegion } from "../../loader/source.js";
-import type { ChunkedArray } from "../../storage/chunked-array.js";
-import { Scratch } from "../../storage/scratch.js";
-import type { InputView } from "../plan/survey.js";
+import type { ChunkedArray } from "../../storage/array/chunked-array.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
+import type { InputView } from "../views/placement.js";
 
 /** Remote chunks are read several at a time, as far as this memory goes. */
 const PARALLEL_BYTES = 16 * MIB;
@@ -55,7 +55,7 @@ export function probeBytes({ layout }: ArrayRef): number {
 
 export class ProbeReader {
   readonly #signal: AbortSignal | undefined;
-  readonly #opened = new RecentMap<number, Promise<ChunkedArray>>(64);
+  readonly #opened = lruCache<number, Promise<ChunkedArray>>(64);
   readonly #spare: Scratch[] = [];
 
   constructor(signal: AbortSignal | undefined) {
@@ -77,13 +77,13 @@ export class ProbeReader {
       await collectGarbage();
       return result;
     };
-    return overlapped(probes, readOne, lanes);
+    return mapConcurrent(probes, readOne, lanes);
   }
 
   async #read({ view, box }: Probe, scratch: Scratch): Promise<Voxels | "absent"> {
     const array = storedArrayOfView(view);
     const { dataType, bigEndian } = array.layout;
-    const opened = await (this.#opened.get(array.id) ?? this.#opened.set(array.id, openUnchanged(array)));
+    const opened = await (this.#opened.get(array.id) ?? remember(this.#opened, array.id, openUnchanged(array)));
     let region: Region | undefined;
     for (const chunk of chunksUnder(array, box)) {
       scratch.reset();

@@ -2,8 +2,8 @@
 
 import type { DataType, Voxels } from "../../base/data-type.js";
 import { DATA_TYPES } from "../../base/data-type.js";
+import { badOption } from "../../base/errors.js";
 import { formatVector } from "../../base/format.js";
-import { badOption } from "../option-values.js";
 
 /** Fractions that span fewer whole numbers than this lose most of their detail when they are rounded. */
 const MIN_SPAN = 16;

@@ -4,11 +4,11 @@
 
 import type { DataType, Voxels } from "../../base/data-type.js";
 import { isFloat } from "../../base/data-type.js";
+import { median } from "../../base/statistics.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellIndex, rasterOrder } from "../../geometry/cells.js";
 import type { Axis, Vec3 } from "../../geometry/vector.js";
 import { AXES, perAxis } from "../../geometry/vector.js";
-import { median } from "../plan/calibration.js";
 
 /** At most this many lines along each of the two other axes are looked at. */
 const LINES_PER_AXIS = 24;

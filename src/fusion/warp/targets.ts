@@ -1,7 +1,8 @@
 // Where matched points should meet. Correspondences that share an end are one feature of the specimen, and its target
 // is the mean of the world positions that the correspondences give it.
-import type { ViewEntry } from "../../loader/catalog.js";
-import type { ListName, Matches } from "../../loader/points/points.js";
+import type { ViewEntry } from "../../loader/catalog/catalog.js";
+import type { ListName } from "../../loader/points/point-list.js";
+import type { Matches } from "../../loader/points/points.js";
 
 /** As in BigStitcher, a view with fewer correspondences stays affine and moves no target. */
 export const MIN_CORRESPONDENCES = 12;

@@ -13,7 +13,7 @@ export interface Tree {
 }
 
 /** Where the points and then the cells of a tree lie in an open file. */
-export interface ShelvedTree {
+export interface SpilledTree {
   readonly file: number;
   readonly start: number;
   readonly pointsLength: number;
@@ -22,7 +22,7 @@ export interface ShelvedTree {
 
 /** What bends one view. Plain data, on shared memory. */
 export interface Warp {
-  readonly tree: Tree | ShelvedTree;
+  readonly tree: Tree | SpilledTree;
   readonly centre: Vec3;
   /** How far beyond its affine bounds the view may come to lie, in world units. */
   readonly reach: number;
@@ -166,4 +166,10 @@ export function shareTree({ points, cells }: Tree): Tree {
   shared.set(points);
   shared.set(cells, points.length);
   return { points: shared.subarray(0, points.length), cells: shared.subarray(points.length) };
+}
+
+/** A warp on an output grid. */
+export interface PlacedWarp extends Warp {
+  readonly origin: Vec3;
+  readonly step: Vec3;
 }

@@ -1,19 +1,19 @@
 // From a dataset's interest points to the warp of each selected view.
 import { createHash } from "node:crypto";
-import { FuseError } from "../../base/errors.js";
+import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount, formatList, MIB, quote } from "../../base/format.js";
 import { trimHeap } from "../../base/garbage.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { columnLengths, invert, transformBounds } from "../../geometry/affine.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
-import { type Catalog, type InterestPointsEntry, type ViewEntry, viewKey } from "../../loader/catalog.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { type Catalog, type InterestPointsEntry, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { isTurnSpent, turnEnd } from "../../loader/pace.js";
-import { type ListName, nameOfList, PointLists } from "../../loader/points/points.js";
-import { badOption } from "../option-values.js";
-import type { SizedView } from "../plan/calibration.js";
-import { shelve } from "./shelf.js";
+import type { ListName } from "../../loader/points/point-list.js";
+import { nameOfList, PointLists } from "../../loader/points/points.js";
 import { findTargets, type MatchedView, MIN_CORRESPONDENCES, type Pairs } from "./targets.js";
 import { buildTree, MAX_POINTS, POINT_LENGTH, shareTree, type Tree, type Warp } from "./tree.js";
+import { spillTree } from "./tree-spill.js";
 
 /** As in BigStitcher, a warp may carry a view this many of its voxels further than any of its points. */
 const REACH_VOXELS = 50;
@@ -28,7 +28,7 @@ function treeKeeper(): Keep {
   let bytes = 0;
   return (tree, hash) => {
     bytes += tree.points.byteLength + tree.cells.byteLength;
-    return (bytes > HELD_BYTES && shelve(tree, hash)) || shareTree(tree);
+    return (bytes > HELD_BYTES && spillTree(tree, hash)) || shareTree(tree);
   };
 }
 
@@ -100,7 +100,7 @@ async function readView(
   view: ViewEntry,
   entries: readonly InterestPointsEntry[],
 ): Promise<MatchedView> {
-  const lists = await overlapped(
+  const lists = await mapConcurrent(
     entries,
     async (entry) => ({ ...(await stored.readMatches(entry)), label: entry.label }),
     1,
@@ -159,7 +159,7 @@ export async function findWarps(
   const [warps, keep] = [new Map<string, Warp>(), treeKeeper()];
   const [sparse, flat]: ViewEntry[][] = [[], []];
   for (const [timepoint, selected] of byKey(views, (view) => view.timepoint)) {
-    const matched = await overlapped(
+    const matched = await mapConcurrent(
       partners.get(timepoint) ?? [],
       async (view) =>
         withoutStalePartners(await readView(catalog, stored, view, entries.get(keyOf(view)) ?? []), stored, gone),

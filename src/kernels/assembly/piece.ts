@@ -4,7 +4,7 @@ import { Fusion, Type } from "./codes";
 import { combine, takesMean } from "./combine";
 import { rescale, storeRow } from "./convert";
 import { fillWords } from "./lanes";
-import { combinePatchy } from "./patchy";
+import { combineMasked } from "./masked-combine";
 import { keepLanes } from "./sample";
 import { coverPiece, coverRow, locatePiece, ROW_BYTES, row, VIEW_BYTES, View } from "./view";
 import { keepInReach } from "./warp";
@@ -85,7 +85,7 @@ function fuseRow(views: usize, viewsEnd: usize, length: i32): void {
     if (count === 0) {
       fillWords(out, to - from, i32x4.splat(0));
     } else {
-      if (isPatchy) combinePatchy(fusion, COVERING, count, from, to - from, asWords, out, COVERED);
+      if (isPatchy) combineMasked(fusion, COVERING, count, from, to - from, asWords, out, COVERED);
       else combine(fusion, COVERING, count, from, to - from, asWords, out);
       if (rangeSpan !== 0) rescale(out, to - from, rangeLow, rangeTop, rangeSpan);
       if (isPatchy) keepLanes(out, to - from, COVERED);

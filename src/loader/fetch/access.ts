@@ -1,17 +1,7 @@
-import type { ChunkUser, SharedCache } from "../cache/cache.js";
-import { bytesOfChunk, type Chunk } from "../chunk.js";
-import { bringChunk } from "./make.js";
-
-/** How a thread gets at chunks. */
-export interface ChunkAccess {
-  readonly cache: SharedCache;
-  /** Has a chunk loaded through the block queue. Without it, the thread loads for itself. */
-  readonly fetch?: (chunk: Chunk) => Promise<void>;
-  /** Throws if what this thread is making is no longer wanted. */
-  readonly checkpoint?: () => void;
-  /** Hears that the cache lacks a chunk that is needed now. */
-  readonly onMiss?: () => void;
-}
+import type { ChunkUser } from "../cache/cache.js";
+import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
+import type { ChunkAccess } from "./compute.js";
+import { loadOrComputeChunk } from "./compute.js";
 
 async function useMissing(access: ChunkAccess, chunk: Chunk, use: ChunkUser): Promise<void> {
   access.onMiss?.();
@@ -22,7 +12,7 @@ async function useMissing(access: ChunkAccess, chunk: Chunk, use: ChunkUser): Pr
       if (access.cache.tryUse(chunk.array.id, chunk.index, use)) return;
     }
   }
-  return bringChunk(access, chunk, use);
+  return loadOrComputeChunk(access, chunk, use);
 }
 
 /** Passes a chunk to `use`: at once if the cache has it, in which case there is nothing to await. */

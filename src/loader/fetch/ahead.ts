@@ -9,8 +9,8 @@ import {
   type Chunk,
   chunksUnder,
   keyOfChunk,
-} from "../chunk.js";
-import type { ChunkAccess } from "./access.js";
+} from "../chunks/chunk.js";
+import type { ChunkAccess } from "./compute.js";
 import { isFetchedRemotely, lanesFor } from "./lanes.js";
 import { loadChunk } from "./load.js";
 
@@ -23,12 +23,12 @@ export function dependsOnRemote(array: ArrayRef): boolean {
 
 /** The remote chunks that a chunk is, or that its voxels are made from. */
 function* remoteChunksOf(chunk: Chunk): Generator<Chunk> {
-  const { maker, layout } = chunk.array;
+  const { computed, layout } = chunk.array;
   if (isFetchedRemotely(chunk.array)) yield chunk;
-  const input = maker?.inputs?.[0];
-  if (!input || !(maker.offset || maker.factors || sameVector(input.layout.size, layout.size))) return;
-  const { min, size } = scaleBox(boxOfChunk(chunk), maker.factors ?? ONE);
-  const moved = { min: perAxis((axis) => min[axis] + (maker.offset?.[axis] ?? 0)), size };
+  const input = computed?.inputs?.[0];
+  if (!input || !(computed.offset || computed.factors || sameVector(input.layout.size, layout.size))) return;
+  const { min, size } = scaleBox(boxOfChunk(chunk), computed.factors ?? ONE);
+  const moved = { min: perAxis((axis) => min[axis] + (computed.offset?.[axis] ?? 0)), size };
   const box = intersect(moved, boxOfSize(input.layout.size));
   for (const under of box ? chunksUnder(input, box) : []) yield* remoteChunksOf(under);
 }

@@ -3,14 +3,14 @@
 import { parentPort } from "node:worker_threads";
 import { type PackedError, packError } from "../../base/errors.js";
 import { heldBytes } from "../../base/garbage.js";
-import { LEAN_ALLOWANCE, setAllowance } from "../../storage/remote/allowance.js";
-import { learnSecrets } from "../../storage/secrets.js";
+import { LEAN_ALLOWANCE, setTransferLimits } from "../../storage/remote/transfer-limits.js";
+import { learnSecrets } from "../../storage/store/secrets.js";
 import { joinCache } from "../cache/cache.js";
-import { keyOfChunk } from "../chunk.js";
+import { keyOfChunk } from "../chunks/chunk.js";
 import type { AbsentChunk } from "./absent.js";
 import { collectAbsentChunks } from "./absent.js";
-import { carryOut, type FetchOrder } from "./order.js";
 import type { Delivery } from "./queue.js";
+import { type FetchRequest, serveFetchRequest } from "./request.js";
 
 export interface FetchReport {
   /** Names the chunk. */
@@ -22,13 +22,13 @@ export interface FetchReport {
 }
 
 // The number of fetchers multiplies their requests.
-setAllowance(LEAN_ALLOWANCE);
+setTransferLimits(LEAN_ALLOWANCE);
 const takeAbsent = collectAbsentChunks();
-parentPort?.on("message", async (order: FetchOrder) => {
-  const key = keyOfChunk(order.chunk);
+parentPort?.on("message", async (request: FetchRequest) => {
+  const key = keyOfChunk(request.chunk);
   try {
-    learnSecrets(order.secrets);
-    const delivery = await carryOut(joinCache(order.cache), order);
+    learnSecrets(request.secrets);
+    const delivery = await serveFetchRequest(joinCache(request.cache), request);
     const moved = delivery?.bytes ? [delivery.bytes.buffer as ArrayBuffer] : [];
     parentPort?.postMessage(
       { key, delivery, absent: takeAbsent(), heldBytes: heldBytes() } satisfies FetchReport,

@@ -1,11 +1,12 @@
 // What bounds a thread's memory for loading. It has one lane for loads of any size, which is all that files need. A
 // remote load mostly waits, so further lanes are opened for those, as far as the thread's allowance goes.
+
 import { MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
-import { isRemote } from "../../storage/location.js";
-import { type Allowance, allowance } from "../../storage/remote/allowance.js";
-import { Scratch } from "../../storage/scratch.js";
-import type { ArrayRef } from "../chunk.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
+import { hasLatency } from "../../storage/io/stores.js";
+import { type TransferLimits, transferLimits } from "../../storage/remote/transfer-limits.js";
+import type { ArrayRef } from "../chunks/chunk.js";
 
 export const MAX_LANES = 16;
 /** A connection's buffers, and what is read ahead on it. */
@@ -21,23 +22,23 @@ const first: Lane = { scratch: new Scratch(), bytes: 0, isBusy: false };
 const further = new Set<Lane>();
 const waiting: { readonly array: ArrayRef; readonly enter: (lane: Lane) => void }[] = [];
 
-export function isFetchedRemotely({ address, maker }: ArrayRef): boolean {
-  return !maker && isRemote(address.path);
+export function isFetchedRemotely({ address, computed }: ArrayRef): boolean {
+  return !computed && hasLatency(address.path);
 }
 
 /** How many chunks of an array one thread can load at a time. */
-export function lanesFor(array: ArrayRef, allowedBytes: number = allowance().loadBytes): number {
+export function lanesFor(array: ArrayRef, allowedBytes: number = transferLimits().loadBytes): number {
   if (!isFetchedRemotely(array)) return 1;
   return Math.min(MAX_LANES, 1 + Math.floor(allowedBytes / (array.layout.loadBytes + TRANSFER_BYTES)));
 }
 
 /** The most that the further lanes of a thread hold, if no load takes more than `loadBytes`. */
-export function furtherLanesBytes(loadBytes: number, allowed: Allowance): number {
+export function furtherLanesBytes(loadBytes: number, allowed: TransferLimits): number {
   return Math.min(allowed.loadBytes, (MAX_LANES - 1) * (loadBytes + TRANSFER_BYTES));
 }
 
 function furtherLane(bytes: number): Lane | undefined {
-  let roomBytes = allowance().loadBytes;
+  let roomBytes = transferLimits().loadBytes;
   for (const lane of further) {
     if (!lane.isBusy && lane.bytes === bytes) return lane;
     roomBytes -= lane.bytes;

@@ -2,14 +2,14 @@
 
 import { FuseError } from "../../base/errors.js";
 import { collectGarbage } from "../../base/garbage.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { withinArray } from "../../storage/access.js";
-import type { ChunkedArray } from "../../storage/chunked-array.js";
-import { openArray } from "../../storage/open-array.js";
-import type { Scratch } from "../../storage/scratch.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import type { ChunkedArray } from "../../storage/array/chunked-array.js";
+import type { Scratch } from "../../storage/bytes/scratch.js";
+import { openArray } from "../../storage/formats/array-formats.js";
+import { withinArray } from "../../storage/store/access.js";
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
 import { localBytes } from "../cache/pages.js";
-import { type ArrayRef, type Chunk, keyOfChunk } from "../chunk.js";
+import { type ArrayRef, type Chunk, keyOfChunk } from "../chunks/chunk.js";
 import { reportAbsentChunks } from "./absent.js";
 import { inLane, isFetchedRemotely } from "./lanes.js";
 
@@ -21,7 +21,7 @@ interface Opened {
   presence?: { readonly at: number; readonly check: Promise<unknown> };
 }
 
-const opened = new RecentMap<number, Opened>(64);
+const opened = lruCache<number, Opened>(64);
 const underWay = new Map<string, Promise<void>>();
 
 /** Opens a stored array, and refuses it if its layout is no longer the one that was planned with. */
@@ -44,7 +44,7 @@ function checkPresence(array: ArrayRef, known: Opened): Promise<unknown> {
 }
 
 async function read({ array, cell, index }: Chunk, scratch: Scratch): Promise<Uint8Array | undefined> {
-  const known = opened.get(array.id) ?? opened.set(array.id, { array: openUnchanged(array) });
+  const known = opened.get(array.id) ?? remember(opened, array.id, { array: openUnchanged(array) });
   try {
     const bytes = await (await known.array).readChunk(cell, scratch);
     if (bytes) return bytes;

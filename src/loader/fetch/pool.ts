@@ -3,20 +3,20 @@ import { Worker } from "node:worker_threads";
 import { builtFile } from "../../base/built-files.js";
 import { FuseError, messageOf, toFuseError, unpackError } from "../../base/errors.js";
 import { threadOptions } from "../../base/threads.js";
-import { LEAN_ALLOWANCE } from "../../storage/remote/allowance.js";
-import { knownSecrets } from "../../storage/secrets.js";
+import { LEAN_ALLOWANCE } from "../../storage/remote/transfer-limits.js";
+import { knownSecrets } from "../../storage/store/secrets.js";
 import type { SharedCache } from "../cache/cache.js";
 import { reportAbsentChunks } from "./absent.js";
 import type { FetchReport } from "./fetcher-thread.js";
 import { isFetchedRemotely, lanesFor, MAX_LANES } from "./lanes.js";
-import { carryOut, type FetchOrder } from "./order.js";
-import { BlockQueue, type Outcome, type Ticket } from "./queue.js";
+import { BlockQueue, type Outcome, type QueueEntry } from "./queue.js";
+import { type FetchRequest, serveFetchRequest } from "./request.js";
 
 /** A ticket that is being served. */
 interface Job {
-  readonly ticket: Ticket;
+  readonly ticket: QueueEntry;
   readonly cache: SharedCache;
-  readonly order: FetchOrder;
+  readonly request: FetchRequest;
   /** Called when it has ended, in whatever way. */
   readonly watchers: (() => void)[];
 }
@@ -48,9 +48,9 @@ export class FetcherPool {
   );
   readonly #cacheOf: () => SharedCache;
   readonly #fetchers = new Set<Fetcher>();
-  readonly #jobs = new Map<Ticket, Job>();
+  readonly #jobs = new Map<QueueEntry, Job>();
   /** Tickets that have cost a thread its life once. They do not get a third one. */
-  readonly #suspects = new WeakSet<Ticket>();
+  readonly #suspects = new WeakSet<QueueEntry>();
   readonly #ownJobs: Jobs = new Map();
   readonly #ownStop = stopFlag();
   #size = 0;
@@ -83,30 +83,30 @@ export class FetcherPool {
     await Promise.all(jobs.map(({ watchers }) => new Promise<void>((resolve) => watchers.push(resolve))));
   }
 
-  #begin(ticket: Ticket, jobs: Jobs, threadStop: Int32Array): Job {
+  #begin(ticket: QueueEntry, jobs: Jobs, threadStop: Int32Array): Job {
     const stop = isFetchedRemotely(ticket.chunk.array) ? stopFlag() : threadStop;
     Atomics.store(stop, 0, 0);
     const cache = this.#cacheOf();
     const delivers = [...ticket.wants].some((want) => want.needsDelivery);
-    const order = { cache: cache.memory, chunk: ticket.chunk, delivers, stop, secrets: knownSecrets() };
-    const job = { ticket, cache, order, watchers: [] };
+    const request = { cache: cache.memory, chunk: ticket.chunk, delivers, stop, secrets: knownSecrets() };
+    const job = { ticket, cache, request, watchers: [] };
     jobs.set(ticket.key, job);
     this.#jobs.set(ticket, job);
     return job;
   }
 
   /** Without an outcome the chunk waits again, if anybody still wants it. */
-  #end({ ticket, order, watchers }: Job, outcome?: Outcome): void {
+  #end({ ticket, request, watchers }: Job, outcome?: Outcome): void {
     this.#jobs.delete(ticket);
-    const wasStopped = outcome && "error" in outcome && Atomics.load(order.stop, 0) !== 0;
+    const wasStopped = outcome && "error" in outcome && Atomics.load(request.stop, 0) !== 0;
     if (outcome && !wasStopped) this.queue.finish(ticket, outcome);
     else this.queue.putBack(ticket);
     for (const watcher of watchers) watcher();
   }
 
-  #stop(ticket: Ticket): void {
+  #stop(ticket: QueueEntry): void {
     const job = this.#jobs.get(ticket);
-    if (job) Atomics.store(job.order.stop, 0, 1);
+    if (job) Atomics.store(job.request.stop, 0, 1);
   }
 
   #dispatch(): void {
@@ -123,7 +123,7 @@ export class FetcherPool {
         const ticket = mayTake && hasRoom(jobs, LEAN_ALLOWANCE.loadBytes) && this.queue.take();
         if (!ticket) continue;
         worker.ref();
-        worker.postMessage(this.#begin(ticket, jobs, stop).order);
+        worker.postMessage(this.#begin(ticket, jobs, stop).request);
       }
     }
     for (const { jobs, worker } of this.#fetchers) if (jobs.size === 0) worker.unref();
@@ -143,7 +143,7 @@ export class FetcherPool {
   }
 
   async #carryOutHere(job: Job): Promise<void> {
-    const outcome = await carryOut(job.cache, job.order).then(
+    const outcome = await serveFetchRequest(job.cache, job.request).then(
       (delivery) => ({ delivery }),
       (error: unknown) => ({ error: toFuseError(error) }),
     );

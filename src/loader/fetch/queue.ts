@@ -1,4 +1,4 @@
-import { type Chunk, keyOfChunk } from "../chunk.js";
+import { type Chunk, keyOfChunk } from "../chunks/chunk.js";
 
 /** The priority of chunks that are loaded only when nothing else waits. */
 export const PREFETCH = Infinity;
@@ -7,7 +7,7 @@ export const MAX_HINTS = 16384;
 /** Chunks that have waited this long get every fourth turn, so that urgent ones cannot starve them. */
 const PATIENCE_MS = 2000;
 
-export interface Urgency {
+export interface Priority {
   /** 0 comes first. */
   readonly priority: number;
   /** Who asks. Clients with the same priority take turns. */
@@ -23,12 +23,12 @@ export interface Delivery {
 /** How a load ended. */
 export type Outcome = { readonly error: unknown } | { readonly delivery?: Delivery };
 
-export interface Request extends Urgency {
+export interface Request extends Priority {
   /** Asks for a delivery, because the cache may not keep the chunk. A load that is under way may bring none. */
   readonly needsDelivery?: boolean;
 }
 
-export interface Hint extends Urgency {
+export interface Hint extends Priority {
   /** Hears of a failed load, which nobody else would. */
   readonly onFailure?: (chunk: Chunk, error: unknown) => void;
 }
@@ -39,7 +39,7 @@ interface Want extends Request, Hint {
 }
 
 /** A chunk in the queue. It waits in the line of its most urgent want, until a fetcher takes it. */
-export interface Ticket {
+export interface QueueEntry {
   readonly chunk: Chunk;
   readonly key: string;
   readonly since: number;
@@ -55,20 +55,20 @@ function first<T>(items: Iterable<T>): T | undefined {
 
 /** The one queue of chunks that are wanted. Requests for one chunk merge. */
 export class BlockQueue {
-  readonly #tickets = new Map<string, Ticket>();
-  readonly #lines = new Map<number, Map<object, Set<Ticket>>>();
+  readonly #tickets = new Map<string, QueueEntry>();
+  readonly #lines = new Map<number, Map<object, Set<QueueEntry>>>();
   /** Waiting tickets that a caller awaits. */
-  readonly #awaited = new Set<Ticket>();
-  readonly #bySignal = new WeakMap<AbortSignal, Map<Want, Ticket>>();
+  readonly #awaited = new Set<QueueEntry>();
+  readonly #bySignal = new WeakMap<AbortSignal, Map<Want, QueueEntry>>();
   /** The turn in which each client was last served. */
   readonly #served = new WeakMap<object, number>();
   readonly #onWork: () => void;
-  readonly #onUnwanted: (ticket: Ticket) => void;
+  readonly #onUnwanted: (ticket: QueueEntry) => void;
   #waiting = 0;
   #turn = 0;
 
   /** `onUnwanted` hears of a taken ticket whose last want is dropped. */
-  constructor(onWork: () => void, onUnwanted: (ticket: Ticket) => void = () => {}) {
+  constructor(onWork: () => void, onUnwanted: (ticket: QueueEntry) => void = () => {}) {
     this.#onWork = onWork;
     this.#onUnwanted = onUnwanted;
   }
@@ -98,12 +98,12 @@ export class BlockQueue {
     const earlier = ticket && [...ticket.wants].find(isRepeated);
     if (earlier && earlier.priority <= urgency.priority) return;
     this.#add(chunk, { ...urgency });
-    if (ticket && earlier) this.#withdraw(ticket, earlier);
+    if (ticket && earlier) this.#removePublishedMetadata(ticket, earlier);
     if (this.#waiting - this.#awaited.size > MAX_HINTS) this.#forgetOneHint();
   }
 
   /** The next chunk to load. The caller must `finish` or `putBack` it. */
-  take(): Ticket | undefined {
+  take(): QueueEntry | undefined {
     if (this.#waiting === 0) return undefined;
     const ticket = (++this.#turn % 4 === 0 && this.#overdue()) || this.#nextInLine();
     if (!ticket?.line) return undefined;
@@ -113,12 +113,12 @@ export class BlockQueue {
     return ticket;
   }
 
-  putBack(ticket: Ticket): void {
+  putBack(ticket: QueueEntry): void {
     ticket.isTaken = false;
     this.#requeue(ticket);
   }
 
-  finish(ticket: Ticket, outcome: Outcome = {}): void {
+  finish(ticket: QueueEntry, outcome: Outcome = {}): void {
     const wants = [...ticket.wants];
     ticket.wants.clear();
     ticket.isTaken = false;
@@ -135,7 +135,7 @@ export class BlockQueue {
     for (const ticket of this.#tickets.values()) {
       for (const want of ticket.wants) {
         if (want.client !== client) continue;
-        this.#withdraw(ticket, want);
+        this.#removePublishedMetadata(ticket, want);
         want.settle?.({ error });
       }
     }
@@ -152,14 +152,14 @@ export class BlockQueue {
   }
 
   /** One listener for each signal, however many chunks hang on it. */
-  #wantsOf(signal: AbortSignal): Map<Want, Ticket> {
+  #wantsOf(signal: AbortSignal): Map<Want, QueueEntry> {
     const known = this.#bySignal.get(signal);
     if (known) return known;
-    const wants = new Map<Want, Ticket>();
+    const wants = new Map<Want, QueueEntry>();
     this.#bySignal.set(signal, wants);
     const abort = (): void => {
       for (const [want, ticket] of wants) {
-        this.#withdraw(ticket, want);
+        this.#removePublishedMetadata(ticket, want);
         want.settle?.({ error: signal.reason });
       }
     };
@@ -167,7 +167,7 @@ export class BlockQueue {
     return wants;
   }
 
-  #withdraw(ticket: Ticket, want: Want): void {
+  #removePublishedMetadata(ticket: QueueEntry, want: Want): void {
     ticket.wants.delete(want);
     if (want.signal) this.#bySignal.get(want.signal)?.delete(want);
     if (want === ticket.line || want.settle) this.#requeue(ticket);
@@ -175,7 +175,7 @@ export class BlockQueue {
   }
 
   /** Puts a ticket where its wants and its state say that it belongs. */
-  #requeue(ticket: Ticket): void {
+  #requeue(ticket: QueueEntry): void {
     let line: Want | undefined;
     let isAwaited = false;
     for (const want of ticket.isTaken ? [] : ticket.wants) {
@@ -192,13 +192,13 @@ export class BlockQueue {
     if (!line && !ticket.isTaken && this.#tickets.get(ticket.key) === ticket) this.#tickets.delete(ticket.key);
   }
 
-  #joinLine(ticket: Ticket, { priority, client }: Urgency): void {
-    const clients = this.#lines.get(priority) ?? new Map<object, Set<Ticket>>();
-    this.#lines.set(priority, clients.set(client, (clients.get(client) ?? new Set<Ticket>()).add(ticket)));
+  #joinLine(ticket: QueueEntry, { priority, client }: Priority): void {
+    const clients = this.#lines.get(priority) ?? new Map<object, Set<QueueEntry>>();
+    this.#lines.set(priority, clients.set(client, (clients.get(client) ?? new Set<QueueEntry>()).add(ticket)));
     this.#waiting++;
   }
 
-  #leaveLine(ticket: Ticket, { priority, client }: Urgency): void {
+  #leaveLine(ticket: QueueEntry, { priority, client }: Priority): void {
     const clients = this.#lines.get(priority);
     clients?.get(client)?.delete(ticket);
     if (clients?.get(client)?.size === 0) clients.delete(client);
@@ -206,7 +206,7 @@ export class BlockQueue {
     this.#waiting--;
   }
 
-  #nextInLine(): Ticket | undefined {
+  #nextInLine(): QueueEntry | undefined {
     const clients = this.#lines.get(Math.min(...this.#lines.keys()));
     const next = clients && first(clients);
     if (!next) return undefined;
@@ -216,9 +216,9 @@ export class BlockQueue {
   }
 
   /** Of the lines whose first chunk has waited too long, that of the client served longest ago. Never a prefetch. */
-  #overdue(): Ticket | undefined {
+  #overdue(): QueueEntry | undefined {
     const limit = performance.now() - PATIENCE_MS;
-    let best: { ticket: Ticket; served: number } | undefined;
+    let best: { ticket: QueueEntry; served: number } | undefined;
     for (const [priority, clients] of this.#lines) {
       for (const [client, line] of priority === PREFETCH ? [] : clients) {
         const [ticket, served] = [first(line), this.#served.get(client) ?? 0];
@@ -240,7 +240,7 @@ export class BlockQueue {
       for (const priority of priorities) {
         for (const ticket of this.#lines.get(priority)?.get(client) ?? []) {
           if (this.#awaited.has(ticket)) continue;
-          for (const want of ticket.wants) this.#withdraw(ticket, want);
+          for (const want of ticket.wants) this.#removePublishedMetadata(ticket, want);
           return;
         }
       }

@@ -1,7 +1,7 @@
 // The block queue, as a worker reaches it through a message port. Only misses travel this way.
 import type { MessagePort } from "node:worker_threads";
 import { type PackedError, packError, unpackError } from "../../base/errors.js";
-import type { Chunk } from "../chunk.js";
+import type { Chunk } from "../chunks/chunk.js";
 import type { BlockQueue } from "./queue.js";
 
 type Question = { readonly serial: number; readonly chunk: Chunk } | { readonly soon: readonly Chunk[] };

@@ -3,8 +3,8 @@
 
 import { inSeconds } from "../../base/time-units.js";
 import { ONE, perAxis, type Vec3 } from "../../geometry/vector.js";
-import { field } from "../../storage/json.js";
-import { parseDecimal } from "../../storage/text.js";
+import { field } from "../../storage/io/json.js";
+import { parseDecimal } from "../../storage/io/text.js";
 import { inOneUnit, type Placing } from "./stored-image.js";
 import { spatial, type TreeArray, type TreeNode } from "./tree.js";
 

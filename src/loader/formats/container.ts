@@ -2,13 +2,13 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList, quote } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { ONE } from "../../geometry/vector.js";
-import { missingArray } from "../../storage/chunked-array.js";
-import { field } from "../../storage/json.js";
-import { shown, within } from "../../storage/location.js";
-import { openArray } from "../../storage/open-array.js";
-import type { LevelEntry } from "../catalog.js";
+import { missingArray } from "../../storage/array/chunked-array.js";
+import { openArray } from "../../storage/formats/array-formats.js";
+import { field } from "../../storage/io/json.js";
+import { displayLocation, joinLocation } from "../../storage/store/location.js";
+import type { LevelEntry } from "../catalog/catalog.js";
 import { factorsOf, statedAxes, statedPlacing, statedTimeStep } from "./array-attributes.js";
 import { byNumbers } from "./names.js";
 import { multiscalesOf, omeField, omeroChannels, readMultiscale } from "./ome-zarr.js";
@@ -31,9 +31,9 @@ async function labelsWarning(node: TreeNode): Promise<string | undefined> {
   if (!group) return undefined;
   const listed = omeField(group, "labels");
   const names = Array.isArray(listed) ? listed.map(String) : await group.names();
-  const advice = `Give each as an input of its own, such as ${shown(within(group.location, names[0] ?? ""))}.`;
+  const advice = `Give each as an input of its own, such as ${displayLocation(joinLocation(group.location, names[0] ?? ""))}.`;
   return names.length > 0
-    ? `${shown(node.location)}: its labels ${formatList(names, 6)} are left out. ${advice}`
+    ? `${displayLocation(node.location)}: its labels ${formatList(names, 6)} are left out. ${advice}`
     : undefined;
 }
 
@@ -56,7 +56,7 @@ async function imageOf(node: TreeNode, pyramid: Pyramid): Promise<StoredImage> {
     holdsLabels: pyramid.holdsLabels,
     warning: await labelsWarning(node),
     notice: isAssumed
-      ? `${shown(node.location)} names no axes, so they are taken to be ${[...axes].join(", ")}.`
+      ? `${displayLocation(node.location)} names no axes, so they are taken to be ${[...axes].join(", ")}.`
       : undefined,
     levelsOf: async (channel, timepoint) => selectVolume(levels, channel, timepoint),
   };
@@ -135,7 +135,7 @@ async function volumesImage(root: TreeNode, keyOf: VolumeKey): Promise<StoredIma
     const problem = areViews
       ? "only its XML can place its setups"
       : `the volumes before ${quote(stray)} are not all there`;
-    const advice = `Give the XML, or one volume, such as ${within(root.location, keyOf(0, 0) as string)}.`;
+    const advice = `Give the XML, or one volume, such as ${joinLocation(root.location, keyOf(0, 0) as string)}.`;
     throw new FuseError("BAD_INPUT", `${root.location}: ${problem}. ${advice}`);
   }
   return {
@@ -145,7 +145,7 @@ async function volumesImage(root: TreeNode, keyOf: VolumeKey): Promise<StoredIma
     async levelsOf(channel: number, timepoint: number): Promise<LevelEntry[]> {
       const key = keyOf(channel, timepoint) as string;
       const pyramid = await numberedPyramid(root, key);
-      if (!pyramid) throw missingArray(within(root.location, key, "s0"));
+      if (!pyramid) throw missingArray(joinLocation(root.location, key, "s0"));
       return [...pyramid.levels];
     },
   };
@@ -177,7 +177,7 @@ async function membersOf(group: TreeNode): Promise<string[]> {
     Array.isArray(list) ? list.map((each) => String(field(each, "path"))) : [];
   const wells = pathsIn(field(omeField(group, "plate"), "wells"));
   if (wells.length > 1) {
-    const advice = `Give one of them, such as ${within(group.location, wells[0])}.`;
+    const advice = `Give one of them, such as ${joinLocation(group.location, wells[0])}.`;
     throw new FuseError(
       "BAD_INPUT",
       `${group.location}: it is a plate of ${formatCount(wells.length, "well")}. ${advice}`,
@@ -195,12 +195,12 @@ export async function imagesIn(node: TreeNode, parent?: TreeNode, depth = 0): Pr
   const image = await imageAt(node, parent);
   if (image) return [image];
   const names = depth < MAX_DEPTH ? (await membersOf(node)).sort(byNumbers) : [];
-  const members = (await overlapped(names, (name) => node.child(name))).flatMap((member, i) =>
+  const members = (await mapConcurrent(names, (name) => node.child(name))).flatMap((member, i) =>
     member && (member.array?.shape.length ?? 2) > 1 ? [{ member, name: names[i] }] : [],
   );
   if (members.length === 1) return imagesIn(members[0].member, undefined, depth + 1);
   const tiles = members.filter(({ member }) => multiscalesOf(member).length > 0);
-  if (tiles.length > 0) return (await overlapped(tiles, ({ member }) => imagesIn(member))).flat();
+  if (tiles.length > 0) return (await mapConcurrent(tiles, ({ member }) => imagesIn(member))).flat();
   const problem =
     members.length > 0
       ? `it holds ${formatList(

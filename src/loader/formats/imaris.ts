@@ -4,11 +4,11 @@ import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { inSeconds } from "../../base/time-units.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
-import { missingArray } from "../../storage/chunked-array.js";
-import { badField } from "../../storage/json.js";
-import { openArray } from "../../storage/open-array.js";
-import { parseDecimal } from "../../storage/text.js";
-import type { ChannelInfo, LevelEntry } from "../catalog.js";
+import { missingArray } from "../../storage/array/chunked-array.js";
+import { openArray } from "../../storage/formats/array-formats.js";
+import { badField } from "../../storage/io/json.js";
+import { parseDecimal } from "../../storage/io/text.js";
+import type { ChannelInfo, LevelEntry } from "../catalog/catalog.js";
 import { checkViewCount, type Placing, type StoredImage } from "./stored-image.js";
 import { factorsFromSizes, openHdf5Node, spatial, type TreeNode } from "./tree.js";
 

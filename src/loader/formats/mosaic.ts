@@ -5,9 +5,9 @@ import { groupBy } from "../../base/group-by.js";
 import { type Affine, shiftOf, transformBounds } from "../../geometry/affine.js";
 import { boxOfSize, centresOf } from "../../geometry/box.js";
 import { AXES } from "../../geometry/vector.js";
-import { folderOf, nameOf } from "../../storage/location.js";
-import { type Catalog, type ChannelInfo, NO_ANNOTATIONS } from "../catalog.js";
-import { parseUnit } from "../units.js";
+import { folderOf, nameOf } from "../../storage/store/location.js";
+import { type Catalog, type ChannelInfo, NO_ANNOTATIONS } from "../catalog/catalog.js";
+import { parseUnit } from "../catalog/units.js";
 import {
   describeExtent,
   type PlacedImage,

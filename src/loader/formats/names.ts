@@ -1,6 +1,6 @@
 // What the names of files say.
 import { FuseError } from "../../base/errors.js";
-import { nameOf } from "../../storage/location.js";
+import { nameOf } from "../../storage/store/location.js";
 
 /** Orders `tile2` before `tile10`, the same in every locale. */
 export function byNumbers(a: string, b: string): number {

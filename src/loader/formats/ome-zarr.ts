@@ -1,10 +1,10 @@
 // The metadata of an OME-Zarr image, versions 0.1 to 0.5.
 import { inSeconds } from "../../base/time-units.js";
 import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
-import { missingArray } from "../../storage/chunked-array.js";
-import { badField, field } from "../../storage/json.js";
-import { within } from "../../storage/location.js";
-import type { ChannelInfo, LevelEntry } from "../catalog.js";
+import { missingArray } from "../../storage/array/chunked-array.js";
+import { badField, field } from "../../storage/io/json.js";
+import { joinLocation } from "../../storage/store/location.js";
+import type { ChannelInfo, LevelEntry } from "../catalog/catalog.js";
 import { inOneUnit, type Placing } from "./stored-image.js";
 import { factorsFromSizes, spatial, type TreeNode } from "./tree.js";
 
@@ -89,7 +89,7 @@ async function measuredFactors(node: TreeNode, keys: readonly string[], axes: st
   const sizes: Vec3[] = [];
   for (const key of keys) {
     const shape = (await node.child(key))?.array?.shape;
-    if (!shape) throw missingArray(within(node.location, key));
+    if (!shape) throw missingArray(joinLocation(node.location, key));
     sizes.push(spatial(shape, axes ?? "tczyx".slice(-shape.length), 1));
   }
   return factorsFromSizes(sizes);
@@ -108,7 +108,10 @@ export async function readMultiscale(node: TreeNode, index = 0, first = 0): Prom
   const axes = axesOf(file, axisList);
   const keys = datasets.map((dataset, i) => String(field(dataset, "path") ?? first + i));
   const levelsWith = (factors: readonly Vec3[]): LevelEntry[] =>
-    keys.map((key, i) => ({ factors: factors[i], address: { format: "zarr", path: within(location, key), axes } }));
+    keys.map((key, i) => ({
+      factors: factors[i],
+      address: { format: "zarr", path: joinLocation(location, key), axes },
+    }));
   const holdsLabels = omeField(node, "image-label") !== undefined;
   if (!datasets.every((dataset) => field(dataset, "coordinateTransformations"))) {
     return { keys, holdsLabels, levels: levelsWith(await measuredFactors(node, keys, axes)) };

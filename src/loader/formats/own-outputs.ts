@@ -3,12 +3,13 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
-import { field, readJson } from "../../storage/json.js";
-import { folderOf, isHttp, within } from "../../storage/location.js";
-import { kindAt, namesIn } from "../../storage/store.js";
-import type { ChannelInfo } from "../catalog.js";
+import { field, readJson } from "../../storage/io/json.js";
+import { kindAt, namesIn } from "../../storage/io/read.js";
+import { canList } from "../../storage/io/stores.js";
+import { folderOf, joinLocation } from "../../storage/store/location.js";
+import type { ChannelInfo } from "../catalog/catalog.js";
 import { byNumbers, isTiffName } from "./names.js";
 import { stackOfPlanes } from "./planes.js";
 import type { StoredImage } from "./stored-image.js";
@@ -23,15 +24,15 @@ export async function isFile(location: string): Promise<boolean> {
 
 /** Whether a fusion into this folder has begun and not ended. Its arrays open, and lack blocks. */
 export async function isUnfinished(folder: string): Promise<boolean> {
-  const has = (name: string): Promise<boolean> => isFile(within(folder, ".volfuse", name));
-  if (await has("series.json")) return isFile(within(`${folder}.partial`, ".volfuse/job.json"));
+  const has = (name: string): Promise<boolean> => isFile(joinLocation(folder, ".volfuse", name));
+  if (await has("series.json")) return isFile(joinLocation(`${folder}.partial`, ".volfuse/job.json"));
   return (await has("job.json")) && !(await has("finished.json"));
 }
 
 /** The volumes that `create-fusion-container` has made room for in the root of a container. */
 async function plannedVolumes(container: string): Promise<number> {
   for (const name of ["zarr.json", ".zattrs", "attributes.json"]) {
-    const document = await readJson(within(container, name)).catch(() => undefined);
+    const document = await readJson(joinLocation(container, name)).catch(() => undefined);
     const description = field(document?.attributes ?? document, "Bigstitcher-Spark");
     if (description) return Number(field(description, "NumChannels")) * Number(field(description, "NumTimepoints"));
   }
@@ -40,12 +41,12 @@ async function plannedVolumes(container: string): Promise<number> {
 
 /** Whether `key`, a path within a container, is or holds an array that a job of a Spark-style command has yet to fill. */
 async function isPartlyFilled(container: string, key: string): Promise<boolean> {
-  const jobs = within(container, ".volfuse/jobs");
-  const names = isHttp(jobs) ? [] : await namesIn(jobs).catch(() => []);
+  const jobs = joinLocation(container, ".volfuse/jobs");
+  const names = !canList(jobs) ? [] : await namesIn(jobs).catch(() => []);
   const overlaps = (other: string): boolean => key === "" || `${other}/`.startsWith(`${key}/`);
-  const unfinished = await overlapped(names, async (name) => {
-    if (await isFile(within(jobs, name, "finished.json"))) return false;
-    const job = field(await readJson(within(jobs, name, "job.json")).catch(() => undefined), "job");
+  const unfinished = await mapConcurrent(names, async (name) => {
+    if (await isFile(joinLocation(jobs, name, "finished.json"))) return false;
+    const job = field(await readJson(joinLocation(jobs, name, "job.json")).catch(() => undefined), "job");
     const [levels, volumes] = ["levels", "volumes"].map((list) => [field(field(job, "arrays"), list) ?? []].flat());
     const written = levels.slice(Number(field([field(job, "stages")].flat()[0], "firstLevel") ?? 0));
     // Unfinished coarser levels do not spoil the finest one, which is all that a whole container must offer.
@@ -88,10 +89,10 @@ function vectorOf(value: unknown): Vec3 | undefined {
  * of the channels, the exact voxel size, and how many planes there must be.
  */
 export async function readSeries(folder: string, names: readonly string[]): Promise<StoredImage | undefined> {
-  const job = field(field(await readJson(within(folder, ".volfuse/series.json")), "stored"), "job");
-  const inVolumes = await overlapped(
+  const job = field(field(await readJson(joinLocation(folder, ".volfuse/series.json")), "stored"), "job");
+  const inVolumes = await mapConcurrent(
     names.filter((name) => /^ch\d+tp\d+$/.test(name)),
-    async (name) => (await namesIn(within(folder, name))).filter(isTiffName).map((plane) => `${name}/${plane}`),
+    async (name) => (await namesIn(joinLocation(folder, name))).filter(isTiffName).map((plane) => `${name}/${plane}`),
   );
   const planes = [...inVolumes.flat(), ...(job ? names.filter((name) => /^z\d+\.tif$/.test(name)) : [])];
   const stack = planes.length > 0 ? await stackOfPlanes(folder, planes.sort(byNumbers)) : undefined;

@@ -2,9 +2,9 @@
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatVector, quote } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
-import { within } from "../../storage/location.js";
-import { tiffImages } from "./image-file.js";
+import { joinLocation } from "../../storage/store/location.js";
 import type { StoredImage } from "./stored-image.js";
+import { tiffImages } from "./tiff.js";
 
 /** What stands before a number that counts each thing. A name of digits alone counts planes. */
 const LABELS = {
@@ -90,7 +90,7 @@ export async function stackOfPlanes(folder: string, names: readonly string[]): P
   const open = async (channel: number, timepoint: number): Promise<StoredImage> => {
     const planes = volumes.get(`${channels[channel]} ${timepoints[timepoint]}`) as Pieces[];
     const name = counters.z ? patternAt(folder, planes, counters.z) : planes[0].join("");
-    return (await tiffImages(within(folder, name), planes.length > 1))[0];
+    return (await tiffImages(joinLocation(folder, name), planes.length > 1))[0];
   };
   const first = await open(0, 0);
   // Stacks that are numbered along z are tiles, which overlap.
@@ -100,7 +100,7 @@ export async function stackOfPlanes(folder: string, names: readonly string[]): P
   return {
     ...first,
     name: folder,
-    paths: names.map((name) => within(folder, name)),
+    paths: names.map((name) => joinLocation(folder, name)),
     channels: counters.c ? channels.map(() => ({})) : first.channels,
     timepoints: counters.t ? timepoints.length : first.timepoints,
     notice: `The ${formatCount(names.length, "TIFF file")} are stacked by the numbers in their names, into ${formatVector(first.size)} voxels.`,

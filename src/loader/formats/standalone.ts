@@ -4,14 +4,15 @@
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import { sameVector } from "../../geometry/vector.js";
-import { field } from "../../storage/json.js";
-import { folderOf, isHttp, nameOf, within } from "../../storage/location.js";
-import { kindAt, namesIn } from "../../storage/store.js";
-import type { Catalog } from "../catalog.js";
+import { field } from "../../storage/io/json.js";
+import { kindAt, namesIn, readHead } from "../../storage/io/read.js";
+import { canList } from "../../storage/io/stores.js";
+import { folderOf, joinLocation, nameOf } from "../../storage/store/location.js";
+import type { Catalog } from "../catalog/catalog.js";
 import { imageAt, imagesIn } from "./container.js";
-import { describeAll } from "./describe-all.js";
-import { type FileKind, imagesInFile, readHead, tiffImages } from "./image-file.js";
-import { readImaris } from "./imaris.js";
+import type { ImageFormat } from "./image-formats.js";
+import { IMAGE_FORMATS, imagesInFile } from "./image-formats.js";
+import { mapWithLatency } from "./map-with-latency.js";
 import { catalogOfImages } from "./mosaic.js";
 import { byNumbers, isTiffName, vendorFormatOf } from "./names.js";
 import { multiscalesOf } from "./ome-zarr.js";
@@ -19,6 +20,7 @@ import { isFile, isUnfinished, readSeries, refuseUnfinished } from "./own-output
 import { patternOf, stackOfPlanes } from "./planes.js";
 import type { StoredImage } from "./stored-image.js";
 import { unitRatio } from "./stored-image.js";
+import { tiffImages } from "./tiff.js";
 import { bareGroup, openHdf5Node, openNode, type TreeNode } from "./tree.js";
 
 const CONVERT = "Open it in Fiji and save it as TIFF.";
@@ -51,15 +53,14 @@ function withoutExtras(images: readonly StoredImage[]): StoredImage[] {
   return tiles.with(0, { ...first, warning: `${left}. A tile configuration can name any series.` });
 }
 
-function catalogOfSeries(path: string, loader: string, images: readonly StoredImage[]): Catalog {
+export function catalogOfSeries(path: string, loader: string, images: readonly StoredImage[]): Catalog {
   return catalogOfImages(path, loader, withoutExtras(images));
 }
 
 /** `key` is the path of a group or dataset in the file. */
 export async function openHdf5Input(path: string, key = ""): Promise<Catalog | string> {
   await refuseUnfinished(path);
-  const imaris = key === "" ? await readImaris(path) : undefined;
-  if (imaris) return catalogOfImages(path, "imaris", [imaris]);
+
   const node = await openHdf5Node(path, key);
   if (!node)
     throw new FuseError("MISSING_INPUT", `${path}: it holds no ${key}. Give the file alone to see what it holds.`);
@@ -70,11 +71,6 @@ export async function openHdf5Input(path: string, key = ""): Promise<Catalog | s
   if (xml) return xml;
   const advice = `Give its XML, or one array, such as ${path}/t00000/s00/0/cells.`;
   throw new FuseError("BAD_INPUT", `${path}: it is a BigDataViewer file, whose views only an XML places. ${advice}`);
-}
-
-export async function openImageFile(path: string, kind: FileKind): Promise<Catalog | string> {
-  if (kind === "hdf5") return openHdf5Input(path);
-  return catalogOfSeries(path, kind === "picture" ? "picture" : "tiff", await imagesInFile(path, CONVERT));
 }
 
 export async function openPattern(pattern: string): Promise<Catalog> {
@@ -99,13 +95,13 @@ async function imagesOfFiles(files: readonly string[]): Promise<StoredImage[]> {
     for (const path of images.flatMap(({ paths }) => paths)) covered.add(path);
     return withoutExtras(images);
   };
-  const found = [await describe(files[0]), ...(await describeAll(files[0], files.slice(1), describe))].flat();
+  const found = [await describe(files[0]), ...(await mapWithLatency(files[0], files.slice(1), describe))].flat();
   const keyOf = ({ paths, series }: StoredImage): string => `${paths.toSorted()[0]} ${series}`;
   return [...new Map(found.map((image) => [keyOf(image), image])).values()];
 }
 
 async function openTiffFolder(folder: string, names: readonly string[], notices: readonly string[]): Promise<Catalog> {
-  const files = names.map((name) => within(folder, name));
+  const files = names.map((name) => joinLocation(folder, name));
   const [first, second] = await imagesOfFiles(files.slice(0, 2));
   const placeOf = ({ origin }: StoredImage): string => `${origin?.[0]} ${origin?.[1]}`;
   const areLoose = second && first.paths.length === 1 && placeOf(first) === placeOf(second);
@@ -114,7 +110,7 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
   const pattern = areLoose && !first.origin && first.size[2] === 1 && patternOf(folder, names);
   if (pattern) {
     const tiles = "If they are tiles, list them with their offsets in a TileConfiguration.txt";
-    const advice = `${tiles}; if they are the planes of a stack, give '${within(folder, pattern)}'.`;
+    const advice = `${tiles}; if they are the planes of a stack, give '${joinLocation(folder, pattern)}'.`;
     throw new FuseError(
       "BAD_INPUT",
       `${folder}: its ${formatCount(names.length, "TIFF file")} state no position. ${advice}`,
@@ -123,7 +119,7 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
   return catalogOfImages(folder, "tiff", await imagesOfFiles(files), { notices });
 }
 
-type EntryKind = "xml" | "tiles" | "companion" | "tiff" | "ims" | "container" | "other";
+type EntryKind = "xml" | "tiles" | "companion" | "tiff" | "image" | "container" | "other";
 
 interface Entry {
   readonly name: string;
@@ -133,12 +129,16 @@ interface Entry {
   readonly isResult: boolean;
 }
 
+function tileFormatOf(name: string): ImageFormat | undefined {
+  return IMAGE_FORMATS.find(({ tileNames }) => tileNames?.test(name));
+}
+
 async function classify(folder: string, name: string, siblings: ReadonlySet<unknown>): Promise<Entry | undefined> {
-  const path = within(folder, name);
+  const path = joinLocation(folder, name);
   // The default output lands in the working folder, which may be this one.
   const isResult = /^fused(-\d+)?(\.|$)|\.partial$/.test(name);
   if (isTiffName(name)) return { name, kind: "tiff", isResult };
-  if (/\.ims$/i.test(name)) return { name, kind: "ims", isResult };
+  if (tileFormatOf(name)) return { name, kind: "image", isResult };
   if (/\.companion\.ome$/i.test(name)) return { name, kind: "companion", isResult };
   if (/^tileconfig.*\.txt$/i.test(name)) return { name, kind: "tiles", isResult };
   if (/\.(h5|hdf5)$/i.test(name) || vendorFormatOf(name)) return { name, kind: "other", isResult };
@@ -169,27 +169,27 @@ async function openListedFolder(folder: string): Promise<Catalog | string | unde
   const series = await readSeries(folder, names);
   if (series) return catalogOfImages(folder, "tiff-series", [series]);
   const siblings = new Set(names);
-  const all = (await describeAll(folder, names, (name) => classify(folder, name, siblings))).filter(
+  const all = (await mapWithLatency(folder, names, (name) => classify(folder, name, siblings))).filter(
     (entry) => entry !== undefined,
   );
   const inputs = all.filter(({ isResult }) => !isResult);
   const entries = chooseEntries(inputs.length > 0 ? inputs : all);
   if (entries.length === 0) return undefined;
-  if (entries.length === 1) return within(folder, entries[0].name);
+  if (entries.length === 1) return joinLocation(folder, entries[0].name);
   const left = all.filter((entry) => entry.isResult && !entries.includes(entry)).map(({ name }) => name);
   const notices = left.length > 0 ? [`Results of fuse are not taken for tiles: ${formatList(left, 4)}.`] : [];
   const kind = entries.every((entry) => entry.kind === entries[0].kind) ? entries[0].kind : undefined;
   const chosen = entries.map(({ name }) => name);
   if (kind === "tiff") return openTiffFolder(folder, chosen, notices);
-  if (kind === "ims" || kind === "companion") {
-    const images = await imagesOfFiles(chosen.map((name) => within(folder, name)));
-    return catalogOfImages(folder, kind === "ims" ? "imaris" : "tiff", images, { notices });
+  if (kind === "image" || kind === "companion") {
+    const images = await imagesOfFiles(chosen.map((name) => joinLocation(folder, name)));
+    return catalogOfImages(folder, tileFormatOf(chosen[0])?.name ?? "tiff", images, { notices });
   }
   if (kind === "container" && entries.every(({ node }) => node)) {
-    const images = await describeAll(folder, entries, ({ node }) => imagesIn(node as TreeNode));
+    const images = await mapWithLatency(folder, entries, ({ node }) => imagesIn(node as TreeNode));
     return catalogOfImages(folder, "ome-zarr", images.flat(), { notices });
   }
-  const advice = `Give one of them, such as ${within(folder, chosen[0])}.`;
+  const advice = `Give one of them, such as ${joinLocation(folder, chosen[0])}.`;
   throw new FuseError("BAD_INPUT", `${folder}: it holds several datasets: ${formatList(chosen, 6)}. ${advice}`);
 }
 
@@ -200,7 +200,7 @@ export async function openFolder(folder: string): Promise<Catalog | string | und
   const holdsTiles =
     node &&
     !node.array &&
-    !isHttp(folder) &&
+    canList(folder) &&
     multiscalesOf(node).length === 0 &&
     (await node.names()).some((name) => /\.(zarr|xml)$/i.test(name));
   if (node && !holdsTiles) return openContainer(node);
@@ -208,5 +208,5 @@ export async function openFolder(folder: string): Promise<Catalog | string | und
   const xml = (await bare.child("setup0")) && (await xmlBeside(folder));
   const image = xml ? undefined : await imageAt(bare);
   if (xml || image) return xml || catalogOfImages(folder, "n5", [image as StoredImage]);
-  return isHttp(folder) ? undefined : openListedFolder(folder);
+  return !canList(folder) ? undefined : openListedFolder(folder);
 }

@@ -4,8 +4,8 @@ import { FuseError } from "../../base/errors.js";
 import { formatCount, formatNumber } from "../../base/format.js";
 import { type Affine, scaling } from "../../geometry/affine.js";
 import { ONE, perAxis, sharing, type Vec3 } from "../../geometry/vector.js";
-import type { ChannelInfo, ImageSource, LevelEntry, Setup, ViewEntry } from "../catalog.js";
-import { parseUnit } from "../units.js";
+import type { ChannelInfo, ImageSource, LevelEntry, Setup, ViewEntry } from "../catalog/catalog.js";
+import { parseUnit } from "../catalog/units.js";
 
 const MAX_VIEWS = 2_000_000;
 

@@ -1,15 +1,17 @@
 // Fiji's TileConfiguration.txt: image files and their offsets. All else about a tile comes from its own header.
+
 import { FuseError } from "../../base/errors.js";
 import { formatCount, MIB, quote } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { translation } from "../../geometry/affine.js";
-import { isRemote, within } from "../../storage/location.js";
-import { kindAt } from "../../storage/store.js";
-import { readText } from "../../storage/text.js";
-import { type Catalog, NO_ANNOTATIONS } from "../catalog.js";
-import { describeAll } from "./describe-all.js";
-import { imagesInFile } from "./image-file.js";
-import { Locator } from "./locator.js";
+import { PathResolver } from "../../storage/io/path-resolver.js";
+import { kindAt } from "../../storage/io/read.js";
+import { hasLatency } from "../../storage/io/stores.js";
+import { readText } from "../../storage/io/text.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { type Catalog, NO_ANNOTATIONS } from "../catalog/catalog.js";
+import { imagesInFile } from "./image-formats.js";
+import { mapWithLatency } from "./map-with-latency.js";
 import { refuseVendorFile } from "./names.js";
 import { describeExtent, type PlacedImage, type StoredImage, viewsOfImages } from "./stored-image.js";
 import { commentedNames, lineError, parseTileLines, type TileLine } from "./tile-lines.js";
@@ -37,7 +39,7 @@ async function isFile(location: string): Promise<boolean> {
   // Opening it will report a permission, which is more use than calling the file missing.
   return (
     (await kindAt(location).catch(
-      (error: FuseError) => (/EACCES/.test(error.message) || isRemote(location)) && "file",
+      (error: FuseError) => (/EACCES/.test(error.message) || hasLatency(location)) && "file",
     )) === "file"
   );
 }
@@ -57,14 +59,14 @@ async function openTile(path: string, tile: TileLine, file: string): Promise<Sto
 export async function readTileConfiguration(path: string, data?: string): Promise<Catalog> {
   const text = await readText(path, MAX_TEXT_BYTES);
   if (text === undefined) throw new FuseError("MISSING_INPUT", `${path}: it does not exist. Check the name.`);
-  const locator = new Locator(path, data, true);
+  const resolver = new PathResolver(path, data, true);
   const commented = commentedNames(text);
-  const areFiles = await overlapped(commented, async (name) => isFile(within(data ?? locator.base, name)));
+  const areFiles = await mapConcurrent(commented, async (name) => isFile(joinLocation(data ?? resolver.base, name)));
   const hashNames = new Set(commented.filter((_, i) => areFiles[i]));
   const tiles = parseTileLines(path, text, (name) => hashNames.has(name));
-  const files = await locator.files(tiles.map(({ name }) => name));
+  const files = await resolver.files(tiles.map(({ name }) => name));
   const open = (tile: TileLine): Promise<StoredImage> => openTile(path, tile, files.get(tile.name) as string);
-  const opened = await describeAll(files.get(tiles[0].name) as string, tiles, (tile) =>
+  const opened = await mapWithLatency(files.get(tiles[0].name) as string, tiles, (tile) =>
     open(tile).catch((error: unknown) => (error instanceof FuseError ? undefined : Promise.reject(error))),
   );
   const firstIndex = opened.findIndex(Boolean);
@@ -86,11 +88,11 @@ export async function readTileConfiguration(path: string, data?: string): Promis
     ...viewsOfImages(path, placed),
     path,
     loader: "tile-configuration",
-    basePath: locator.base,
+    basePath: resolver.base,
     channels: new Map(channels.entries()),
     names: { ...NO_ANNOTATIONS.names, tile: new Map(tiles.map(({ name }, tile) => [tile, name])) },
-    notices: locator.notices.concat(opened[firstIndex]?.notice ?? []),
-    warnings: locator.warnings,
+    notices: resolver.notices.concat(opened[firstIndex]?.notice ?? []),
+    warnings: resolver.warnings,
     timeStep: opened[firstIndex]?.timeStep,
   };
 }

@@ -2,7 +2,7 @@
 import { type ErrorCode, FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import { parseDecimal } from "../../storage/text.js";
+import { parseDecimal } from "../../storage/io/text.js";
 
 export interface TileLine {
   /** Counted from 1. */

@@ -1,9 +1,11 @@
 // N5, Zarr and HDF5 are all trees of groups and arrays with attributes. Layouts are read through this one view of them.
+
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
-import type { ArrayAddress } from "../../storage/chunked-array.js";
-import { field, isObject, type JsonObject, positiveIntegers, readJson } from "../../storage/json.js";
-import { isHttp, within } from "../../storage/location.js";
-import { kindAt, namesIn } from "../../storage/store.js";
+import type { ArrayAddress } from "../../storage/array/chunked-array.js";
+import { field, isObject, type JsonObject, positiveIntegers, readJson } from "../../storage/io/json.js";
+import { kindAt, namesIn } from "../../storage/io/read.js";
+import { canList } from "../../storage/io/stores.js";
+import { joinLocation } from "../../storage/store/location.js";
 
 export interface TreeArray {
   readonly address: ArrayAddress;
@@ -31,7 +33,7 @@ type StoreFormat = "n5" | "zarr";
 type Found = Pick<TreeNode, "file" | "attributes" | "array">;
 
 async function readZarrNode(location: string): Promise<Found | undefined> {
-  const [v3File, v2File, arrayFile] = ["zarr.json", ".zattrs", ".zarray"].map((name) => within(location, name));
+  const [v3File, v2File, arrayFile] = ["zarr.json", ".zattrs", ".zarray"].map((name) => joinLocation(location, name));
   const arrayOf = (file: string, json: JsonObject): TreeArray => ({
     address: { format: "zarr", path: location },
     shape: positiveIntegers(file, "shape", json.shape),
@@ -44,12 +46,12 @@ async function readZarrNode(location: string): Promise<Found | undefined> {
   }
   const attributes = await readJson(v2File);
   const v2 = field(attributes, "multiscales") ? undefined : await readJson(arrayFile);
-  if (!attributes && !v2 && !(await readJson(within(location, ".zgroup")))) return undefined;
+  if (!attributes && !v2 && !(await readJson(joinLocation(location, ".zgroup")))) return undefined;
   return { file: v2File, attributes: attributes ?? {}, array: v2 && arrayOf(arrayFile, v2) };
 }
 
 async function readN5Node(location: string): Promise<Found | undefined> {
-  const file = within(location, "attributes.json");
+  const file = joinLocation(location, "attributes.json");
   const attributes = await readJson(file);
   if (!attributes) return undefined;
   // BigStitcher-Spark copies an array's attributes onto the group of its setup, which has the factors of all levels.
@@ -65,13 +67,14 @@ function storeNode(format: StoreFormat, location: string, found: Found): TreeNod
     format,
     location,
     async child(key: string): Promise<TreeNode | undefined> {
-      const path = within(location, key);
+      const path = joinLocation(location, key);
       const node = await openNode(path, format);
       // A folder is a group even without metadata.
-      if (node || isHttp(path) || (await kindAt(path)) !== "folder") return node;
+      if (node || !canList(path) || (await kindAt(path)) !== "folder") return node;
       return storeNode(format, path, { file: path, attributes: {} });
     },
-    names: async () => (isHttp(location) ? [] : (await namesIn(location)).filter((name) => !/^\.|\.json$/.test(name))),
+    names: async () =>
+      !canList(location) ? [] : (await namesIn(location)).filter((name) => !/^\.|\.json$/.test(name)),
   };
 }
 

@@ -1,13 +1,14 @@
 // The two-dimensional N5 datasets in which BigStitcher keeps interest points: a few columns of 64-bit numbers.
 import { FuseError } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
-import { maxEncodedBytes } from "../../storage/chunked-array.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
+import { maxEncodedBytes } from "../../storage/codecs/codec.js";
 import { decodeExactly } from "../../storage/codecs/registry.js";
-import { badField, positiveIntegers, readJson } from "../../storage/json.js";
-import { within } from "../../storage/location.js";
+import { badField, positiveIntegers, readJson } from "../../storage/io/json.js";
+import { readAll } from "../../storage/io/read.js";
 import { codecOf, readHeader } from "../../storage/n5/array.js";
-import { Scratch } from "../../storage/scratch.js";
-import { corrupt, readAll } from "../../storage/store.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { corrupt } from "../../storage/store/read-errors.js";
 
 export const MAX_ROWS = 2 ** 23;
 
@@ -31,7 +32,7 @@ export async function readN5Table(
   columns: number,
   firstSparse = columns,
 ): Promise<Float64Array | undefined> {
-  const file = within(path, "attributes.json");
+  const file = joinLocation(path, "attributes.json");
   const attributes = await readJson(file);
   if (!attributes) return undefined;
   const { dimensions, dataType } = attributes;
@@ -47,7 +48,7 @@ export async function readN5Table(
   const table = new Float64Array(columns * rows);
   for (let top = 0; top < rows; top += blockRows) {
     for (let left = 0; left < columns; left += blockWidth) {
-      const block = within(path, `${left / blockWidth}/${top / blockRows}`);
+      const block = joinLocation(path, `${left / blockWidth}/${top / blockRows}`);
       const [across, down] = [Math.min(blockWidth, columns - left), Math.min(blockRows, rows - top)];
       scratch.reset();
       const stored = await readAll(block, maxEncodedBytes(8 * blockWidth * blockRows));

@@ -1,37 +1,18 @@
 // BigStitcher's interest points: those of one label in one view, and which points of other views they were matched to.
+
 import { FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import { badField, isObject, readJson } from "../../storage/json.js";
-import { within } from "../../storage/location.js";
-import { type Catalog, type InterestPointsEntry, viewKey } from "../catalog.js";
+import { badField, isObject, readJson } from "../../storage/io/json.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { type Catalog, type InterestPointsEntry, viewKey } from "../catalog/catalog.js";
 import { readN5Table } from "./n5-table.js";
+import type { Correspondences, Detections, ListName, StoredList } from "./point-list.js";
 import { readTextCorrespondences, readTextDetections } from "./text-files.js";
 import { ZarrPoints } from "./zarr-store.js";
-
-export type ListName = Pick<InterestPointsEntry, "timepoint" | "setup" | "label">;
-
-export interface Detections {
-  readonly ids: Float64Array;
-  /** x, y, z of each point, in voxels of level 0. */
-  readonly positions: Float64Array;
-}
-
-export interface Correspondences {
-  /** For each: the id of a point, the id of its partner, and the key of the partner's list. */
-  readonly rows: Float64Array;
-  readonly partners: ReadonlyMap<number, ListName>;
-}
 
 /** The matched points of a list: one for each of its correspondences. */
 export interface Matches extends Correspondences {
   readonly positions: Float64Array;
-}
-
-/** A list in one of the formats. `where` is for messages, and the detections are undefined if they are not there. */
-export interface StoredList {
-  readonly where: string;
-  detections(): Promise<Detections | undefined>;
-  correspondences(): Promise<Correspondences>;
 }
 
 const MATCH_AGAIN = "Detect and match the interest points again.";
@@ -41,14 +22,14 @@ export function nameOfList({ timepoint, setup, label }: ListName): string {
 }
 
 async function readN5Detections(group: string): Promise<Detections | undefined> {
-  const positions = await readN5Table(within(group, "interestpoints/loc"), 3);
+  const positions = await readN5Table(joinLocation(group, "interestpoints/loc"), 3);
   // A lone id of 0 is a block of zeros.
-  const ids = await readN5Table(within(group, "interestpoints/id"), 1, positions?.length === 3 ? 0 : 1);
+  const ids = await readN5Table(joinLocation(group, "interestpoints/id"), 1, positions?.length === 3 ? 0 : 1);
   return ids && positions && { ids, positions };
 }
 
 async function readN5Correspondences(group: string): Promise<Correspondences> {
-  const file = within(group, "correspondences/attributes.json");
+  const file = joinLocation(group, "correspondences/attributes.json");
   const { idMap = {} } = (await readJson(file)) ?? {};
   const malformed = (): FuseError => badField(file, "idMap", 'an object such as {"0,1,beads": 0}', idMap);
   if (!isObject(idMap)) throw malformed();
@@ -58,7 +39,7 @@ async function readN5Correspondences(group: string): Promise<Correspondences> {
     if (label === undefined || typeof key !== "number") throw malformed();
     partners.set(key, { timepoint: Number(timepoint), setup: Number(setup), label });
   }
-  const rows = await readN5Table(within(group, "correspondences/data"), 3, 2);
+  const rows = await readN5Table(joinLocation(group, "correspondences/data"), 3, 2);
   if (rows || partners.size === 0) return { rows: rows ?? new Float64Array(0), partners };
   throw new FuseError("MISSING_INPUT", `${file}: it names partners, but their data is missing. ${MATCH_AGAIN}`);
 }
@@ -142,11 +123,11 @@ export class PointLists {
   /** The Zarr store comes first: BigStitcher keeps the N5 container that it was made from, and no longer updates it. */
   async #find(entry: InterestPointsEntry): Promise<StoredList> {
     const path = entry.path.replaceAll("\\", "/");
-    if (path.startsWith("interestpoints/")) return textList(within(this.#basePath, path));
-    this.#store ??= ZarrPoints.open(within(this.#basePath, "interestpoints.zarr"));
+    if (path.startsWith("interestpoints/")) return textList(joinLocation(this.#basePath, path));
+    this.#store ??= ZarrPoints.open(joinLocation(this.#basePath, "interestpoints.zarr"));
     const store = await this.#store;
     const [, timepoint, setup, label] = /^tpId_(\d+)_viewSetupId_(\d+)\/(.+)$/s.exec(entry.path) ?? [];
     const stored = label && (await store?.find({ timepoint: Number(timepoint), setup: Number(setup), label }));
-    return stored || n5List(within(this.#basePath, "interestpoints.n5", path));
+    return stored || n5List(joinLocation(this.#basePath, "interestpoints.n5", path));
   }
 }

@@ -1,9 +1,9 @@
 // The tab-separated files in which older versions of BigStitcher kept interest points and their correspondences.
 import { FuseError } from "../../base/errors.js";
 import { GIB, quote } from "../../base/format.js";
-import { parseDecimal, streamText } from "../../storage/text.js";
+import { parseDecimal, streamText } from "../../storage/io/text.js";
 import { MAX_ROWS, tooManyRows } from "./n5-table.js";
-import type { Correspondences, Detections, ListName } from "./points.js";
+import type { Correspondences, Detections, ListName } from "./point-list.js";
 
 const MAX_LINE = 4096;
 /** A spreadsheet or an editor may have put in another. */

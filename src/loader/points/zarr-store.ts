@@ -1,12 +1,15 @@
 // `interestpoints.zarr`, version 2. Each label and time point has a group, whose current generation holds the rows of
 // all its setups in five tables. `entries` and `partners` say which rows are whose.
+
 import { FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { badField, field, readJson } from "../../storage/json.js";
-import { isHttp, within } from "../../storage/location.js";
-import { corrupt, namesIn } from "../../storage/store.js";
-import type { Correspondences, Detections, ListName, StoredList } from "./points.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import { badField, field, readJson } from "../../storage/io/json.js";
+import { namesIn } from "../../storage/io/read.js";
+import { canList } from "../../storage/io/stores.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { corrupt } from "../../storage/store/read-errors.js";
+import type { Correspondences, Detections, ListName, StoredList } from "./point-list.js";
 import { type RowRange, readZarrRows } from "./zarr-table.js";
 
 const INDEX_COLUMNS = 6;
@@ -26,7 +29,7 @@ interface Generation {
 }
 
 async function attributesOf(group: string): Promise<unknown> {
-  const metadata = await readJson(within(group, "zarr.json"));
+  const metadata = await readJson(joinLocation(group, "zarr.json"));
   return metadata && (metadata.attributes ?? {});
 }
 
@@ -46,17 +49,22 @@ async function readGeneration(group: string): Promise<Generation | undefined> {
   const generation = field(await attributesOf(group), "generation");
   if (generation === undefined) return undefined;
   if (!Number.isSafeInteger(generation))
-    throw badField(within(group, "zarr.json"), "generation", "a number", generation);
-  const path = within(group, `g${generation}`);
+    throw badField(joinLocation(group, "zarr.json"), "generation", "a number", generation);
+  const path = joinLocation(group, `g${generation}`);
   const entries = new Map<number, Entry>();
-  for (const [setup, , first, count, firstMatch, matchCount] of await readIndex(within(path, "entries"))) {
+  for (const [setup, , first, count, firstMatch, matchCount] of await readIndex(joinLocation(path, "entries"))) {
     entries.set(setup, { points: { first, count }, matches: { first: firstMatch, count: matchCount }, partners: [] });
   }
   const labels = field(await attributesOf(path), "partnerLabels");
-  for (const [own, timepoint, setup, index, first, count] of await readIndex(within(path, "partners"))) {
+  for (const [own, timepoint, setup, index, first, count] of await readIndex(joinLocation(path, "partners"))) {
     const label: unknown = Array.isArray(labels) ? labels[index] : undefined;
     if (typeof label !== "string") {
-      throw badField(within(path, "zarr.json"), "partnerLabels", `a list of at least ${index + 1} labels`, labels);
+      throw badField(
+        joinLocation(path, "zarr.json"),
+        "partnerLabels",
+        `a list of at least ${index + 1} labels`,
+        labels,
+      );
     }
     entries.get(own)?.partners.push({ name: { timepoint, setup, label }, first, count });
   }
@@ -65,26 +73,27 @@ async function readGeneration(group: string): Promise<Generation | undefined> {
 
 async function readDetections(path: string, { points }: Entry): Promise<Detections> {
   return {
-    ids: await readZarrRows(within(path, "id"), 1, points),
-    positions: await readZarrRows(within(path, "points"), 3, points),
+    ids: await readZarrRows(joinLocation(path, "id"), 1, points),
+    positions: await readZarrRows(joinLocation(path, "points"), 3, points),
   };
 }
 
 async function readCorrespondences(path: string, { matches, partners }: Entry): Promise<Correspondences> {
-  const rows = await readZarrRows(within(path, "corr"), 3, matches);
+  const rows = await readZarrRows(joinLocation(path, "corr"), 3, matches);
   // The third column, a consensus set, gives way to the key of the partner.
   let row = 0;
   for (const [key, { first, count }] of [...partners.entries()].sort((a, b) => a[1].first - b[1].first)) {
     if (count > 0 && first !== matches.first + row) break;
     for (const end = row + count; row < end; row++) rows[3 * row + 2] = key;
   }
-  if (row !== matches.count) throw corrupt(within(path, "partners"), "it does not agree with the table of entries");
+  if (row !== matches.count)
+    throw corrupt(joinLocation(path, "partners"), "it does not agree with the table of entries");
   return { rows, partners: new Map(partners.map(({ name }, key) => [key, name])) };
 }
 
 export class ZarrPoints {
   readonly #path: string;
-  readonly #groups = new RecentMap<string, Promise<Generation | undefined>>(RECENT_GROUPS);
+  readonly #groups = lruCache<string, Promise<Generation | undefined>>(RECENT_GROUPS);
 
   private constructor(path: string) {
     this.#path = path;
@@ -101,19 +110,19 @@ export class ZarrPoints {
       throw new FuseError("UNSUPPORTED", `${path}: ${problem}. ${advice}`);
     }
     // They would override the tables.
-    const staged = isHttp(path) ? [] : await namesIn(within(path, "staging"));
+    const staged = !canList(path) ? [] : await namesIn(joinLocation(path, "staging"));
     if (staged.some((name) => name.endsWith(".stage"))) {
       const problem = "it holds changes to the interest points that BigStitcher has not finished saving";
       const advice = "Let its job end, or open the dataset in BigStitcher and save it.";
-      throw new FuseError("BAD_INPUT", `${within(path, "staging")}: ${problem}. ${advice}`);
+      throw new FuseError("BAD_INPUT", `${joinLocation(path, "staging")}: ${problem}. ${advice}`);
     }
     return new ZarrPoints(path);
   }
 
   /** Undefined if the store lacks the list. */
   async find({ timepoint, setup, label }: ListName): Promise<StoredList | undefined> {
-    const group = within(this.#path, folderOfLabel(label), `tp${timepoint}`);
-    const generation = await (this.#groups.get(group) ?? this.#groups.set(group, readGeneration(group)));
+    const group = joinLocation(this.#path, folderOfLabel(label), `tp${timepoint}`);
+    const generation = await (this.#groups.get(group) ?? remember(this.#groups, group, readGeneration(group)));
     const entry = generation?.entries.get(setup);
     if (!generation || !entry) return undefined;
     return {

@@ -1,10 +1,10 @@
 // A two-dimensional Zarr array that is read as rows of numbers.
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
-import { badField, readJson } from "../../storage/json.js";
-import { within } from "../../storage/location.js";
-import { openArray } from "../../storage/open-array.js";
-import { Scratch } from "../../storage/scratch.js";
-import { corrupt } from "../../storage/store.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
+import { openArray } from "../../storage/formats/array-formats.js";
+import { badField, readJson } from "../../storage/io/json.js";
+import { joinLocation } from "../../storage/store/location.js";
+import { corrupt } from "../../storage/store/read-errors.js";
 import { MAX_ROWS, tooManyRows } from "./n5-table.js";
 
 export interface RowRange {
@@ -15,7 +15,7 @@ export interface RowRange {
 /** The first `columns` values of some rows, row by row; by default of all rows. */
 export async function readZarrRows(path: string, columns: number, range?: RowRange): Promise<Float64Array> {
   if (range?.count === 0) return new Float64Array(0);
-  const file = within(path, "zarr.json");
+  const file = joinLocation(path, "zarr.json");
   const metadata = await readJson(file);
   if (!metadata) throw corrupt(file, "this table of interest points is missing");
   const { shape } = metadata;

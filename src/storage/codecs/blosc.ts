@@ -6,7 +6,7 @@ import { asBuffer } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { decodeLz, encodeLz, shuffle, shuffleBits, unshuffle } from "../../kernels/bytes.js";
-import type { Scratch } from "../scratch.js";
+import type { Scratch } from "../bytes/scratch.js";
 import { type Encoder, type EncoderSettings, inPieces, isBlank, tooLarge } from "./codec.js";
 import * as deflate from "./deflate.js";
 import * as zstd from "./zstd.js";

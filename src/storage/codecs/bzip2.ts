@@ -2,9 +2,8 @@
 // over the process's uncaught exceptions, and cannot load from a path with a space in it.
 import { readFileSync } from "node:fs";
 import { packageFile } from "../../base/packages.js";
-import { maxEncodedBytes } from "../chunked-array.js";
-import type { Scratch } from "../scratch.js";
-import { type Encoder, type EncoderSettings, inPieces, tooLarge } from "./codec.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { type Encoder, type EncoderSettings, inPieces, maxEncodedBytes, tooLarge } from "./codec.js";
 
 type Transform = (out: number, lengthAt: number, source: number, length: number, ...settings: number[]) => number;
 

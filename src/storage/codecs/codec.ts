@@ -1,20 +1,11 @@
-import type { Scratch } from "../scratch.js";
+import type { Scratch } from "../bytes/scratch.js";
+import type { Sink } from "../bytes/sink.js";
 
 /**
  * Decodes at most `maxBytes`, and throws an Error that says what is wrong if there is more or the stream is damaged.
  * The caller adds the file's name, and checks that nothing is lacking.
  */
 export type Decoder = (bytes: Uint8Array, maxBytes: number, scratch: Scratch) => Promise<Uint8Array>;
-
-/** Where an encoder puts its output. Nothing passed to it is used after the call. */
-export interface Sink {
-  readonly position: number;
-  write(bytes: Uint8Array): void;
-  /** Leaves `length` zeros. */
-  skip(length: number): void;
-  /** Fills in bytes that were skipped. */
-  patch(position: number, bytes: Uint8Array): void;
-}
 
 /** Takes one block in consecutive slabs of whole voxels, and completes it with the last one. */
 export type SlabWriter = (slab: Uint8Array) => void | Promise<void>;
@@ -75,4 +66,9 @@ export const BLANK = Buffer.alloc(256 * 1024);
 /** Whether at most `BLANK.length` bytes are all 0. */
 export function isBlank(bytes: Uint8Array): boolean {
   return bytes.buffer === BLANK.buffer || BLANK.compare(bytes, 0, bytes.length, 0, bytes.length) === 0;
+}
+
+/** The most that any codec makes of `plainBytes`; a longer file cannot be that chunk. */
+export function maxEncodedBytes(plainBytes: number): number {
+  return Math.ceil(plainBytes * 1.125) + 4096;
 }

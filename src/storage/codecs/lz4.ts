@@ -3,8 +3,8 @@
 import { asBuffer } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
 import { decodeLz, encodeLz } from "../../kernels/bytes.js";
-import { xxHash32 } from "../checksum.js";
-import type { Scratch } from "../scratch.js";
+import { xxHash32 } from "../bytes/checksum.js";
+import type { Scratch } from "../bytes/scratch.js";
 import { type Codec, inPieces, tooLarge } from "./codec.js";
 
 const MAGIC = "LZ4Block";

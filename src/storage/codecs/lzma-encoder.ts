@@ -1,7 +1,7 @@
 // LZMA2, written by a greedy search. No package compresses it on Node 20: @napi-rs/lzma 1.4 only stores its input
 // (4,194,552 bytes for 4,194,304), and its later versions and node-liblzma need Node 22.
 import { KIB, MIB } from "../../base/format.js";
-import type { Sink } from "./codec.js";
+import type { Sink } from "../bytes/sink.js";
 import { EVEN_ODDS, RangeCoder } from "./range-coder.js";
 
 export const WINDOW_BITS = 20;

@@ -1,4 +1,4 @@
-import type { Scratch } from "../scratch.js";
+import type { Scratch } from "../bytes/scratch.js";
 import { BLANK, type Encoder, isBlank, tooLarge } from "./codec.js";
 
 export async function decode(bytes: Uint8Array, maxBytes: number, _scratch: Scratch): Promise<Uint8Array> {

@@ -1,7 +1,7 @@
 import { isOutOfMemory, messageOf } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import type { Scratch } from "../scratch.js";
-import { corrupt } from "../store.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { corrupt } from "../store/read-errors.js";
 import type { BloscSettings, Codec } from "./codec.js";
 
 /** Those that `--compression` offers. */

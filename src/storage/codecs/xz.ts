@@ -3,7 +3,7 @@ import { crc32 } from "node:zlib";
 import type * as Xz from "xz-decompress";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { requirePackage } from "../../base/packages.js";
-import type { Scratch } from "../scratch.js";
+import type { Scratch } from "../bytes/scratch.js";
 import { type Encoder, type EncoderSettings, inPieces, tooLarge } from "./codec.js";
 import { LzmaEncoder, WINDOW_BITS } from "./lzma-encoder.js";
 

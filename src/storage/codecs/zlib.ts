@@ -1,7 +1,7 @@
 // Deflate in zlib's frame, which is what TIFF and HDF5 hold. deflate.ts decodes it.
 import { constants, deflateRawSync, deflateSync } from "node:zlib";
 import { noteGarbage } from "../../base/garbage.js";
-import { adler32 } from "../checksum.js";
+import { adler32 } from "../bytes/checksum.js";
 import type { Encoder } from "./codec.js";
 
 const HEADER = Uint8Array.of(0x78, 0x01);

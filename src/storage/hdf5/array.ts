@@ -1,14 +1,14 @@
 import { FuseError } from "../../base/errors.js";
 import { formatVector, KIB } from "../../base/format.js";
-import { RecentMap } from "../../base/recent-map.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
 import { cellBox } from "../../geometry/cells.js";
 import { AXES, perAxis, product, type Vec3, withAxis } from "../../geometry/vector.js";
-import { type ArrayAddress, checkExtent, missingArray, type StoredArray } from "../chunked-array.js";
-import { badField } from "../json.js";
-import type { Scratch } from "../scratch.js";
-import { storedTypeOf } from "../stored-types.js";
-import { versionOf } from "../version.js";
-import { volumeOf } from "../volume.js";
+import { type ArrayAddress, checkExtent, missingArray, type StoredArray } from "../array/chunked-array.js";
+import { storedTypeOf } from "../array/stored-types.js";
+import { volumeOf } from "../array/volume.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { badField } from "../io/json.js";
+import { versionOf } from "../io/read.js";
 import { axesByStride, chunkBytesOf, isReadInRows, RUN_BYTES, readBox, stridesOf } from "./chunks.js";
 import type { Dataset } from "./dataset.js";
 import { METADATA_BYTES } from "./file.js";
@@ -45,7 +45,7 @@ function rowsSize(stored: Vec3, strides: Vec3, voxelBytes: number): Vec3 {
 }
 
 /** An array is opened again for each chunk that is absent, and finding it takes some dozen steps. */
-const found = new RecentMap<string, { readonly dataset: Dataset; readonly version?: string }>(64);
+const found = lruCache<string, { readonly dataset: Dataset; readonly version?: string }>(64);
 
 async function findDataset(path: string, name: string): Promise<Dataset> {
   const key = `${await versionOf(path)} ${name}`;
@@ -53,7 +53,7 @@ async function findDataset(path: string, name: string): Promise<Dataset> {
   if (known && known.version === (await versionOf(known.dataset.file.path))) return known.dataset;
   const dataset = await (await (await openHdf5(path)).get(name))?.dataset();
   if (!dataset) throw missingArray(`${path}: ${name}`);
-  return found.set(key, { dataset, version: await versionOf(dataset.file.path) }).dataset;
+  return remember(found, key, { dataset, version: await versionOf(dataset.file.path) }).dataset;
 }
 
 export async function openHdf5Array(address: ArrayAddress): Promise<StoredArray> {

@@ -1,4 +1,4 @@
-import { rotate } from "../checksum.js";
+import { rotate } from "../bytes/checksum.js";
 
 const MIX_BITS = [4, 6, 8, 16, 19, 4];
 const FINAL_BITS = [14, 11, 25, 16, 4, 14, 24];

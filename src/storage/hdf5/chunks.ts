@@ -4,10 +4,11 @@ import { formatVector, KIB } from "../../base/format.js";
 import { type Box, intersect } from "../../geometry/box.js";
 import { cellBox, cellCounts, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { AXES, type Axis, ONE, perAxis, product, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
-import { maxEncodedBytes } from "../chunked-array.js";
-import type { Scratch } from "../scratch.js";
-import { corrupt, type Reader } from "../store.js";
-import { copyVoxels, denseStrides, type Strided, stridesInCOrder, type Volume } from "../volume.js";
+import { copyVoxels, denseStrides, type Strided, stridesInCOrder, type Volume } from "../array/volume.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { maxEncodedBytes } from "../codecs/codec.js";
+import { corrupt } from "../store/read-errors.js";
+import type { Reader } from "../store/store.js";
 import type { StoredChunk } from "./chunk-index.js";
 import type { Dataset } from "./dataset.js";
 

@@ -1,5 +1,5 @@
 import type { FuseError } from "../../base/errors.js";
-import { corrupt } from "../store.js";
+import { corrupt } from "../store/read-errors.js";
 
 /** What a file's superblock fixes for all its structures. */
 export interface Widths {

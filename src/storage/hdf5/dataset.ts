@@ -1,6 +1,6 @@
 // What the header of a dataset says about its values, and where they are.
 import { formatVector } from "../../base/format.js";
-import { corrupt } from "../store.js";
+import { corrupt } from "../store/read-errors.js";
 import { type ChunkGrid, type ChunkIndex, INDEXES, oldTreeIndex, singleChunk } from "./chunk-index.js";
 import type { Cursor } from "./cursor.js";
 import { type Hdf5File, unsupported } from "./file.js";

@@ -3,13 +3,15 @@
 // We read HDF5 ourselves because h5wasm, the one package that reads it from disk, cannot give a chunk as it is stored.
 // It inflates at 68 MB/s where zlib gives 218, takes a thread to 151 MB, which no budget can count or bound, and cannot
 // reach a URL. jsfive needs the whole file in memory.
+
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatBytes, KIB, MIB } from "../../base/format.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { isRemote } from "../location.js";
-import { corrupt, type Reader, withReader } from "../store.js";
-import { versionOf } from "../version.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import { versionOf, withReader } from "../io/read.js";
+import { hasLatency } from "../io/stores.js";
+import { corrupt } from "../store/read-errors.js";
+import type { Reader } from "../store/store.js";
 import { lookup3 } from "./checksums.js";
 import { Cursor, type Widths } from "./cursor.js";
 
@@ -25,8 +27,8 @@ interface Page {
   readonly checked: Set<number>;
 }
 
-const pages = new RecentMap<string, Page>(METADATA_BYTES, ({ bytes }) => bytes.length + KIB / 2);
-const files = new RecentMap<string, Hdf5File>(256);
+const pages = lruCache<string, Page>(METADATA_BYTES, ({ bytes }) => bytes.length + KIB / 2);
+const files = lruCache<string, Hdf5File>(256);
 let serials = 0;
 
 export function unsupported(path: string, problem: string): FuseError {
@@ -94,7 +96,7 @@ export class Hdf5File implements Superblock {
     this.base = superblock.base;
     this.rootAddress = superblock.rootAddress;
     this.#size = size;
-    this.#pageBytes = isRemote(this.path) ? 32 * KIB : 4 * KIB;
+    this.#pageBytes = hasLatency(this.path) ? 32 * KIB : 4 * KIB;
   }
 
   static async open(path: string): Promise<Hdf5File> {
@@ -104,7 +106,7 @@ export class Hdf5File implements Superblock {
       files.get(version) ??
       (await withReader(path, async (reader) => new Hdf5File(await readSuperblock(path, reader), reader.size)));
     if (!file) throw missing(path);
-    return files.set(version, file);
+    return remember(files, version, file);
   }
 
   async withReader<T extends object>(use: (reader: Reader) => Promise<T>): Promise<T> {
@@ -139,7 +141,7 @@ export class Hdf5File implements Superblock {
       const from = first * this.#pageBytes;
       const span = Math.min(this.roomAt(from), Math.max(this.#pageBytes + KIB, start + total + KIB));
       const bytes = await this.withReader((reader) => reader.read(this.base + from, new Uint8Array(span)));
-      page = pages.set(key, { bytes: asBuffer(bytes), checked: new Set() });
+      page = remember(pages, key, { bytes: asBuffer(bytes), checked: new Set() });
     }
     const cursor = new Cursor(this, page.bytes.subarray(start, start + length), what);
     if (hasChecksum && !page.checked.has(address)) {

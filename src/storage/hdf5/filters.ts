@@ -1,10 +1,10 @@
 // The filters that a chunk went through, and how to undo each.
 import { asBuffer } from "../../base/data-type.js";
 import { decodeLz, unshuffle } from "../../kernels/bytes.js";
-import { fletcher32 } from "../checksum.js";
+import { fletcher32 } from "../bytes/checksum.js";
+import type { Scratch } from "../bytes/scratch.js";
 import { tooLarge } from "../codecs/codec.js";
 import { CODECS, type CodecName, loadCodec } from "../codecs/registry.js";
-import type { Scratch } from "../scratch.js";
 import type { Cursor } from "./cursor.js";
 import { unsupported } from "./file.js";
 import { packsIntegers, undoScaleOffset } from "./scale-offset.js";

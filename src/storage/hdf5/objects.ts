@@ -1,10 +1,13 @@
 // The groups and datasets of an HDF5 file, by name.
+
 import { FuseError } from "../../base/errors.js";
 import { formatVector, quote } from "../../base/format.js";
-import { absolute, folderOf, isRemote, within } from "../location.js";
-import { Scratch } from "../scratch.js";
-import { corrupt, kindAt } from "../store.js";
-import { volumeOf } from "../volume.js";
+import { volumeOf } from "../array/volume.js";
+import { Scratch } from "../bytes/scratch.js";
+import { kindAt } from "../io/read.js";
+import { hasLatency } from "../io/stores.js";
+import { absolute, folderOf, joinLocation } from "../store/location.js";
+import { corrupt } from "../store/read-errors.js";
 import { type Attribute, readAttributes } from "./attributes.js";
 import { readBox } from "./chunks.js";
 import { type Dataset, readDataset } from "./dataset.js";
@@ -24,16 +27,16 @@ const MAX_NUMBERS = 2 ** 20;
 async function linkedFile(from: string, written: string): Promise<string> {
   const name = written.replaceAll("\\", "/");
   const isAbsolute = /^([a-z]:)?\//i.test(name);
-  const beside = within(folderOf(from), name.slice(name.lastIndexOf("/") + 1));
+  const beside = joinLocation(folderOf(from), name.slice(name.lastIndexOf("/") + 1));
   if (!isAbsolute) {
-    const stated = within(folderOf(from), name);
+    const stated = joinLocation(folderOf(from), name);
     return stated === beside || (await kindAt(stated)) || !(await kindAt(beside)) ? stated : beside;
   }
-  const isOriginal = !isRemote(from) && name.startsWith("/") && (await kindAt(name));
+  const isOriginal = !hasLatency(from) && name.startsWith("/") && (await kindAt(name));
   if (isOriginal) return name;
   const parts = name.split("/").slice(1);
   for (let first = 0; first < parts.length - 1; first++) {
-    const moved = within(folderOf(from), ...parts.slice(first));
+    const moved = joinLocation(folderOf(from), ...parts.slice(first));
     if (await kindAt(moved)) return moved;
   }
   return beside;

@@ -1,7 +1,7 @@
 // The scale-offset filter, which BigDataViewer puts before deflate: a chunk's least value, then the excess of each
 // value over it in as few bits as will do, highest bit first.
 import { asBuffer } from "../../base/data-type.js";
-import type { Scratch } from "../scratch.js";
+import type { Scratch } from "../bytes/scratch.js";
 
 const HEADER_BYTES = 21;
 

@@ -3,14 +3,16 @@ import { FuseError } from "../../base/errors.js";
 import { formatVector, quote } from "../../base/format.js";
 import { cellBox } from "../../geometry/cells.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
-import { type ArrayAddress, checkExtent, maxEncodedBytes, missingArray, type StoredArray } from "../chunked-array.js";
+import { type ArrayAddress, checkExtent, missingArray, type StoredArray } from "../array/chunked-array.js";
+import { storedBytesOf, storedTypeOf } from "../array/stored-types.js";
+import { cutFromChunk, stridesInCOrder, volumeOf } from "../array/volume.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { maxEncodedBytes } from "../codecs/codec.js";
 import { CODECS, type CodecName, decodeExactly } from "../codecs/registry.js";
-import { badField, field, type JsonObject, positiveIntegers, readJson } from "../json.js";
-import { within } from "../location.js";
-import type { Scratch } from "../scratch.js";
-import { corrupt, readAll } from "../store.js";
-import { storedBytesOf, storedTypeOf } from "../stored-types.js";
-import { cutFromChunk, stridesInCOrder, volumeOf } from "../volume.js";
+import { badField, field, type JsonObject, positiveIntegers, readJson } from "../io/json.js";
+import { readAll } from "../io/read.js";
+import { joinLocation } from "../store/location.js";
+import { corrupt } from "../store/read-errors.js";
 
 const COMPRESSIONS: readonly CodecName[] = ["raw", "gzip", "zstd", "blosc", "lz4", "xz", "bzip2"];
 
@@ -49,7 +51,7 @@ export function readHeader(
 /** N5 lists the fastest dimension first, so by default x, y, z, channel and time. */
 export async function openN5Array(address: ArrayAddress): Promise<StoredArray> {
   const { path } = address;
-  const file = within(path, "attributes.json");
+  const file = joinLocation(path, "attributes.json");
   const attributes = await readJson(file);
   if (!attributes) throw missingArray(path);
   const dimensions = positiveIntegers(file, "dimensions", attributes.dimensions);
@@ -74,7 +76,7 @@ export async function openN5Array(address: ArrayAddress): Promise<StoredArray> {
   return {
     layout: { size, chunkSize, dataType, bigEndian: true, fillValue: 0, loadBytes },
     async readChunk(cell: Vec3, scratch: Scratch): Promise<Uint8Array | undefined> {
-      const blockPath = within(path, volume.coordinatesOf(cell, chunkShape).reverse().join("/"));
+      const blockPath = joinLocation(path, volume.coordinatesOf(cell, chunkShape).reverse().join("/"));
       const bytes = await readAll(blockPath, maxEncodedBytes(storedBytes), scratch);
       if (!bytes) return undefined;
       const header = readHeader(blockPath, bytes, blockSize);

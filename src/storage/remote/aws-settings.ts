@@ -4,8 +4,8 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { FuseError, messageOf } from "../../base/errors.js";
-import type { S3Place } from "../location.js";
-import { Refusal } from "./request.js";
+import type { S3Place } from "../store/location.js";
+import { RequestFailure } from "./request.js";
 import type { Credentials } from "./signature.js";
 
 export interface Settings {
@@ -87,7 +87,7 @@ async function startChain(): Promise<Provider> {
         ? "its process failed"
         : messageOf(error);
       const whose = profile === undefined ? "" : ` for the profile ${profile}`;
-      throw new Refusal(`no AWS credentials${whose}: ${cause}`, CREDENTIALS_ADVICE, wasFound);
+      throw new RequestFailure(`no AWS credentials${whose}: ${cause}`, CREDENTIALS_ADVICE, wasFound);
     }
   };
 }

@@ -2,13 +2,13 @@
 
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { requirePackage } from "../../base/packages.js";
-import { s3PlaceOf, within } from "../location.js";
-import type { StoredFile } from "../reading.js";
-import { bodyOf, Refusal, type Request, transient } from "./request.js";
+import { joinLocation, s3PlaceOf } from "../store/location.js";
+import type { StoredFile } from "../store/store.js";
+import { send } from "./endpoints.js";
+import { bodyOf, type Request, RequestFailure, transient } from "./request.js";
 import { element, elements, textIn } from "./s3-xml.js";
-import { send } from "./stores.js";
 import { textOf } from "./transport.js";
 
 const { createHash } = requirePackage<typeof import("node:crypto")>("node:crypto");
@@ -25,15 +25,19 @@ export function ask(request: Request, root: string): Promise<string | undefined>
     const [error] = elements(xml, "Error");
     if (error !== undefined) {
       const code = textIn(error, "Code") ?? "an error";
-      throw code === "AccessDenied" ? new Refusal(code, "Check your permissions.") : transient(code);
+      throw code === "AccessDenied" ? new RequestFailure(code, "Check your permissions.") : transient(code);
     }
     if (xml.includes(`</${root}>`) || new RegExp(`<${root}[^<>]*/>`).test(xml)) return xml;
-    throw new Refusal("the reply is not that of an S3 server", "Check AWS_ENDPOINT_URL.", xml.includes(`<${root}`));
+    throw new RequestFailure(
+      "the reply is not that of an S3 server",
+      "Check AWS_ENDPOINT_URL.",
+      xml.includes(`<${root}`),
+    );
   });
 }
 
 function prefixOf(folder: string): string {
-  const { key } = s3PlaceOf(within(folder));
+  const { key } = s3PlaceOf(joinLocation(folder));
   return key === "" ? "" : `${key}/`;
 }
 
@@ -109,7 +113,7 @@ export async function removeKeys(location: string, keys: readonly string[]): Pro
     const query = { delete: "" };
     await ask({ method: "POST", location, isOnBucket: true, query, headers, body: bodyOf(bytes) }, "DeleteResult");
   };
-  await overlapped(starts, removeBatch, BATCHES_AT_ONCE);
+  await mapConcurrent(starts, removeBatch, BATCHES_AT_ONCE);
 }
 
 export async function abortUpload(location: string, uploadId: string): Promise<void> {
@@ -126,11 +130,11 @@ function nextUploads(page: string): Record<string, string> {
 export async function abortUploads(folder: string, startedBefore?: Date): Promise<void> {
   const prefix = prefixOf(folder);
   for await (const page of pagesOf(folder, { uploads: "", prefix }, "ListMultipartUploadsResult", nextUploads)) {
-    await overlapped(elements(page, "Upload"), async (upload) => {
+    await mapConcurrent(elements(page, "Upload"), async (upload) => {
       const key = textIn(upload, "Key") ?? "";
       const isOld = !startedBefore || Date.parse(textIn(upload, "Initiated") ?? "") < startedBefore.getTime();
       if (!isOld || !key.startsWith(prefix)) return;
-      await abortUpload(within(folder, key.slice(prefix.length)), textIn(upload, "UploadId") ?? "");
+      await abortUpload(joinLocation(folder, key.slice(prefix.length)), textIn(upload, "UploadId") ?? "");
     });
   }
 }
@@ -141,7 +145,7 @@ export async function abortUploadsOf(location: string): Promise<void> {
   const query = { uploads: "", prefix: key };
   for await (const page of pagesOf(location, query, "ListMultipartUploadsResult", nextUploads)) {
     const own = [...elements(page, "Upload")].filter((upload) => textIn(upload, "Key") === key);
-    await overlapped(own, (upload) => abortUpload(location, textIn(upload, "UploadId") ?? ""));
+    await mapConcurrent(own, (upload) => abortUpload(location, textIn(upload, "UploadId") ?? ""));
   }
 }
 

@@ -3,8 +3,8 @@ import type { IncomingMessage } from "node:http";
 import { pipeline, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { quote } from "../../base/format.js";
-import { Refusal, transient } from "./request.js";
-import { send } from "./stores.js";
+import { send } from "./endpoints.js";
+import { RequestFailure, transient } from "./request.js";
 import { receive } from "./transport.js";
 
 /** What a reply holds. */
@@ -43,7 +43,7 @@ function decoded(reply: IncomingMessage): AsyncIterable<Buffer> {
   if (encoding === "") return reply;
   const decoder = DECODERS.get(encoding);
   if (decoder) return pipeline(reply, decoder(), () => {});
-  throw new Refusal(`it is sent in the encoding ${quote(encoding)}`, "Serve it as it is, or with gzip.");
+  throw new RequestFailure(`it is sent in the encoding ${quote(encoding)}`, "Serve it as it is, or with gzip.");
 }
 
 function spanOf(reply: IncomingMessage): Span {
@@ -54,7 +54,7 @@ function spanOf(reply: IncomingMessage): Span {
   let size = length;
   if (statusCode === 206) {
     const range = /^bytes[ =](\d+)-(\d+)\/(\d+)$/.exec(headers["content-range"] ?? "")?.map(Number);
-    if (!range) throw new Refusal("the server sends a range without its place", "Serve it with another server.");
+    if (!range) throw new RequestFailure("the server sends a range without its place", "Serve it with another server.");
     [start, length, size] = [range[1], range[2] + 1 - range[1], range[3]];
   } else if (statusCode === 416 || isFolder) {
     [length, size] = [0, Number(/\/(\d+)$/.exec(headers["content-range"] ?? "")?.[1] ?? 0)];

@@ -1,30 +1,33 @@
 import type { IncomingMessage } from "node:http";
-import { unescaped } from "../location.js";
-import { secretsFor, withoutSecrets } from "../secrets.js";
-import { busyRefusal, type Consumer, Refusal, type Request, type Store } from "./request.js";
+import { unescaped } from "../store/location.js";
+import { secretsFor, withoutSecrets } from "../store/secrets.js";
+import { busyFailure, type Consumer, type Endpoint, type Request, RequestFailure } from "./request.js";
 import { exchange } from "./transport.js";
 
 const MAX_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const CHECK_ADDRESS = "Check the address.";
 
-function refusalOf(reply: IncomingMessage): Refusal {
+function refusalOf(reply: IncomingMessage): RequestFailure {
   const problem = `HTTP ${reply.statusCode} ${reply.statusMessage ?? ""}`.trim();
   const isDenied = reply.statusCode === 401 || reply.statusCode === 403;
   const advice = isDenied
     ? "Check the password or token in the URL; a bucket that may not be listed also answers so for a missing file."
     : CHECK_ADDRESS;
-  return busyRefusal(reply, problem) ?? new Refusal(problem, advice);
+  return busyFailure(reply, problem) ?? new RequestFailure(problem, advice);
 }
 
 function parse(text: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
   if (url?.protocol === "https:" || (url?.protocol === "http:" && base?.protocol !== "https:")) return url;
-  throw new Refusal(base ? "it redirects to an address that is invalid or less safe" : "it is no URL", CHECK_ADDRESS);
+  throw new RequestFailure(
+    base ? "it redirects to an address that is invalid or less safe" : "it is no URL",
+    CHECK_ADDRESS,
+  );
 }
 
 /** Reads from a web server. */
-export function httpStore(): Store {
+export function httpEndpoint(): Endpoint {
   return {
     async send<T>({ method, location, headers }: Request, consume: Consumer<T>): Promise<T | undefined> {
       const bare = withoutSecrets(location);
@@ -45,7 +48,7 @@ export function httpStore(): Store {
           return { result: await consume(reply) };
         });
         if (!(outcome instanceof URL)) return outcome.result;
-        if (redirects === MAX_REDIRECTS) throw new Refusal("it redirects without end", CHECK_ADDRESS);
+        if (redirects === MAX_REDIRECTS) throw new RequestFailure("it redirects without end", CHECK_ADDRESS);
         return visit(outcome, redirects + 1);
       };
       return visit(first, 0);

@@ -2,9 +2,9 @@
 import { FuseError } from "../../base/errors.js";
 import { abortUpload, ask } from "./bucket.js";
 import { describe } from "./download.js";
+import { send } from "./endpoints.js";
 import { type Body, bodyOf, transient } from "./request.js";
 import { element, textIn } from "./s3-xml.js";
-import { send } from "./stores.js";
 
 export interface Multipart {
   /** Parts may come in any order. */

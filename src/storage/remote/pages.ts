@@ -3,9 +3,9 @@
 import { KIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
 import { BLANK } from "../codecs/codec.js";
-import { allowance } from "./allowance.js";
 import type { Body } from "./request.js";
 import { Spool } from "./spool.js";
+import { transferLimits } from "./transfer-limits.js";
 
 const PAGE_BYTES = 64 * KIB;
 
@@ -23,7 +23,7 @@ function disk(): Spool {
 
 /** The memory that further writes can have. */
 export function freeBytes(): number {
-  return allowance().uploadBytes - usedBytes;
+  return transferLimits().uploadBytes - usedBytes;
 }
 
 function takePage(): Page {

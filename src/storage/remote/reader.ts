@@ -1,18 +1,20 @@
 // Random access to a remote object in few requests. Opening it brings its size with the first bytes that are wanted.
+
 import { FuseError } from "../../base/errors.js";
 import { GIB, KIB, MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { currentAccess } from "../access.js";
-import { endsEarly, type Reader, tooLong } from "../reading.js";
-import type { Scratch } from "../scratch.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { currentAccess } from "../store/access.js";
+import { endsEarly, tooLong } from "../store/read-errors.js";
+import type { Reader } from "../store/store.js";
 import { download, type Span } from "./download.js";
-import { Refusal, transient } from "./request.js";
+import { RequestFailure, transient } from "./request.js";
 import { Spool } from "./spool.js";
 
 const FIRST_BYTES = 64 * KIB;
 /** Reads that follow one another are answered from ever longer requests, up to this. */
-export const MAX_AHEAD_BYTES = MIB;
+const MAX_AHEAD_BYTES = MIB;
 /** Reads up to this size are taken for a format's own tables, which the next chunk will want again. */
 const TABLE_BYTES = 8 * KIB;
 /** The copies of objects whose server cannot send a part. */
@@ -31,10 +33,10 @@ interface Opened {
 }
 
 /** These two hold what loads of chunks have learnt, by array. */
-const objects = new RecentMap<string, Opened | "absent">(2 * MIB, (found) =>
+const objects = lruCache<string, Opened | "absent">(2 * MIB, (found) =>
   found === "absent" ? KIB : KIB + found.first.bytes.buffer.byteLength,
 );
-const tables = new RecentMap<string, Uint8Array>(MIB, (bytes) => bytes.length + 512);
+const tables = lruCache<string, Uint8Array>(MIB, (bytes) => bytes.length + 512);
 /** Loads that overlap want the same object, or the same copy, at the same time. */
 const opening = new Map<string, Promise<Opened | undefined>>();
 const copying = new Map<Opened, Promise<unknown>>();
@@ -82,7 +84,7 @@ async function fill({ start, length, pour }: Span, into: Uint8Array): Promise<Ui
 }
 
 function checkIsFile({ isFolder }: Span): void {
-  if (isFolder) throw new Refusal("it is a folder", "Give the URL of a file.");
+  if (isFolder) throw new RequestFailure("it is a folder", "Give the URL of a file.");
 }
 
 function open(location: string, firstBytes: number): Promise<Opened | undefined> {
@@ -184,7 +186,8 @@ export async function withReader<T>(
   }
   const key = `${arrayId} ${location}`;
   const object =
-    objects.get(key) ?? objects.set(key, (await merged(opening, key, () => open(location, firstBytes))) ?? "absent");
+    objects.get(key) ??
+    remember(objects, key, (await merged(opening, key, () => open(location, firstBytes))) ?? "absent");
   if (object === "absent") return undefined;
   return use(readerOf(object, `${key} ${object.size} ${object.version}`)).catch((error: unknown) => {
     // The file may be repaired before the next try.

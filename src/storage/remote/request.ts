@@ -21,7 +21,7 @@ export interface Request {
 /** Takes a reply of status 2xx or 416, or a redirect to a folder. It is called anew for each attempt. */
 export type Consumer<T> = (reply: IncomingMessage) => Promise<T>;
 
-export interface Store {
+export interface Endpoint {
   /** Undefined means that the server says that there is no such object. Any other failure is an error. */
   send<T>(request: Request, consume: Consumer<T>): Promise<T | undefined>;
 }
@@ -29,7 +29,7 @@ export interface Store {
 export const NETWORK_ADVICE = "Check the network and the server, and run the same command again.";
 
 /** Why one attempt failed. */
-export class Refusal extends Error {
+export class RequestFailure extends Error {
   readonly advice: string;
   /** Whether another attempt may succeed. */
   readonly isTransient: boolean;
@@ -43,12 +43,12 @@ export class Refusal extends Error {
   }
 }
 
-export function transient(problem: string): Refusal {
-  return new Refusal(problem, NETWORK_ADVICE, true);
+export function transient(problem: string): RequestFailure {
+  return new RequestFailure(problem, NETWORK_ADVICE, true);
 }
 
 /** The refusal for a status that says "not now", if it is one. */
-export function busyRefusal({ statusCode = 0, headers }: IncomingMessage, problem: string): Refusal | undefined {
+export function busyFailure({ statusCode = 0, headers }: IncomingMessage, problem: string): RequestFailure | undefined {
   if (statusCode !== 408 && statusCode !== 429 && (statusCode < 500 || statusCode === 501)) return undefined;
   const refusal = transient(problem);
   const after = headers["retry-after"] ?? "";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, FuseError, messageOf } from "../../base/errors.js";
-import { type Consumer, NETWORK_ADVICE, Refusal, type Request, type Store, transient } from "./request.js";
+import { type Consumer, type Endpoint, NETWORK_ADVICE, type Request, RequestFailure, transient } from "./request.js";
 import { timeoutSeconds } from "./transport.js";
 
 /** Where one request in ten fails, ten in a row do so once in 10^10. Their pauses add up to about 20 s. */
@@ -15,18 +15,22 @@ const MAX_TIMEOUTS = 4;
 const UNREACHED = /^(?:ECONNREFUSED|ENOTFOUND|EHOSTUNREACH|ENETUNREACH)$/;
 const BROKEN = /^(?:ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN|ENETDOWN|EADDRNOTAVAIL|HPE_|Z_BUF|ERR_STREAM_|ERR_SSL_DECRYPTION)/;
 
-function refusalOf(error: unknown): Refusal | undefined {
-  if (error instanceof Refusal) return error;
+function refusalOf(error: unknown): RequestFailure | undefined {
+  if (error instanceof RequestFailure) return error;
   const code = error instanceof FuseError ? undefined : codeOf(error);
   if (code === undefined || code === "ENOMEM") return undefined;
   const problem = messageOf(error) || code;
-  if (UNREACHED.test(code)) return new Refusal(problem, "Check the address, and that the server is running.", true);
+  if (UNREACHED.test(code))
+    return new RequestFailure(problem, "Check the address, and that the server is running.", true);
   if (BROKEN.test(code)) return transient(`the connection broke: ${problem}`);
   const isCertificate = /CERT|SIGNATURE/.test(code);
-  return new Refusal(problem, isCertificate ? "If you trust it, name it in NODE_EXTRA_CA_CERTS." : NETWORK_ADVICE);
+  return new RequestFailure(
+    problem,
+    isCertificate ? "If you trust it, name it in NODE_EXTRA_CA_CERTS." : NETWORK_ADVICE,
+  );
 }
 
-function failure({ method, location }: Request, refusal: Refusal, attempts: number, cause: unknown): FuseError {
+function failure({ method, location }: Request, refusal: RequestFailure, attempts: number, cause: unknown): FuseError {
   const [code, verb] = method === "GET" ? (["READ_FAILED", "read"] as const) : (["WRITE_FAILED", "written"] as const);
   const problem = attempts > 1 ? `${refusal.message}, after ${attempts} attempts` : refusal.message;
   return new FuseError(code, `${location}: cannot be ${verb} (${problem}). ${refusal.advice}`, cause);
@@ -38,7 +42,7 @@ function mostAttempts(): number {
 }
 
 /** Repeats a request, the reading of its body included, while it fails in a way that may pass. */
-export function withRetries(store: Store): Store {
+export function withRetries(store: Endpoint): Endpoint {
   let wasReached = false;
   return {
     async send<T>(request: Request, consume: Consumer<T>): Promise<T | undefined> {

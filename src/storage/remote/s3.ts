@@ -1,8 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { KIB } from "../../base/format.js";
-import { type S3Place, s3PlaceOf } from "../location.js";
+import { type S3Place, s3PlaceOf } from "../store/location.js";
 import { findCredentials, forgetCredentials, type Settings, settingsFor } from "./aws-settings.js";
-import { busyRefusal, type Consumer, Refusal, type Request, type Store, transient } from "./request.js";
+import { busyFailure, type Consumer, type Endpoint, type Request, RequestFailure, transient } from "./request.js";
 import { textIn } from "./s3-xml.js";
 import { escapeKey, queryText, sha256, sign } from "./signature.js";
 import { exchange, textOf } from "./transport.js";
@@ -36,7 +36,7 @@ function adviceFor(status: number, code: string, place: S3Place, isSigned: boole
 }
 
 /** One bucket. It learns its region and the server's time from the first refusals. */
-class Bucket implements Store {
+class Bucket implements Endpoint {
   readonly #place: S3Place;
   #settings: Settings | undefined;
   #clockOffsetMs = 0;
@@ -51,7 +51,10 @@ class Bucket implements Store {
     const settings = this.#settings ?? (await settingsFor(this.#place));
     this.#settings ??= settings;
     if (!/^[\w.:-]+$/.test(bucket) || !REGION.test(settings.region)) {
-      throw new Refusal("the name of its bucket or region is invalid", "Give s3://BUCKET/KEY, and check AWS_REGION.");
+      throw new RequestFailure(
+        "the name of its bucket or region is invalid",
+        "Give s3://BUCKET/KEY, and check AWS_REGION.",
+      );
     }
     const [server, root] = bucketAddress(bucket, settings);
     const path = request.isOnBucket ? root || "/" : `${root}/${escapeKey(s3PlaceOf(request.location).key)}`;
@@ -76,12 +79,12 @@ class Bucket implements Store {
       if (!credentials && !anonymous && status === 403) forgetCredentials();
       // The server's own message is left out: it may quote the key's id, the token or the signature.
       const problem = `HTTP ${status} ${/^[\w.]{1,64}$/.test(code) ? code : reply.statusMessage}`;
-      if (PASSING.test(code) || status === 307) throw busyRefusal(reply, problem) ?? transient(problem);
+      if (PASSING.test(code) || status === 307) throw busyFailure(reply, problem) ?? transient(problem);
       const advice =
         !settings.isTrusted && !anonymous && (status === 401 || status === 403)
           ? `Only the dataset names this server, so it got no credentials. If you trust it, set AWS_ENDPOINT_URL=${server.origin}`
           : adviceFor(status, code, this.#place, !!credentials);
-      throw busyRefusal(reply, problem) ?? new Refusal(problem, advice);
+      throw busyFailure(reply, problem) ?? new RequestFailure(problem, advice);
     });
     return outcome ? outcome.result : this.send(request, consume, corrections + 1);
   }
@@ -97,6 +100,6 @@ class Bucket implements Store {
   }
 }
 
-export function s3Store(place: S3Place): Store {
+export function s3Endpoint(place: S3Place): Endpoint {
   return new Bucket(place);
 }

@@ -1,8 +1,7 @@
-// AWS Signature Version 4, for S3. Loading @smithy/signature-v4 takes each thread 70 ms and 11 MiB, and
-// @aws-sdk/client-s3 285 ms and 17 MiB; S3's variety of the scheme is these few lines.
+// Signing requests to S3.
 import { requirePackage } from "../../base/packages.js";
 
-const { createHash, createHmac } = requirePackage<typeof import("node:crypto")>("node:crypto");
+const { createHash } = requirePackage<typeof import("node:crypto")>("node:crypto");
 
 export interface Credentials {
   readonly accessKeyId: string;
@@ -41,30 +40,19 @@ export function sha256(pieces: Iterable<Uint8Array | string>): string {
   return hash.digest("hex");
 }
 
-function hmac(key: Uint8Array, text: string): Buffer {
-  return createHmac("sha256", key).update(text).digest();
-}
-
-/** The request's headers, with those that sign it. */
+/** Returns the request's headers together with those of AWS Signature Version 4. */
 export function sign(request: Signable, credentials: Credentials, region: string, at: Date): Record<string, string> {
-  const { accessKeyId, secretAccessKey, sessionToken } = credentials;
+  const { method, path, query, payloadHash } = request;
   const time = at.toISOString().replace(/[-:]|\.\d+/g, "");
-  const headers: Record<string, string> = {
-    ...request.headers,
-    "x-amz-content-sha256": request.payloadHash,
-    "x-amz-date": time,
-    ...(sessionToken && { "x-amz-security-token": sessionToken }),
+  const headers = { ...request.headers, "x-amz-content-sha256": payloadHash, "x-amz-date": time };
+  const signable = {
+    service: "s3",
+    region,
+    method,
+    path: `${path}?${query}`,
+    headers,
+    extraHeadersToInclude: { range: true },
   };
-  const names = Object.keys(headers).sort();
-  const lines = names.map((name) => `${name}:${headers[name].trim()}\n`).join("");
-  const canonical = [request.method, request.path, request.query, lines, names.join(";"), request.payloadHash];
-  const scope = [time.slice(0, 8), region, "s3", "aws4_request"];
-  const key = scope.reduce<Uint8Array>(hmac, Buffer.from(`AWS4${secretAccessKey}`));
-  const signature = hmac(key, ["AWS4-HMAC-SHA256", time, scope.join("/"), sha256([canonical.join("\n")])].join("\n"));
-  const fields = [
-    `Credential=${accessKeyId}/${scope.join("/")}`,
-    `SignedHeaders=${names.join(";")}`,
-    `Signature=${signature.toString("hex")}`,
-  ];
-  return { ...headers, authorization: `AWS4-HMAC-SHA256 ${fields.join(", ")}` };
+  const signed = requirePackage<typeof import("aws4")>("aws4").sign(signable, credentials).headers ?? {};
+  return Object.fromEntries(Object.entries(signed).map(([name, value]) => [name.toLowerCase(), String(value)]));
 }

@@ -2,7 +2,7 @@ import { closeSync, openSync, readSync, unlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { FuseError, messageOf } from "../../base/errors.js";
-import { writeFully } from "../files.js";
+import { writeFully } from "../local/files.js";
 
 function spooling<T>(action: () => T): T {
   try {

@@ -1,14 +1,15 @@
 // One channel and time point of a TIFF image, whose planes may lie in many files.
+
 import { MIB } from "../../base/format.js";
 import { cellBox } from "../../geometry/cells.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
-import { type ArrayAddress, checkExtent, type StoredArray } from "../chunked-array.js";
-import { isRemote } from "../location.js";
-import type { Scratch } from "../scratch.js";
-import { sizeOf } from "../store.js";
+import { type ArrayAddress, checkExtent, type StoredArray } from "../array/chunked-array.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { sizeOf } from "../io/read.js";
+import { hasLatency } from "../io/stores.js";
 import { ChunkLoad } from "./chunk-load.js";
 import { chunkingOf } from "./chunking.js";
-import { Container } from "./directory.js";
+import { TiffHeader } from "./directory.js";
 import type { Part } from "./image.js";
 import { maxSegmentBytes, type PageFormat, sameFormat } from "./page.js";
 import { differenceOf, type Planes, positionOf } from "./planes.js";
@@ -25,7 +26,7 @@ function removeBias(voxels: Uint8Array): void {
 /** A job must not run for hours before it finds a file missing. Remote files would cost each thread a request each. */
 async function checkPresence(parts: readonly Part[]): Promise<void> {
   for (const path of new Set(parts.map((part) => part.path))) {
-    if (!isRemote(path) && (await sizeOf(path)) === undefined) throw missingTile(path, "this file of its stack");
+    if (!hasLatency(path) && (await sizeOf(path)) === undefined) throw missingTile(path, "this file of its stack");
   }
 }
 
@@ -65,7 +66,7 @@ export async function openTiffArray(address: ArrayAddress): Promise<StoredArray>
         const { path } = parts[i];
         loaded[i] ??= await loadLike(parts[i], format, parts[0].path);
         await withTile(path, async (reader) => {
-          const file = loaded[i].direct ? undefined : await Container.open(path, reader);
+          const file = loaded[i].direct ? undefined : await TiffHeader.open(path, reader);
           for (let z = Math.max(from, starts[i]); z < Math.min(to, starts[i + 1]); z++) {
             const position = positionOf(loaded[i], z - starts[i]);
             if (file) await load.readPage(z - from, await file.directory(position));

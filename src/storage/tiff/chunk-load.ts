@@ -4,11 +4,12 @@ import { DATA_TYPES } from "../../base/data-type.js";
 import { isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
 import type { Box } from "../../geometry/box.js";
 import { product } from "../../geometry/vector.js";
-import type { Scratch } from "../scratch.js";
-import { corrupt, type Reader } from "../store.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { corrupt } from "../store/read-errors.js";
+import type { Reader } from "../store/store.js";
 import type { Chunking } from "./chunking.js";
 import { COMPRESSIONS, type Compression } from "./compression.js";
-import type { Container, Directory } from "./directory.js";
+import type { Directory, TiffHeader } from "./directory.js";
 import {
   nameOfSegment,
   neededBytes,
@@ -34,7 +35,7 @@ export class ChunkLoad {
   readonly #spareRow: Uint8Array;
   readonly #stored: Uint8Array;
   /** The range of which file `#stored` holds. */
-  #storedOf: Container | undefined;
+  #storedOf: TiffHeader | undefined;
   #storedFrom = 0;
   #storedTo = 0;
 
@@ -76,7 +77,7 @@ export class ChunkLoad {
   }
 
   /** The compressed bytes of a segment. Those that follow it in the file come in the same read. */
-  async #fetch(file: Container, { offsets, byteCounts }: Segments, i: number): Promise<Uint8Array> {
+  async #fetch(file: TiffHeader, { offsets, byteCounts }: Segments, i: number): Promise<Uint8Array> {
     const [from, to] = [offsets[i], offsets[i] + byteCounts[i]];
     if (byteCounts[i] > this.#stored.length) throw corrupt(file.path, "it has changed since it was opened");
     if (file !== this.#storedOf || from < this.#storedFrom || to > this.#storedTo) {

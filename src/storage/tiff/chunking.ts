@@ -5,7 +5,7 @@ import { product, type Vec3 } from "../../geometry/vector.js";
 import { COMPRESSIONS } from "./compression.js";
 import { type PageFormat, rowBytesOf, segmentBytesOf } from "./page.js";
 import type { Planes } from "./planes.js";
-import { isPacked } from "./samples.js";
+import { hasPackedBits } from "./samples.js";
 
 export interface Chunking {
   readonly chunkSize: Vec3;
@@ -56,7 +56,7 @@ export function chunkingOf({ format, direct, maxStoredBytes }: Omit<Planes, "pos
     ? 1
     : (Math.ceil(width / format.segmentWidth) + spill) * (Math.ceil(height / format.segmentHeight) + spill);
   const storedBytes = codec ? Math.max(maxStoredBytes, Math.min(perPlane * maxStoredBytes, 2 * CHUNK_BYTES)) : 0;
-  const areVoxels = !format.tiled && format.interleaved === 1 && !isPacked(format);
+  const areVoxels = !format.tiled && format.interleaved === 1 && !hasPackedBits(format);
   const rowsBytes = codec ? segmentBytesOf(format) : areVoxels ? 0 : rowBytesOf(format, width) * height;
   const spareRowBytes = format.predictor === 3 ? rowBytesOf(format, format.segmentWidth) : 0;
   const codecBytes = codec?.workBytes(rowsBytes, depth * perPlane * rowsBytes) ?? 0;

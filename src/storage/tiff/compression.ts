@@ -18,7 +18,7 @@ const [CLEAR, END, FIRST_CODE, CODES] = [256, 257, 258, 4096];
 const starts = new Uint32Array(CODES);
 const lengths = new Uint16Array(CODES);
 
-export function decodeLzw(bytes: Uint8Array, into: Uint8Array): Uint8Array {
+function decodeLzw(bytes: Uint8Array, into: Uint8Array): Uint8Array {
   if (bytes[0] === 0 && bytes[1] & 1) throw new Error("it has the reversed LZW codes of before TIFF 6");
   let at = 0;
   let done = 0;
@@ -56,7 +56,7 @@ export function decodeLzw(bytes: Uint8Array, into: Uint8Array): Uint8Array {
   return into.subarray(0, done);
 }
 
-export function decodePackBits(bytes: Uint8Array, into: Uint8Array): Uint8Array {
+function decodePackBits(bytes: Uint8Array, into: Uint8Array): Uint8Array {
   let done = 0;
   // A lone last byte is padding.
   for (let at = 0; at < bytes.length - 1; ) {

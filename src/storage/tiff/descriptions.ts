@@ -3,9 +3,9 @@
 import { formatVector, quote } from "../../base/format.js";
 import { inSeconds } from "../../base/time-units.js";
 import { perAxis } from "../../geometry/vector.js";
-import { shown } from "../location.js";
-import { corrupt } from "../store.js";
-import { parseDecimal } from "../text.js";
+import { parseDecimal } from "../io/text.js";
+import { displayLocation } from "../store/location.js";
+import { corrupt } from "../store/read-errors.js";
 import type { Directory } from "./directory.js";
 import type { PageFormat } from "./page.js";
 import {
@@ -134,7 +134,7 @@ export function readShapedStack(path: string, description: string, format: PageF
   // Unless it is told otherwise, tifffile saves a stack of three or four planes as one page of colours.
   const mayBeStack = format.isRgb && format.interleaved === 1 && axes === "" && order === "";
   const notice = mayBeStack
-    ? `${shown(path)} stores its ${format.samples} planes as colours, so they are channels. If they are slices, save it with photometric='minisblack'.`
+    ? `${displayLocation(path)} stores its ${format.samples} planes as colours, so they are channels. If they are slices, save it with photometric='minisblack'.`
     : undefined;
   return { extents, order: [...new Set(`${order}zct`)].join(""), notice };
 }

@@ -1,5 +1,6 @@
 // The container: a header, and a chain of directories of tagged values. Classic and BigTIFF, in either byte order.
-import { corrupt, type Reader } from "../store.js";
+import { corrupt } from "../store/read-errors.js";
+import type { Reader } from "../store/store.js";
 import { unsupported } from "./tile-image.js";
 
 export const TAGS = {
@@ -52,7 +53,7 @@ export function isTiff([a, b, c, d]: Uint8Array): boolean {
 }
 
 /** A TIFF file while it is open. */
-export class Container {
+export class TiffHeader {
   readonly path: string;
   readonly reader: Reader;
   littleEndian = true;
@@ -67,8 +68,8 @@ export class Container {
     this.reader = reader;
   }
 
-  static async open(path: string, reader: Reader): Promise<Container> {
-    const file = new Container(path, reader);
+  static async open(path: string, reader: Reader): Promise<TiffHeader> {
+    const file = new TiffHeader(path, reader);
     const magic = await file.bytes(0, 8, "its header");
     if (!isTiff(magic)) throw unsupported(path, "it is not a TIFF file");
     file.littleEndian = magic[0] === 0x49;
@@ -114,14 +115,14 @@ export class Container {
 
 /** The tags of one page. Values are read when asked for, so a damaged tag that we do not use does no harm. */
 export class Directory {
-  readonly file: Container;
+  readonly file: TiffHeader;
   readonly position: number;
   /** The position of the next directory, or 0. */
   readonly next: number;
   readonly #table: Uint8Array;
   readonly #entries = new Map<number, number>();
 
-  constructor(file: Container, position: number, table: Uint8Array, entryBytes: number) {
+  constructor(file: TiffHeader, position: number, table: Uint8Array, entryBytes: number) {
     const end = table.length - file.offsetBytes;
     this.file = file;
     this.position = position;

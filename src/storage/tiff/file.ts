@@ -1,10 +1,11 @@
 // Opening a TIFF or a companion file, and remembering what it said: n views in one file must not each parse all n.
+
 import { formatBytes, KIB, MIB } from "../../base/format.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { corrupt } from "../store.js";
-import { readText } from "../text.js";
-import { versionOf } from "../version.js";
-import { Container, isTiff } from "./directory.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
+import { versionOf } from "../io/read.js";
+import { readText } from "../io/text.js";
+import { corrupt } from "../store/read-errors.js";
+import { isTiff, TiffHeader } from "./directory.js";
 import type { TiffFile } from "./image.js";
 import { readPlainFile } from "./plain.js";
 import { missingTile, unsupported, withTile } from "./tile-image.js";
@@ -19,7 +20,7 @@ interface Referral {
   readonly bytes: number;
 }
 
-const remembered = new RecentMap<string, TiffFile | Referral>(2 * MIB, ({ bytes }) => bytes);
+const remembered = lruCache<string, TiffFile | Referral>(2 * MIB, ({ bytes }) => bytes);
 
 async function readOme(path: string, xml: string, isCompanion: boolean): Promise<TiffFile | Referral> {
   const [{ parseOme }, { omeFile }] = [await import("./ome-xml.js"), await import("./ome.js")];
@@ -33,7 +34,7 @@ function readFile(path: string, alone: boolean): Promise<TiffFile | Referral> {
     if (!isTiff(start) && /\.(ome|xml)$/i.test(path)) {
       return readOme(path, (await readText(path, MAX_DESCRIPTION_BYTES)) ?? "", true);
     }
-    const file = await Container.open(path, reader);
+    const file = await TiffHeader.open(path, reader);
     const first = await file.directory(file.firstDirectoryAt);
     const opening = await first.text("ImageDescription", START_BYTES);
     const length = first.count("ImageDescription");
@@ -52,7 +53,9 @@ function readFile(path: string, alone: boolean): Promise<TiffFile | Referral> {
 async function recall(path: string, alone: boolean): Promise<TiffFile | Referral | undefined> {
   const version = await versionOf(path);
   const key = `${alone} ${version}`;
-  return version === undefined ? undefined : (remembered.get(key) ?? remembered.set(key, await readFile(path, alone)));
+  return version === undefined
+    ? undefined
+    : (remembered.get(key) ?? remember(remembered, key, await readFile(path, alone)));
 }
 
 /** From metadata alone. If `alone`, a file that is one of many in an OME-TIFF counts as no more than its own pages. */

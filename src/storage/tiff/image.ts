@@ -1,9 +1,9 @@
 // What the kinds of TIFF have in common: images, whose planes lie in one file or in many.
 import { formatNumber } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import { checkExtent } from "../chunked-array.js";
-import { corrupt } from "../store.js";
-import { voxelTypeOf } from "../stored-types.js";
+import { checkExtent } from "../array/chunked-array.js";
+import { voxelTypeOf } from "../array/stored-types.js";
+import { corrupt } from "../store/read-errors.js";
 import type { PageFormat } from "./page.js";
 import type { Planes } from "./planes.js";
 import type { Stack } from "./stack.js";
@@ -12,7 +12,7 @@ import { RGB, type TileImage, UNLABELLED } from "./tile-image.js";
 const MAX_CHANNELS = 65_536;
 
 /** Some planes by their rank in a stack's order. */
-export interface Ranks {
+export interface AxisRanks {
   readonly first: number;
   readonly step: number;
   readonly count: number;
@@ -32,7 +32,7 @@ export interface TiffImage extends TileImage {
   readonly files: readonly string[];
   /** How much coarser each level is, finest first. */
   readonly factors: readonly Vec3[];
-  partsOf(ranks: Ranks, level: number): Part[];
+  partsOf(ranks: AxisRanks, level: number): Part[];
 }
 
 /** The images that one description speaks of. */

@@ -5,9 +5,9 @@ import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import { requirePackage } from "../../base/packages.js";
 import { inSeconds } from "../../base/time-units.js";
-import { folderOf, nameOf, within } from "../location.js";
-import { corrupt } from "../store.js";
-import { parseDecimal } from "../text.js";
+import { parseDecimal } from "../io/text.js";
+import { folderOf, joinLocation, nameOf } from "../store/location.js";
+import { corrupt } from "../store/read-errors.js";
 import { calibrationOf, inUnit, type Length, type Position, positionIn, type Stack, type StackAxis } from "./stack.js";
 import { type ChannelLabel, unsupported } from "./tile-image.js";
 
@@ -64,7 +64,7 @@ function runOf(path: string, attributes: Attributes): Run {
 function fileBeside(path: string, name: string): string {
   const plain = name.replaceAll("\\", "/");
   return structuredClone(
-    within(folderOf(path), /^([a-z]:)?\//i.test(plain) ? plain.slice(plain.lastIndexOf("/") + 1) : plain),
+    joinLocation(folderOf(path), /^([a-z]:)?\//i.test(plain) ? plain.slice(plain.lastIndexOf("/") + 1) : plain),
   );
 }
 

@@ -1,13 +1,14 @@
 // The images of an OME-TIFF. No file is opened before its planes are wanted: a set may have tens of thousands.
+
 import { isDataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatNumber, KIB, MIB } from "../../base/format.js";
-import { RecentMap } from "../../base/recent-map.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
 import { ONE, perAxis, type Vec3 } from "../../geometry/vector.js";
-import { corrupt } from "../store.js";
-import { versionOf } from "../version.js";
-import { Container, type Directory } from "./directory.js";
-import { describeStack, type Part, type PlaneForm, type Ranks, type TiffFile, type TiffImage } from "./image.js";
+import { versionOf } from "../io/read.js";
+import { corrupt } from "../store/read-errors.js";
+import { type Directory, TiffHeader } from "./directory.js";
+import { type AxisRanks, describeStack, type Part, type PlaneForm, type TiffFile, type TiffImage } from "./image.js";
 import { integerOf, type OmeDocument, type OmeImage, stackOf } from "./ome-xml.js";
 import { type Page, readPage } from "./page.js";
 import { directoriesFrom, type Planes, pageReader, planesOf } from "./planes.js";
@@ -18,19 +19,19 @@ const MAX_PLANES = 4_000_000;
 const MAX_LEVELS = 32;
 
 /** Where the directories of a file are. */
-const chains = new RecentMap<string, Float64Array>(MIB, (positions) => positions.byteLength + KIB);
+const chains = lruCache<string, Float64Array>(MIB, (positions) => positions.byteLength + KIB);
 
-async function chainOf(file: Container): Promise<Float64Array> {
+async function chainOf(file: TiffHeader): Promise<Float64Array> {
   const version = (await versionOf(file.path)) ?? file.path;
   const known = chains.get(version);
   if (known) return known;
   const positions: number[] = [];
   for await (const { position } of directoriesFrom(await file.directory(file.firstDirectoryAt)))
     positions.push(position);
-  return chains.set(version, Float64Array.from(positions));
+  return remember(chains, version, Float64Array.from(positions));
 }
 
-async function positionsOf(file: Container, pages: readonly number[]): Promise<number[]> {
+async function positionsOf(file: TiffHeader, pages: readonly number[]): Promise<number[]> {
   const needed = 1 + pages.reduce((a, b) => Math.max(a, b));
   const chain = needed === 1 ? [file.firstDirectoryAt] : await chainOf(file);
   if (needed <= chain.length) return pages.map((page) => chain[page]);
@@ -42,7 +43,7 @@ async function positionsOf(file: Container, pages: readonly number[]): Promise<n
 
 function loadPlanes(path: string, pageNumbers: readonly number[], level: number): Promise<Planes> {
   return withTile(path, async (reader) => {
-    const file = await Container.open(path, reader);
+    const file = await TiffHeader.open(path, reader);
     const read = pageReader(file);
     const pages: Page[] = [];
     for (const position of await positionsOf(file, pageNumbers)) {
@@ -88,7 +89,7 @@ function statedPlane(path: string, { pixels, channels }: OmeImage): FirstPlane |
 
 function readStoredPlane(holder: string, page: number): Promise<FirstPlane> {
   return withTile(holder, async (reader) => {
-    const file = await Container.open(holder, reader);
+    const file = await TiffHeader.open(holder, reader);
     const directory = await file.directory((await positionsOf(file, [page]))[0]);
     const { format } = await readPage(directory);
     return { form: format, factors: await pyramidOf(directory, [format.width, format.height, 1]) };
@@ -142,7 +143,7 @@ async function readImage(path: string, image: OmeImage): Promise<TiffImage> {
     ...describeStack(path, stack, form),
     files: [...new Set(runs.map(({ file }) => file))],
     factors,
-    partsOf({ first, step, count }: Ranks, level: number): Part[] {
+    partsOf({ first, step, count }: AxisRanks, level: number): Part[] {
       const groups: { file: string; pages: number[] }[] = [];
       for (let z = 0, at = 0; z < count; z++) {
         const rank = first + z * step;

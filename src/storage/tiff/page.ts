@@ -1,9 +1,9 @@
 // One page: how its pixels are encoded, and where. A *segment* is a strip or a tile of TIFF.
 import { type DataType, isDataType } from "../../base/data-type.js";
 import { formatBytes, formatVector, KIB } from "../../base/format.js";
-import { MAX_CHUNK_BYTES } from "../chunked-array.js";
-import { corrupt } from "../store.js";
-import { type StoredType, storedTypeOf, voxelTypeOf } from "../stored-types.js";
+import { MAX_CHUNK_BYTES } from "../array/chunked-array.js";
+import { type StoredType, storedTypeOf, voxelTypeOf } from "../array/stored-types.js";
+import { corrupt } from "../store/read-errors.js";
 import { COMPRESSIONS, nameOfCompression, UNCOMPRESSED } from "./compression.js";
 import type { Directory, Tag } from "./directory.js";
 import { unsupported } from "./tile-image.js";

@@ -3,14 +3,14 @@ import { KIB } from "../../base/format.js";
 import { ONE } from "../../geometry/vector.js";
 import { fitToPages, readImageJStack, readShapedStack, refuseVendorStack, taggedCalibration } from "./descriptions.js";
 import type { Directory } from "./directory.js";
-import { describeStack, type Ranks, type TiffFile, type TiffImage } from "./image.js";
+import { type AxisRanks, describeStack, type TiffFile, type TiffImage } from "./image.js";
 import { type Page, type PageFormat, pageBytesOf, readPage } from "./page.js";
 import { directoriesFrom, type Planes, pageReader, planesOf, positionOf } from "./planes.js";
 import { planeCount, type Stack } from "./stack.js";
 
 const DESCRIPTION_BYTES = 64 * KIB;
 
-function select(planes: Planes, { first, step, count }: Ranks): Planes {
+function select(planes: Planes, { first, step, count }: AxisRanks): Planes {
   const { positions } = planes;
   return {
     ...planes,

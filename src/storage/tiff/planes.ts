@@ -1,7 +1,7 @@
 // From the pages of a file to where their pixels are, in a form small enough to keep.
 import { formatNumber, formatVector } from "../../base/format.js";
-import { corrupt } from "../store.js";
-import type { Container, Directory } from "./directory.js";
+import { corrupt } from "../store/read-errors.js";
+import type { Directory, TiffHeader } from "./directory.js";
 import { type Page, type PageFormat, readPage, sameFormat, segmentCount } from "./page.js";
 import { unsupported } from "./tile-image.js";
 
@@ -42,7 +42,7 @@ export async function* directoriesFrom(first: Directory): AsyncGenerator<Directo
 }
 
 /** Reads the pages of one file, and stops if they share their tables so as to make that take for ever. */
-export function pageReader(file: Container): (directory: Directory) => Promise<Page> {
+export function pageReader(file: TiffHeader): (directory: Directory) => Promise<Page> {
   let format: PageFormat | undefined;
   let segments = 0;
   return async (directory) => {

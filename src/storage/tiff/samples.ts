@@ -8,7 +8,7 @@ export function asWords(bytes: Uint8Array, { dataType }: PageFormat): Voxels {
   return asVoxels(bytes, width === 1 ? "uint8" : width === 2 ? "uint16" : width === 4 ? "uint32" : "float64");
 }
 
-export function isPacked({ bits }: PageFormat): boolean {
+export function hasPackedBits({ bits }: PageFormat): boolean {
   return bits % 8 !== 0;
 }
 
@@ -31,7 +31,7 @@ function joinBytePlanes(rows: Uint8Array, rowBytes: number, width: number, spare
 
 /** Undoes the predictor and the file's byte order, in place. `spareRow` is used by predictor 3 alone. */
 export function restoreRows(rows: Uint8Array, rowBytes: number, format: PageFormat, spareRow: Uint8Array): void {
-  if (isPacked(format)) return;
+  if (hasPackedBits(format)) return;
   if (format.predictor === 3) {
     accumulate(rows, rowBytes, format.interleaved);
     joinBytePlanes(rows, rowBytes, format.bits / 8, spareRow);
@@ -60,7 +60,7 @@ export function copySample(
 ): void {
   const { bits, interleaved } = format;
   const { words, width } = target;
-  const source = isPacked(format) ? undefined : asWords(rows, format);
+  const source = hasPackedBits(format) ? undefined : asWords(rows, format);
   for (let y = 0; y < target.height; y++) {
     const to = target.start + y * target.stride;
     const from = (8 * y * rowBytes) / bits + sample;

@@ -1,11 +1,11 @@
 // The images of a TIFF, of a multi-file OME-TIFF, or of a pattern of files that are stacked along z.
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatVector } from "../../base/format.js";
-import { overlapped } from "../../base/overlap.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { ONE, type Vec3, withAxis } from "../../geometry/vector.js";
-import type { ArrayAddress } from "../chunked-array.js";
+import type { ArrayAddress } from "../array/chunked-array.js";
 import { openTiff } from "./file.js";
-import type { Part, Ranks, TiffImage } from "./image.js";
+import type { AxisRanks, Part, TiffImage } from "./image.js";
 import { filesOfPattern } from "./pattern.js";
 import { type Position, planeCount, planeIndex } from "./stack.js";
 import { checkVolume, type TileImage } from "./tile-image.js";
@@ -36,7 +36,7 @@ export interface TiffVolume {
 export async function describeSeries(path: string, grouped = false): Promise<TiffSeries[]> {
   const group = grouped ? filesOfPattern(path) : undefined;
   const file = await openTiff(group?.[0] ?? path, grouped);
-  const images = await overlapped(Array(file.count).keys(), (series) => file.image(series));
+  const images = await mapConcurrent(Array(file.count).keys(), (series) => file.image(series));
   return images.flatMap((image, series) => {
     if (!image) return [];
     const { size, dataType, channels, timepoints, calibration, stack, files } = image;
@@ -72,7 +72,7 @@ async function volumeInFile(path: string, address: ArrayAddress): Promise<TiffVo
   const samples = channels.length / stack.extents.c;
   checkVolume(path, flat ? { channels: channels.slice(0, samples), timepoints: 1 } : image, channel, timepoint);
   const first = planeIndex(stack, { z: 0, c: Math.floor(channel / samples), t: timepoint });
-  const ranks: Ranks = flat
+  const ranks: AxisRanks = flat
     ? { first: 0, step: 1, count: planeCount(stack) }
     : { first, step: planeIndex(stack, { z: 1, c: 0, t: 0 }), count: stack.extents.z };
   return { image, parts: image.partsOf(ranks, level), sample: channel % samples, metadataBytes: file.bytes };

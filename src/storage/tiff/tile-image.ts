@@ -3,7 +3,8 @@ import type { DataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import { type Reader, withReader } from "../store.js";
+import { withReader } from "../io/read.js";
+import type { Reader } from "../store/store.js";
 
 export interface ChannelLabel {
   readonly name?: string;
@@ -34,7 +35,7 @@ export const RGB: readonly ChannelLabel[] = [
   { name: "blue", color: "0000FF" },
 ];
 
-export const RESAVE = "Open it in Fiji and save it as TIFF.";
+const RESAVE = "Open it in Fiji and save it as TIFF.";
 
 export function unsupported(path: string, problem: string, advice = RESAVE): FuseError {
   return new FuseError("UNSUPPORTED", `${path}: ${problem}. ${advice}`);

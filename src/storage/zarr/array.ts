@@ -1,11 +1,11 @@
 import { MIB } from "../../base/format.js";
 import { cellBox } from "../../geometry/cells.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
-import { type ArrayAddress, checkExtent, type StoredArray } from "../chunked-array.js";
+import { type ArrayAddress, checkExtent, type StoredArray } from "../array/chunked-array.js";
+import { storedBytesOf } from "../array/stored-types.js";
+import { cutFromChunk, volumeOf } from "../array/volume.js";
+import type { Scratch } from "../bytes/scratch.js";
 import { CODECS } from "../codecs/registry.js";
-import type { Scratch } from "../scratch.js";
-import { storedBytesOf } from "../stored-types.js";
-import { cutFromChunk, volumeOf } from "../volume.js";
 import { chunkBytesOf, directReader, zarritaReader } from "./chunks.js";
 import { readZarrMetadata } from "./metadata.js";
 

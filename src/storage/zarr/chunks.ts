@@ -2,14 +2,16 @@
 
 import { FuseError, isOutOfMemory, messageOf } from "../../base/errors.js";
 import { noteGarbage } from "../../base/garbage.js";
-import { MAX_CHUNK_BYTES, maxEncodedBytes } from "../chunked-array.js";
+import { MAX_CHUNK_BYTES } from "../array/chunked-array.js";
+import { storedBytesOf } from "../array/stored-types.js";
+import { stridesInCOrder } from "../array/volume.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { maxEncodedBytes } from "../codecs/codec.js";
 import { decodeExactly } from "../codecs/registry.js";
 import { splitFrames } from "../codecs/zstd-frames.js";
-import { nameOf, within } from "../location.js";
-import type { Scratch } from "../scratch.js";
-import { corrupt, readAll } from "../store.js";
-import { storedBytesOf } from "../stored-types.js";
-import { stridesInCOrder } from "../volume.js";
+import { readAll } from "../io/read.js";
+import { joinLocation, nameOf } from "../store/location.js";
+import { corrupt } from "../store/read-errors.js";
 import { CRC32C, checkedPayload, type PlainEncoding } from "./encoding.js";
 import { unreadCodecs, type ZarrMetadata } from "./metadata.js";
 import { ShardReader } from "./shard.js";
@@ -33,7 +35,7 @@ export function chunkBytesOf({ chunkShape, dataType }: ZarrMetadata): number {
 
 function fileOf(path: string, metadata: ZarrMetadata, coordinates: readonly number[]): string {
   const cell = coordinates.map((value, i) => Math.floor(value / (metadata.sharding?.chunksPerShard[i] ?? 1)));
-  return within(path, metadata.keyPrefix + cell.join(metadata.keySeparator));
+  return joinLocation(path, metadata.keyPrefix + cell.join(metadata.keySeparator));
 }
 
 /** Reads the stored bytes of a chunk, from a file of its own or from its shard. */

@@ -1,10 +1,10 @@
 // The codec chains that take the direct path: any order of axes, then at most one compressor and one checksum.
 import { crc32 } from "node:zlib";
 import { asBuffer } from "../../base/data-type.js";
-import { adler32, crc32c, fletcher32 } from "../checksum.js";
+import { adler32, crc32c, fletcher32 } from "../bytes/checksum.js";
 import type { CodecName } from "../codecs/registry.js";
-import { field, type JsonObject } from "../json.js";
-import { corrupt } from "../store.js";
+import { field, type JsonObject } from "../io/json.js";
+import { corrupt } from "../store/read-errors.js";
 
 export interface Checksum {
   readonly of: (bytes: Uint8Array) => number;

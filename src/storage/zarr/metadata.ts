@@ -1,9 +1,9 @@
 // Zarr 2 and 3 array metadata, as far as the direct read path needs it. zarrita keeps the codecs to itself.
 import { FuseError } from "../../base/errors.js";
-import { missingArray } from "../chunked-array.js";
-import { badField, field, type JsonObject, positiveIntegers, readJson } from "../json.js";
-import { within } from "../location.js";
-import { type StoredType, storedTypeOf } from "../stored-types.js";
+import { missingArray } from "../array/chunked-array.js";
+import { type StoredType, storedTypeOf } from "../array/stored-types.js";
+import { badField, field, type JsonObject, positiveIntegers, readJson } from "../io/json.js";
+import { joinLocation } from "../store/location.js";
 import { CRC32C, encodingOfV2, encodingOfV3, namesOf, type PlainEncoding } from "./encoding.js";
 
 export interface Sharding {
@@ -162,7 +162,7 @@ function parseV3(file: string, json: JsonObject): ZarrMetadata {
 }
 
 export async function readZarrMetadata(path: string): Promise<ZarrMetadata> {
-  const [v2File, v3File] = [within(path, ".zarray"), within(path, "zarr.json")];
+  const [v2File, v3File] = [joinLocation(path, ".zarray"), joinLocation(path, "zarr.json")];
   const v3 = await readJson(v3File);
   if (v3?.node_type === "array") return parseV3(v3File, v3);
   const v2 = await readJson(v2File);

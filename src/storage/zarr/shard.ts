@@ -2,10 +2,12 @@
 
 import { KIB, MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
-import { RecentMap } from "../../base/recent-map.js";
-import { crc32c } from "../checksum.js";
-import type { Scratch } from "../scratch.js";
-import { corrupt, type Reader, withReader } from "../store.js";
+import { lruCache } from "../../base/lru-cache.js";
+import { crc32c } from "../bytes/checksum.js";
+import type { Scratch } from "../bytes/scratch.js";
+import { withReader } from "../io/read.js";
+import { corrupt } from "../store/read-errors.js";
+import type { Reader } from "../store/store.js";
 import { CRC32C, checkedPayload } from "./encoding.js";
 import type { Sharding } from "./metadata.js";
 
@@ -16,9 +18,9 @@ const ABSENT = 2n ** 64n - 1n;
 const WHOLE_INDEX_BYTES = 520 * KIB;
 const PAGE_BYTES = 16 * KIB;
 
-const pages = new RecentMap<string, Buffer>(MIB, (page) => page.length + 512);
+const pages = lruCache<string, Buffer>(MIB, (page) => page.length + 512);
 /** The long indexes whose checksum has been checked. */
-const checked = new RecentMap<string, true>(1024);
+const checked = lruCache<string, true>(1024);
 let readers = 0;
 
 /** Checks the `length` bytes from `start` on against the checksum that follows them. */
@@ -63,16 +65,16 @@ export class ShardReader {
   async #readEntry(key: string, path: string, reader: Reader, at: number): Promise<Buffer> {
     const { indexAtStart, indexChecksum } = this.#sharding;
     const length = this.#indexBytes;
-    const isWhole = length <= WHOLE_INDEX_BYTES;
-    const pageStart = isWhole ? 0 : at - (at % PAGE_BYTES);
+    const isComplete = length <= WHOLE_INDEX_BYTES;
+    const pageStart = isComplete ? 0 : at - (at % PAGE_BYTES);
     const known = pages.get(`${key} ${pageStart}`);
     if (known) return known.subarray(at - pageStart);
 
     if (length > reader.size) throw corrupt(path, `it has ${reader.size} bytes, too few for its index`);
     const start = indexAtStart ? 0 : reader.size - length;
-    const page = Buffer.alloc(isWhole ? length : Math.min(PAGE_BYTES, length - pageStart));
+    const page = Buffer.alloc(isComplete ? length : Math.min(PAGE_BYTES, length - pageStart));
     await reader.read(start + pageStart, page);
-    if (indexChecksum && isWhole) checkedPayload(path, page, "its shard index", CRC32C);
+    if (indexChecksum && isComplete) checkedPayload(path, page, "its shard index", CRC32C);
     else if (indexChecksum && !checked.get(key)) {
       await checkLongIndex(path, reader, start, length - 4);
       checked.set(key, true);

@@ -4,8 +4,8 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { isIPv6 } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
+import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import { badOption } from "../../fusion/option-values.js";
 import { HttpError } from "./exchange.js";
 
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "[::1]"];

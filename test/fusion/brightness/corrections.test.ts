@@ -1,7 +1,7 @@
 import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../../src/fusion/plan/report.js";
+import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestView, writeDataset, writeN5Array, writeZarrArray } from "../../support/datasets.js";
@@ -174,7 +174,10 @@ describe("flat and dark fields", () => {
       ),
     );
     expect(worstDifference(await live(input, {}), () => 500)).toBe(0);
-    expect((await plan({ input, output: join(folder, "out") })).corrections).toEqual(["dark field", "flat field"]);
+    expect((await reportPlan({ input, output: join(folder, "out") })).corrections).toEqual([
+      "dark field",
+      "flat field",
+    ]);
   });
 
   it("may be the channels of one Zarr array", async () => {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../../src/fusion/plan/report.js";
+import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestView, writeDataset } from "../../support/datasets.js";
@@ -23,7 +23,7 @@ const twoSided = (): TestView[] => [side(sharp, 0, 0), side(blurred, 0, 1), side
 
 function planOf(views: TestView[], options: FuseOptions) {
   const folder = newFolder();
-  return plan({ input: writeDataset(folder, { views }), output: join(folder, "out"), ...options });
+  return reportPlan({ input: writeDataset(folder, { views }), output: join(folder, "out"), ...options });
 }
 
 const choicesOf = async (views: TestView[], options: FuseOptions = {}) =>

@@ -1,11 +1,11 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { type Edge, solveDifferences } from "../../../src/fusion/brightness/laplacian.js";
-import { assign } from "../../../src/fusion/plan/plan.js";
-import { plan } from "../../../src/fusion/plan/report.js";
-import { resolveSettings } from "../../../src/fusion/settings.js";
+import { resolveSettings } from "../../../src/fusion/options/settings.js";
+import { planFusion } from "../../../src/fusion/plan/plan-fusion.js";
+import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
+import { type Edge, solveDifferences } from "../../../src/overlaps/solver.js";
 import { runCli } from "../../support/cli.js";
 import { type TestDataset, type TestView, writeDataset } from "../../support/datasets.js";
 import { fuseDataset } from "../../support/fusing.js";
@@ -26,7 +26,7 @@ const mosaic = (record: (value: number, tile: number, x: number) => number, imag
 
 async function solve(dataset: TestDataset | string, options: FuseOptions = {}) {
   const input = typeof dataset === "string" ? dataset : writeDataset(newFolder(), dataset);
-  const { stored, warnings } = await assign(
+  const { stored, warnings } = await planFusion(
     resolveSettings({ input, output: `${input}.out`, matchIntensities: true, ...options }),
   );
   const solved = Object.values(stored.job.brightness?.gains ?? {});
@@ -267,7 +267,7 @@ describe("--match-intensities", () => {
     expect([resumed.alreadyFinished, resumed.intensities]).toEqual([false, result.intensities]);
     await expect(fuse({ input, output })).rejects.toThrow("--match-intensities was true");
     save(join(folder, "dataset.n5/setup1/timepoint0/s0/0/0/0"), "damaged");
-    expect((await plan({ input, output: join(folder, "new"), matchIntensities: true })).views).toBe(4);
+    expect((await reportPlan({ input, output: join(folder, "new"), matchIntensities: true })).views).toBe(4);
     await expect(fuse({ input, output: join(folder, "new"), matchIntensities: true })).rejects.toMatchObject({
       code: "CORRUPT_DATA",
       refused: true,

@@ -4,7 +4,7 @@ import type { Dataset, Group } from "h5wasm/node";
 import { SaxesParser } from "saxes";
 import sharp from "sharp";
 import { beforeAll, describe, expect, test } from "vitest";
-import { plan } from "../../../src/fusion/plan/report.js";
+import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { type FuseOptions, fuse, openDataset } from "../../../src/index.js";
 import { writeDataset } from "../../support/datasets.js";
 import { readLevel } from "../../support/outputs.js";
@@ -166,7 +166,7 @@ test("the preview of each packed format is that of the N5", async () => {
 test("the plan counts the files of the output, and the partial beside it", async () => {
   const output = join(newFolder(), "planes");
   const bytes = 4 * volumes[0].data.byteLength;
-  expect(await plan({ input, output, format: "tiff-series" })).toMatchObject({
+  expect(await reportPlan({ input, output, format: "tiff-series" })).toMatchObject({
     ...{ files: 20, uncompressedBytes: bytes, shard: undefined },
     partial: { path: `${output}.partial`, uncompressedBytes: bytes },
   });

@@ -11,11 +11,11 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { findSite } from "../../../src/fusion/state/site.js";
-import { readStatus } from "../../../src/fusion/state/status.js";
-import { verify } from "../../../src/fusion/state/verify.js";
 import { type FuseOptions, fuse, type Progress } from "../../../src/index.js";
-import { readAll } from "../../../src/storage/store.js";
+import { findJobPaths } from "../../../src/output/state/locate.js";
+import { readStatus } from "../../../src/output/state/status.js";
+import { verify } from "../../../src/output/state/verify.js";
+import { readAll } from "../../../src/storage/io/read.js";
 import { runCli } from "../../support/cli.js";
 import { writeDataset } from "../../support/datasets.js";
 import { withFault } from "../../support/jobs.js";
@@ -32,8 +32,8 @@ beforeAll(() => {
   input = writeDataset(newFolder(), { views: [view], chunk: [128, 64, 8] });
 });
 
-const statusOf = async (output: string) => readStatus(await findSite(output));
-const verdictOn = async (output: string) => verify(await findSite(output));
+const statusOf = async (output: string) => readStatus(await findJobPaths(output));
+const verdictOn = async (output: string) => verify(await findJobPaths(output));
 
 function flipByte(path: string): void {
   const bytes = readFileSync(path);

@@ -1,7 +1,7 @@
 // The default grid. A plan tells it without fusing anything.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { plan } from "../../../src/fusion/plan/report.js";
+import { reportPlan } from "../../../src/fusion/plan/report.js";
 import type { FuseOptions } from "../../../src/index.js";
 import { type TestDataset, type TestView, writeDataset } from "../../support/datasets.js";
 import { scratchFolders } from "../../support/scratch.js";
@@ -17,7 +17,7 @@ const near = (...values: number[]) => values.map((value) => expect.closeTo(value
 
 function planOf(dataset: TestDataset, options: FuseOptions = {}) {
   const scratch = folder();
-  return plan({ input: writeDataset(scratch, dataset), output: join(scratch, "fused"), ...options });
+  return reportPlan({ input: writeDataset(scratch, dataset), output: join(scratch, "fused"), ...options });
 }
 
 /** Two tiles, the second 10.3 voxels along x, under a calibration. */

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { plan } from "../../../src/fusion/plan/report.js";
+import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { configureFetchers, fuse } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { datasetXml, writeDataset } from "../../support/datasets.js";
@@ -54,7 +54,7 @@ test("plan foresees how often chunks are decoded in a small cache, and a large o
   const decodes = async (cacheBytes: number) => {
     configureFetchers({ cacheBytes });
     const { decodedBytes } = await fuse({ ...options, output: join(newFolder(), "out.zarr") });
-    return [decodedBytes / (4 * 200 * 200 * 6 * 2), (await plan(options)).decodesPerChunk];
+    return [decodedBytes / (4 * 200 * 200 * 6 * 2), (await reportPlan(options)).decodesPerChunk];
   };
   expect(await decodes(64 * 2 ** 20)).toEqual([1, 1]);
   const [actual, foreseen] = await decodes(200 * 2 ** 10);
@@ -71,13 +71,13 @@ test("130 TB take a few hundred thousand shards, and the warnings say which flag
   }));
   const loader = '<ImageLoader format="bdv.n5"><n5 type="relative">absent.n5</n5></ImageLoader>';
   const input = save(join(newFolder(), "dataset.xml"), datasetXml({ views }, loader));
-  const sharded = await plan({ input, output: join(newFolder(), "out.zarr") });
+  const sharded = await reportPlan({ input, output: join(newFolder(), "out.zarr") });
   expect(sharded.uncompressedBytes).toBeGreaterThan(130e12);
   expect(sharded.files).toBeLessThan(300_000);
   expect(sharded.warnings.join("\n")).toMatch(
     /Voxels are missing.*absent\.n5.*larger --shard.*disk may be too small.*--downsample/s,
   );
-  const plain = await plan({ input, output: join(newFolder(), "out.n5") });
+  const plain = await reportPlan({ input, output: join(newFolder(), "out.n5") });
   expect(plain.files).toBe(plain.blocks);
   expect(plain.warnings.join("\n")).toMatch(/files will be written.*--format ome-zarr/);
 });

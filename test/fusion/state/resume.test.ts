@@ -11,9 +11,9 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { siteOf } from "../../../src/fusion/state/site.js";
-import { readStatus } from "../../../src/fusion/state/status.js";
 import { fuse } from "../../../src/index.js";
+import { jobPathsOf } from "../../../src/jobs/state/paths.js";
+import { readStatus } from "../../../src/output/state/status.js";
 import { runCli } from "../../support/cli.js";
 import {
   dataFiles,
@@ -103,7 +103,7 @@ describe("another job", () => {
     [{ format: "n5" }, "--format"],
     [{ downsample: 2 }, "--downsample"],
     [{ boundingBox: "0,0,0,99,99,3" }, "--bounding-box"],
-    [{ excludeView: "0,1" }, "it also had view (time point, setup) (0,1)"],
+    [{ excludeView: "0,1" }, "a dataset that also had view (time point, setup) (0,1)"],
   ])("with %o is refused by name", async (options, difference) => {
     const { folder, again } = finishedJob();
     const before = snapshot(folder);
@@ -234,7 +234,7 @@ describe("verify", () => {
       "ch0tp0/s0/7/2/0 is missing",
       "ch0tp0/s0/7/9/0 should not exist: it is empty there",
     ]);
-    expect((await readStatus(siteOf(output))).state).toBe("damaged");
+    expect((await readStatus(jobPathsOf(output))).state).toBe("damaged");
     await again();
     expect(dataFiles(output)).toEqual(files);
     expect(await voxelsOf(output)).toEqual(expected);
@@ -256,7 +256,7 @@ describe("two runs", () => {
     const { folder, input } = finishedJob();
     const output = join(folder, "both.zarr");
     const states = new Set<Promise<string>>();
-    const onProgress = () => states.add(readStatus(siteOf(output)).then(({ state }) => state));
+    const onProgress = () => states.add(readStatus(jobPathsOf(output)).then(({ state }) => state));
     const outcomes = await Promise.allSettled([0, 1].map(() => fuse({ input, output, ...OPTIONS, onProgress })));
     expect(outcomes.map(({ status }) => status)).toContain("fulfilled");
     const losers = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
@@ -282,7 +282,7 @@ describe("two runs", () => {
       save(join(output, ".volfuse/run-far.json"), JSON.stringify({ ...note, updatedAt }));
     beat(Date.now());
     const heart = setInterval(() => beat(Date.now()), 100);
-    expect(await readStatus(siteOf(output))).toMatchObject({ state: "running", run: { host: "node17" } });
+    expect(await readStatus(jobPathsOf(output))).toMatchObject({ state: "running", run: { host: "node17" } });
     await expect(again({ overwrite: true })).rejects.toMatchObject({
       code: "OUTPUT_BUSY",
       message: expect.stringContaining("node17"),

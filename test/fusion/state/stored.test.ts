@@ -1,10 +1,10 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { siteOf } from "../../../src/fusion/state/site.js";
-import { readStatus } from "../../../src/fusion/state/status.js";
-import { verify } from "../../../src/fusion/state/verify.js";
 import { fuse } from "../../../src/index.js";
+import { jobPathsOf } from "../../../src/jobs/state/paths.js";
+import { readStatus } from "../../../src/output/state/status.js";
+import { verify } from "../../../src/output/state/verify.js";
 import { writeDataset } from "../../support/datasets.js";
 import { readLevel } from "../../support/outputs.js";
 import { scratchFolders } from "../../support/scratch.js";
@@ -20,11 +20,11 @@ test("a job that was stored with version 1 of the state is continued", async () 
   const input = writeDataset(newFolder(), { views, chunk: [280, 260, 2] });
   const output = join(newFolder(), "out.zarr");
   cpSync(new URL("../../../fixtures/state/version-1", import.meta.url), output, { recursive: true });
-  const { tasks } = await readStatus(siteOf(output));
+  const { tasks } = await readStatus(jobPathsOf(output));
   expect(tasks.done).toBeGreaterThan(0);
   expect(tasks.done).toBeLessThan(tasks.total);
   expect((await fuse({ input, output, block: 64 })).tasks).toEqual({ total: tasks.total, resumed: tasks.done });
   expect(firstDifference(await readLevel(output), whole)).toBeUndefined();
   expect(firstDifference(await readLevel(output, { level: 1 }), shrink(whole, [2, 2, 2]))).toBeUndefined();
-  expect((await verify(siteOf(output))).ok).toBe(true);
+  expect((await verify(jobPathsOf(output))).ok).toBe(true);
 });

@@ -1,28 +1,23 @@
 // The loaders whose voxels are in one N5 or Zarr container.
+
 import type { DataType } from "../../../base/data-type.js";
 import { FuseError } from "../../../base/errors.js";
 import type { Vec3 } from "../../../geometry/vector.js";
-import { missingArray } from "../../../storage/chunked-array.js";
-import { badField } from "../../../storage/json.js";
-import { isRemote, s3Location, within } from "../../../storage/location.js";
-import { kindAt } from "../../../storage/store.js";
-import { voxelTypeOf } from "../../../storage/stored-types.js";
-import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog.js";
+import { missingArray } from "../../../storage/array/chunked-array.js";
+import { voxelTypeOf } from "../../../storage/array/stored-types.js";
+import { badField } from "../../../storage/io/json.js";
+import { hasLatency } from "../../../storage/io/stores.js";
+import { endpointUrl, joinLocation, s3Location } from "../../../storage/store/location.js";
+import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
 import { multiscalesOf, readMultiscale } from "../ome-zarr.js";
 import { selectVolume } from "../stored-image.js";
 import { openNode, type TreeNode } from "../tree.js";
 import type { XmlElement } from "../xml.js";
 import type { LoaderContext } from "./context.js";
+import { checkContainer } from "./context.js";
 import type { ZarrGroup } from "./lists.js";
 
 const METADATA = ["attributes.json", "zarr.json", ".zattrs", ".zgroup"];
-
-/** Refuses a local file or folder that is not there, with the ways to say where it is. */
-export async function checkContainer(root: string, { file }: XmlElement): Promise<void> {
-  if (isRemote(root) || (await kindAt(root))) return;
-  const advice = "Put them there or beside the XML, or say where they are with --data.";
-  throw new FuseError("MISSING_INPUT", `${file}: its voxels should be in ${root}, which does not exist. ${advice}`);
-}
 
 /** The bucket that BigStitcher (`s3bucket`) or MoBIE and Mastodon (`BucketName`) name, as a location. */
 function bucketOf(element: XmlElement, path: XmlElement | undefined): string | undefined {
@@ -32,20 +27,20 @@ function bucketOf(element: XmlElement, path: XmlElement | undefined): string | u
   return s3Location({
     bucket,
     key: text("Key") ?? path?.text ?? "",
-    endpoint: host && (isRemote(host) ? host : `https://${host}`),
+    endpoint: host && endpointUrl(host),
     region: text("SigningRegion"),
     anonymous: /^anonymous$/i.test(text("Authentication") ?? ""),
   });
 }
 
 /** The container that a loader names in the first of the elements `names`, or as a bucket. */
-function rootOf({ element, locator }: LoaderContext, names: readonly string[], inside = ""): Promise<string> {
+function rootOf({ element, resolver }: LoaderContext, names: readonly string[], inside = ""): Promise<string> {
   const path = names.map((name) => element.child(name)).find(Boolean);
   const marks = [...new Set([inside, ""])].flatMap((folder) =>
     METADATA.map((name) => `${folder}${folder && "/"}${name}`),
   );
   const bucket = bucketOf(element, path);
-  return bucket ? locator.remote(bucket, marks) : locator.container((path ?? element.required(names[0])).text, marks);
+  return bucket ? resolver.remote(bucket, marks) : resolver.container((path ?? element.required(names[0])).text, marks);
 }
 
 interface BdvSetup {
@@ -55,12 +50,12 @@ interface BdvSetup {
 }
 
 async function readBdvSetup(root: string, setup: number): Promise<BdvSetup> {
-  const folder = within(root, `setup${setup}`);
+  const folder = joinLocation(root, `setup${setup}`);
   const node = (await openNode(folder, "n5")) ?? (await openNode(folder, "zarr"));
   if (!node) {
     const problem = `it does not exist, so setup ${setup} has no voxels`;
     const advice = "Restore it, or drop the setup's views with --exclude-view.";
-    throw new FuseError("MISSING_INPUT", `${within(folder, "attributes.json")}: ${problem}. ${advice}`);
+    throw new FuseError("MISSING_INPUT", `${joinLocation(folder, "attributes.json")}: ${problem}. ${advice}`);
   }
   const { downsamplingFactors: factors, dataType } = node.attributes;
   const isTriple = (row: unknown): boolean =>
@@ -85,7 +80,7 @@ function bdvLayout(root: string, element: XmlElement): ImageSource {
     return shared;
   };
   const pathOf = ({ setup, timepoint }: ViewEntry, level: number): string =>
-    within(root, `setup${setup.id}/timepoint${timepoint}/s${level}`);
+    joinLocation(root, `setup${setup.id}/timepoint${timepoint}/s${level}`);
   return {
     paths: [root],
     filesOf: async (view) => [root, pathOf(view, 0)],
@@ -143,7 +138,7 @@ export async function universeLoader(context: LoaderContext): Promise<ImageSourc
   const { element } = context;
   if (/\.(h5|hdf5?)$/i.test(element.required("Url").text))
     return (await import("./hdf5.js")).hdf5Loader(context, "Url");
-  const root = within(await rootOf(context, ["Url"]), element.child("Dataset")?.text ?? "");
+  const root = joinLocation(await rootOf(context, ["Url"]), element.child("Dataset")?.text ?? "");
   const [bdv, ome] = [bdvLayout(root, element), omeLayout(root, element)];
   let choosing: Promise<ImageSource> | undefined;
   const choose = (): Promise<ImageSource> => {
@@ -153,14 +148,14 @@ export async function universeLoader(context: LoaderContext): Promise<ImageSourc
   return {
     paths: [root],
     setupsAreChannels: true,
-    filesOf: async (view) => (isRemote(root) ? [root] : (await choose()).filesOf(view)),
+    filesOf: async (view) => (hasLatency(root) ? [root] : (await choose()).filesOf(view)),
     levelsOf: async (view) => (await choose()).levelsOf(view),
   };
 }
 
 /** BigStitcher's loader, with an OME-Zarr image for each view. */
 export async function zarrGroupsLoader(context: LoaderContext): Promise<ImageSource> {
-  const { element, lists, locator } = context;
+  const { element, lists, resolver } = context;
   const groups = lists.zarrGroups.in(element.child("zgroups"));
   const root = await rootOf(context, ["zarr"], groups.values().next().value?.path);
   const groupOf = (view: ViewEntry): ZarrGroup => {
@@ -170,10 +165,10 @@ export async function zarrGroupsLoader(context: LoaderContext): Promise<ImageSou
   };
   return {
     paths: [root],
-    filesOf: async (view) => [root, await locator.inside(root, groupOf(view).path)],
+    filesOf: async (view) => [root, await resolver.inside(root, groupOf(view).path)],
     async levelsOf(view: ViewEntry): Promise<LevelEntry[]> {
       const { path, channel, timepoint } = groupOf(view);
-      const location = await locator.inside(root, path);
+      const location = await resolver.inside(root, path);
       const node = await openNode(location, "zarr");
       if (!node) await checkContainer(root, element);
       if (!node) throw missingArray(location);

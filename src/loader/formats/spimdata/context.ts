@@ -1,5 +1,8 @@
-import type { ImageSource, ViewEntry } from "../../catalog.js";
-import type { Locator } from "../locator.js";
+import { FuseError } from "../../../base/errors.js";
+import type { PathResolver } from "../../../storage/io/path-resolver.js";
+import { kindAt } from "../../../storage/io/read.js";
+import { hasLatency } from "../../../storage/io/stores.js";
+import type { ImageSource, ViewEntry } from "../../catalog/catalog.js";
 import type { XmlElement } from "../xml.js";
 import type { Lists } from "./lists.js";
 import type { Sequence } from "./sequence.js";
@@ -12,8 +15,15 @@ export interface LoaderContext {
   /** Those that it will be asked for. */
   readonly views: readonly ViewEntry[];
   readonly lists: Lists;
-  readonly locator: Locator;
+  readonly resolver: PathResolver;
 }
 
 /** A loader may look for local files, but contacts no host unless the XML itself lies on one. */
 export type Loader = (context: LoaderContext) => Promise<ImageSource>;
+
+/** Refuses a local file or folder that is not there, with the ways to say where it is. */
+export async function checkContainer(root: string, { file }: XmlElement): Promise<void> {
+  if (hasLatency(root) || (await kindAt(root))) return;
+  const advice = "Put them there or beside the XML, or say where they are with --data.";
+  throw new FuseError("MISSING_INPUT", `${file}: its voxels should be in ${root}, which does not exist. ${advice}`);
+}

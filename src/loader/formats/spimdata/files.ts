@@ -1,15 +1,18 @@
 // The loaders that read the files as the microscope wrote them. BigStitcher opens those with Bio-Formats or ImageJ.
+
 import { FuseError } from "../../../base/errors.js";
 import { formatCount, quote } from "../../../base/format.js";
-import { RecentMap } from "../../../base/recent-map.js";
-import { folderOf, isRemote, within } from "../../../storage/location.js";
-import { kindAt, namesIn } from "../../../storage/store.js";
+import { lruCache, remember } from "../../../base/lru-cache.js";
+import { kindAt, namesIn } from "../../../storage/io/read.js";
+import { hasLatency } from "../../../storage/io/stores.js";
+import { folderOf, joinLocation } from "../../../storage/store/location.js";
 import { filesOfPattern } from "../../../storage/tiff/pattern.js";
-import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog.js";
-import { imagesInFile, tiffImages } from "../image-file.js";
+import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
+import { imagesInFile } from "../image-formats.js";
 import { isPattern, RESAVE_STEP, refuseVendorFile } from "../names.js";
 import { patternOf } from "../planes.js";
 import { describeExtent, type StoredImage } from "../stored-image.js";
+import { tiffImages } from "../tiff.js";
 import type { LoaderContext } from "./context.js";
 import type { FileMapping } from "./lists.js";
 
@@ -29,7 +32,7 @@ interface Mapping {
 async function imagesInFolder(folder: string): Promise<StoredImage[]> {
   const names = (await namesIn(folder)).filter((name) => !/^\.|^thumbs\.db$/i.test(name));
   const pattern = names.length > 0 ? patternOf(folder, names) : undefined;
-  if (pattern) return tiffImages(within(folder, pattern), names.length > 1);
+  if (pattern) return tiffImages(joinLocation(folder, pattern), names.length > 1);
   const problem = "a folder of planes must hold only TIFF files whose names differ in one number";
   throw new FuseError("UNSUPPORTED", `${folder}: ${problem}. ${RESAVE_STEP}`);
 }
@@ -52,7 +55,7 @@ function stackAt(text: string, firstFile: string, { isGrouped }: Habits): Stack 
   if (!isGrouped || !isPattern(text)) return { name: firstFile, files: [firstFile] };
   const names = text.split(/[\\/]/);
   const varying = names.slice(names.findIndex(isPattern));
-  const name = within(varying.reduce(folderOf, firstFile), ...varying);
+  const name = joinLocation(varying.reduce(folderOf, firstFile), ...varying);
   return { name, files: filesOfPattern(name) };
 }
 
@@ -70,23 +73,23 @@ function needsFlattening({ size, channels, timepoints }: StoredImage, view: View
 }
 
 async function fileSource(
-  { element, views, locator }: LoaderContext,
+  { element, views, resolver }: LoaderContext,
   mappingOf: (view: ViewEntry) => Mapping,
   habits: Habits,
 ): Promise<ImageSource> {
   const texts = [...new Set(views.flatMap((view) => mappingOf(view).texts))];
   const firstFiles = texts.map((text) => (habits.isGrouped ? filesOfPattern(text)[0] : text));
-  const located = await locator.files(firstFiles);
+  const located = await resolver.files(firstFiles);
   const firstFileOf = new Map(texts.map((text, i) => [text, located.get(firstFiles[i]) as string]));
   const stackOf = (text: string): Stack => stackAt(text, firstFileOf.get(text) as string, habits);
   const choose = async ({ texts: choices }: Mapping, mayAskHost: boolean): Promise<Stack> => {
     const stacks = choices.map(stackOf);
     for (const stack of stacks.length > 1 ? stacks : []) {
-      if ((mayAskHost || !isRemote(stack.name)) && (await kindAt(stack.name))) return stack;
+      if ((mayAskHost || !hasLatency(stack.name)) && (await kindAt(stack.name))) return stack;
     }
     return stacks[0];
   };
-  const recent = new RecentMap<string, Promise<StoredImage[]>>(RECENT_FILES);
+  const recent = lruCache<string, Promise<StoredImage[]>>(RECENT_FILES);
   return {
     // Not kept: grouped stacks can have millions of files.
     get paths(): string[] {
@@ -97,7 +100,7 @@ async function fileSource(
       const mapping = mappingOf(view);
       const { series, channel, timepoint } = mapping;
       const stack = await choose(mapping, true);
-      const images = await (recent.get(stack.name) ?? recent.set(stack.name, imagesOf(stack)));
+      const images = await (recent.get(stack.name) ?? remember(recent, stack.name, imagesOf(stack)));
       const image = images.find((each) => (each.series ?? 0) === series);
       if (image && channel < image.channels.length && timepoint < image.timepoints) {
         const levels = await image.levelsOf(channel, timepoint);

@@ -1,15 +1,16 @@
 // BigDataViewer's HDF5, whole or in partitions, and its loader of Imaris files.
+
 import { FuseError } from "../../../base/errors.js";
 import { perAxis, type Vec3 } from "../../../geometry/vector.js";
+import { voxelTypeOf } from "../../../storage/array/stored-types.js";
 import { openHdf5 } from "../../../storage/hdf5/objects.js";
-import { badField } from "../../../storage/json.js";
-import { isRemote } from "../../../storage/location.js";
-import { kindAt } from "../../../storage/store.js";
-import { voxelTypeOf } from "../../../storage/stored-types.js";
-import type { ImageSource, LevelEntry, ViewEntry } from "../../catalog.js";
+import { badField } from "../../../storage/io/json.js";
+import { kindAt } from "../../../storage/io/read.js";
+import { hasLatency } from "../../../storage/io/stores.js";
+import type { ImageSource, LevelEntry, ViewEntry } from "../../catalog/catalog.js";
 import { imarisLevels, imarisVolumeKey } from "../imaris.js";
-import { checkContainer } from "./containers.js";
 import type { LoaderContext } from "./context.js";
+import { checkContainer } from "./context.js";
 import type { Partition } from "./lists.js";
 
 interface Hdf5Setup {
@@ -45,7 +46,7 @@ async function readSetup(path: string, setup: number): Promise<Hdf5Setup> {
 
 /** A local file, and the file to which it links for `key`, if it does. */
 async function withLinked(path: string, key: string): Promise<string[]> {
-  if (isRemote(path) || !(await kindAt(path))) return [path];
+  if (hasLatency(path) || !(await kindAt(path))) return [path];
   const cut = key.lastIndexOf("/");
   const link = await (await (await openHdf5(path)).get(key.slice(0, cut)))?.link(key.slice(cut + 1));
   return link?.file ? [path, link.file] : [path];
@@ -72,10 +73,10 @@ function partitionFinder(partitions: ReadonlyMap<string, Partition>): (view: Vie
   };
 }
 
-export async function hdf5Loader({ element, lists, locator }: LoaderContext, tag = "hdf5"): Promise<ImageSource> {
-  const master = await locator.container(element.required(tag).text);
+export async function hdf5Loader({ element, lists, resolver }: LoaderContext, tag = "hdf5"): Promise<ImageSource> {
+  const master = await resolver.container(element.required(tag).text);
   const partitions = lists.partitions.in(element);
-  const files = await locator.files(partitions.keys(), master);
+  const files = await resolver.files(partitions.keys(), master);
   const partitionOf = partitionFinder(partitions);
   const usualType = /ulong$/i.test(element.attribute("format") ?? "") ? "uint64" : "uint16";
   // Partitions are read directly, because the master's links to them may be paths of another machine.
@@ -114,8 +115,8 @@ export async function hdf5Loader({ element, lists, locator }: LoaderContext, tag
   };
 }
 
-export async function imarisLoader({ element, locator }: LoaderContext): Promise<ImageSource> {
-  const path = await locator.container(element.required("hdf5").text);
+export async function imarisLoader({ element, resolver }: LoaderContext): Promise<ImageSource> {
+  const path = await resolver.container(element.required("hdf5").text);
   return {
     paths: [path],
     setupsAreChannels: true,

@@ -2,7 +2,7 @@
 // kept by the element that encloses them, because a wrapping loader nests other loaders and whole sequences.
 import { quote } from "../../../base/format.js";
 import { perAxis, sharing, type Vec3 } from "../../../geometry/vector.js";
-import { type Setup, viewKey } from "../../catalog.js";
+import { type Setup, viewKey } from "../../catalog/catalog.js";
 import type { XmlElement, XmlHandlers } from "../xml.js";
 
 /** A `<zgroup>`: the OME-Zarr image of one view. */

@@ -2,7 +2,7 @@
 import { FuseError } from "../../../base/errors.js";
 import { formatVector, quote } from "../../../base/format.js";
 import { perAxis, sameVector } from "../../../geometry/vector.js";
-import { within } from "../../../storage/location.js";
+import { joinLocation } from "../../../storage/store/location.js";
 import {
   type FlatField,
   type ImageSource,
@@ -10,7 +10,7 @@ import {
   type Piece,
   type ViewEntry,
   viewKey,
-} from "../../catalog.js";
+} from "../../catalog/catalog.js";
 import { RESAVE_STEP } from "../names.js";
 import type { XmlElement } from "../xml.js";
 import { n5Loader, omeZarrLoader, universeLoader, zarrGroupsLoader } from "./containers.js";
@@ -19,16 +19,16 @@ import type { FieldImage } from "./lists.js";
 import { sequenceOf } from "./sequence.js";
 
 async function flatFieldLoader(context: LoaderContext): Promise<ImageSource> {
-  const { element, lists, locator } = context;
+  const { element, lists, resolver } = context;
   const inner = await openLoader({ ...context, element: element.required("WrappedImgLoader").required("ImageLoader") });
   const active = /^true$/i.test(element.attribute("Active") ?? "");
   const fields = lists.flatFields.in(element.child("FlatFields"));
-  const files = await locator.sideFiles(
+  const files = await resolver.sideFiles(
     [...fields.values()].flatMap(({ bright, dark }) => [bright?.path ?? [], dark?.path ?? []].flat()),
   );
   const locate = (image: FieldImage | undefined): string | undefined => {
     const file = image && files.get(image.path);
-    return file && image.dataset ? within(file, image.dataset) : file;
+    return file && image.dataset ? joinLocation(file, image.dataset) : file;
   };
   return {
     ...inner,

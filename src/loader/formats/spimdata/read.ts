@@ -4,18 +4,18 @@ import { quote } from "../../../base/format.js";
 import { type Affine, compose, translation } from "../../../geometry/affine.js";
 import type { Bounds } from "../../../geometry/box.js";
 import { ZERO } from "../../../geometry/vector.js";
+import { PathResolver } from "../../../storage/io/path-resolver.js";
 import {
   type Catalog,
   type IntensityAdjustment,
   type InterestPointsEntry,
   type ViewEntry,
   viewKey,
-} from "../../catalog.js";
-import { Locator } from "../locator.js";
+} from "../../catalog/catalog.js";
 import { readXml, type XmlElement, type XmlHandlers } from "../xml.js";
 import { addOnce, Lists, vectorOf, viewKeyOf } from "./lists.js";
 import { loaderName, openLoader } from "./loaders.js";
-import { lacking, type Sequence, sequenceOf } from "./sequence.js";
+import { missingElement, type Sequence, sequenceOf } from "./sequence.js";
 
 /** The transform listed last acts first. */
 function parseRegistration(element: XmlElement): Affine {
@@ -120,18 +120,18 @@ export async function readSpimData(path: string, data?: string): Promise<Catalog
   await readXml(path, checkRoot, found.handlers);
   const { lists, boxes, interestPoints, intensityAdjustments } = found;
   const element = found.sequence?.child("ImageLoader");
-  if (!found.sequence || !element) throw lacking(path, "ImageLoader");
+  if (!found.sequence || !element) throw missingElement(path, "ImageLoader");
   const sequence = sequenceOf(found.sequence, lists);
   const views = listViews(path, sequence, found.transforms);
-  const locator = new Locator(path, data);
-  await locator.setBase(found.basePath?.text ?? ".");
-  const images = await openLoader({ element, sequence, views, lists, locator });
+  const resolver = new PathResolver(path, data);
+  await resolver.setBase(found.basePath?.text ?? ".");
+  const images = await openLoader({ element, sequence, views, lists, resolver });
   const channelled = images.setupsAreChannels ? withChannels(views) : views;
   const { channel, ...names } = sequence.names;
   return {
     ...{ path, names, boxes, interestPoints, intensityAdjustments, images },
     loader: loaderName(element),
-    basePath: locator.base,
+    basePath: resolver.base,
     views: channelled,
     listed: {
       channels: ascending(
@@ -142,7 +142,7 @@ export async function readSpimData(path: string, data?: string): Promise<Catalog
       timepoints: ascending(sequence.timepoints()),
     },
     channels: new Map([...channel].map(([id, name]) => [id, { name }])),
-    notices: locator.notices,
-    warnings: locator.warnings,
+    notices: resolver.notices,
+    warnings: resolver.warnings,
   };
 }

@@ -1,5 +1,5 @@
 import { FuseError } from "../../../base/errors.js";
-import type { NamedAttribute, Setup } from "../../catalog.js";
+import type { NamedAttribute, Setup } from "../../catalog/catalog.js";
 import type { XmlElement } from "../xml.js";
 import type { Lists } from "./lists.js";
 import { timepointsOf } from "./timepoints.js";
@@ -14,15 +14,15 @@ export interface Sequence {
   timepoints(): Iterable<number>;
 }
 
-export function lacking(file: string, name: string): FuseError {
+export function missingElement(file: string, name: string): FuseError {
   return new FuseError("BAD_INPUT", `${file}: it has no <${name}>. Save the whole dataset again in BigStitcher.`);
 }
 
 export function sequenceOf(element: XmlElement, lists: Lists): Sequence {
   const [viewSetups, timepoints] = [element.child("ViewSetups"), element.child("Timepoints")];
   const setups = lists.setups.in(viewSetups);
-  if (!timepoints) throw lacking(element.file, "Timepoints");
-  if (!viewSetups || setups.size === 0) throw lacking(element.file, "ViewSetup");
+  if (!timepoints) throw missingElement(element.file, "Timepoints");
+  if (!viewSetups || setups.size === 0) throw missingElement(element.file, "ViewSetup");
   const namesIn = (list: XmlElement | undefined): Map<number, string> => {
     const names = new Map<number, string>();
     for (const [id, name] of lists.names.in(list)) if (name && name !== String(id)) names.set(id, name);

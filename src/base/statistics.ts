@@ -1,0 +1,19 @@
+export function median(values: readonly number[]): number {
+  return Float64Array.from(values).sort()[Math.floor((values.length - 1) / 2)];
+}
+
+/** MurmurHash3's last step, which spreads every bit over the word. */
+export function mixBits(word: number): number {
+  const a = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
+  const b = Math.imul(a ^ (a >>> 13), 0xc2b2ae35);
+  return (b ^ (b >>> 16)) >>> 0;
+}
+
+/** Drops the last digits, where float64 noise would show in metadata as 0.30000000000000004. */
+export function roundOffNoise(value: number): number {
+  return Number(value.toPrecision(14)) + 0;
+}
+
+export function ascending(ids: Iterable<number>): number[] {
+  return [...new Set(ids)].sort((a, b) => a - b);
+}

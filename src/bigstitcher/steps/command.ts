@@ -1,0 +1,42 @@
+// What the five commands have in common.
+
+import type { DataType } from "../../base/data-type.js";
+import type { TypedOptions } from "../../fusion/options/options.js";
+import type { Vec3 } from "../../geometry/vector.js";
+import type { RunContext } from "../../jobs/context.js";
+import type { Storage } from "../store/storage.js";
+
+export interface CommandContext extends RunContext {
+  /** Workers, threads and memory, for every job. */
+  readonly resources: TypedOptions;
+}
+
+/** What a command makes. Vectors are x, y, z. */
+export interface OutputSummary {
+  readonly output: string;
+  readonly storage: Storage;
+  /** The XML that is written, if one is. */
+  readonly xml?: string;
+  readonly volumes: number;
+  readonly dataType: DataType;
+  /** Of the first volume. */
+  readonly levels: readonly { readonly dataset: string; readonly size: Vec3 }[];
+}
+
+export interface Outcome {
+  /** True if everything was there already. */
+  readonly alreadyFinished: boolean;
+  /** The stored blocks or shards; of a part, none are counted. */
+  readonly files: number;
+  readonly bytes: number;
+  /** Set if only this part was done. */
+  readonly part?: number;
+  /** What the user has to do next, if anything. */
+  readonly next?: string;
+}
+
+/** A command that has been checked, and has changed nothing yet. */
+export interface PreparedCommand {
+  readonly facts: OutputSummary;
+  run(): Promise<Outcome>;
+}

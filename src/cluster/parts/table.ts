@@ -1,0 +1,78 @@
+// How a job is cut, and what each part says of its last run.
+
+import type { PackedError } from "../../base/errors.js";
+import { FuseError } from "../../base/errors.js";
+import { quote } from "../../base/format.js";
+import { countOf, type RangeSet, type Ranges } from "../../jobs/ranges.js";
+import type { Heartbeat } from "../../jobs/state/heartbeat.js";
+import { type JobPaths, statePath } from "../../jobs/state/paths.js";
+import { FILES, parseObject, readIfThere, readState } from "../../jobs/state/state-files.js";
+import type { Share } from "./cut.js";
+
+/** Of the files in this folder of the source. Raise it with any change to them or to `InputView`, and keep reading the older. */
+export const PARTS_VERSION = 2;
+export const REPORT_FILE = "report.json";
+
+export interface StoredShare extends Share {
+  /** Where its views are in the file of all views. */
+  readonly viewBytes: Ranges;
+}
+
+export interface Table {
+  readonly version: number;
+  /** New with every cut. */
+  readonly id: string;
+  /** Of the job and of where its input is. */
+  readonly fingerprint: string;
+  readonly parts: number;
+  /** Whether runs before this cut may have left files. */
+  readonly isResumed: boolean;
+  /** Of the first parts. The others have nothing to do. */
+  readonly shares: readonly StoredShare[];
+}
+
+/** How a part's last run ended, if it could still tell. */
+export interface Report {
+  readonly note: Heartbeat;
+  readonly workers?: number;
+  /** The peak that its budget allowed for. A limit as low as the real peak may be refused. */
+  readonly plannedBytes?: number;
+  readonly error?: Pick<PackedError, "message"> & { readonly code: PackedError["code"] | "STOPPED" };
+}
+
+/** Undefined if the job is not cut into parts, or no longer. */
+export async function readTable(paths: JobPaths): Promise<Table | undefined> {
+  const path = statePath(paths, FILES.parts);
+  const text = await readIfThere(path);
+  if (text === undefined) return undefined;
+  const table = parseObject(text);
+  if ((table?.version === 1 || table?.version === PARTS_VERSION) && Array.isArray(table.shares))
+    return table as unknown as Table;
+  const problem =
+    typeof table?.version === "number" && table.version > PARTS_VERSION
+      ? `it has version ${quote(table.version)}, and this volfuse reads up to ${PARTS_VERSION}. Upgrade volfuse`
+      : "it is damaged. Delete it, and run the job's `fuse init` or `fuse submit` again";
+  throw new FuseError("BAD_STATE", `${path}: ${problem}.`);
+}
+
+export async function readReport(part: JobPaths): Promise<Report | undefined> {
+  const report = await readState(part, REPORT_FILE);
+  return report?.note ? (report as unknown as Report) : undefined;
+}
+
+export function tasksDone({ tasks }: Share, done: RangeSet): number {
+  return tasks.reduce((sum, [from, to]) => sum + done.count(from, to), 0);
+}
+
+export function unfinishedParts(shares: readonly Share[], done: RangeSet): number[] {
+  return shares.flatMap((share, part) => (tasksDone(share, done) < countOf(share.tasks) ? [part] : []));
+}
+
+/** Ascending numbers as `sbatch --array` takes them: `0-3,7`. */
+export function formatIndices(indices: readonly number[]): string {
+  const texts = indices.flatMap((index, i) => {
+    const [follows, isFollowed] = [indices[i - 1] === index - 1, indices[i + 1] === index + 1];
+    return follows ? (isFollowed ? [] : [`-${index}`]) : [`${i > 0 ? "," : ""}${index}`];
+  });
+  return texts.join("");
+}

@@ -1,0 +1,158 @@
+// All that is done about the brightness of a selection, for a job or a live source: what is given, what is solved, and
+// the views that result.
+
+import { FuseError } from "../../base/errors.js";
+import { formatCount } from "../../base/format.js";
+import type { RunContext } from "../../jobs/context.js";
+import { runTasks } from "../../jobs/workers/run-tasks.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import type { OpenDataset } from "../../loader/dataset.js";
+import type { ViewLevel } from "../../loader/pyramids.js";
+import type { Brightness } from "../../output/volume/job.js";
+import type { Options } from "../options/options.js";
+import type { InputView } from "../views/placement.js";
+import type { ComparedViews, ComparisonWorkers } from "./comparer.js";
+import { Comparer } from "./comparer.js";
+import { CorrectedArrays, type Gain } from "./corrected.js";
+import { Corrections } from "./corrections.js";
+import { choicesOf, describeChoices, keepBest, rankIlluminations } from "./illumination.js";
+import { matchIntensities, spanOf } from "./matching.js";
+
+/** Stands for a gain that is not solved yet, so that a plan counts what correcting takes. */
+const SOME_GAIN: Gain = [1, 1];
+
+export type ReadableDataset = Pick<OpenDataset, "catalog" | "client" | "pyramidOf">;
+
+export interface ViewsToCorrect {
+  /** Those to fuse. */
+  readonly selected: readonly SizedView[];
+  /** Those of all channels and time points. Decisions rest on these, so that separate runs agree. */
+  readonly all: readonly SizedView[];
+}
+
+const keyOf = ({ timepoint, setup }: ViewEntry): string => viewKey(timepoint, setup.id);
+
+export class IntensityCorrection {
+  /** What a job records before anything is solved. */
+  readonly asked: Brightness;
+  readonly #views: ViewsToCorrect;
+  readonly #context: RunContext;
+  readonly #corrections: Corrections | undefined;
+  readonly #arrays: CorrectedArrays;
+  readonly #compared: ComparedViews;
+  readonly #solveWarnings: string[] = [];
+
+  private constructor(
+    contents: ReadableDataset,
+    views: ViewsToCorrect,
+    options: Options,
+    context: RunContext,
+    corrections: Corrections | undefined,
+    asked: Brightness,
+  ) {
+    const { client } = contents;
+    const ignoresZeros = options.ignoreZeros ?? false;
+    this.asked = asked;
+    this.#views = views;
+    this.#context = context;
+    this.#corrections = corrections;
+    this.#arrays = new CorrectedArrays(() => client.nextArrayId(), ignoresZeros);
+    let selected: Set<string> | undefined;
+    // A view that is not fused may lack its voxels or side files, and is then left out of the decisions.
+    const excusing = <T>(view: SizedView, step: Promise<T>): Promise<T | undefined> =>
+      step.catch((error: unknown) => {
+        selected ??= new Set(views.selected.map(keyOf));
+        if (error instanceof FuseError && error.code === "MISSING_INPUT" && !selected.has(keyOf(view)))
+          return undefined;
+        throw error;
+      });
+    this.#compared = {
+      client,
+      ignoresZeros,
+      storedLevels: (view) => excusing(view, contents.pyramidOf(view)),
+      corrected: (view, levels) => excusing(view, this.#correct(view, levels, [1, 0])),
+    };
+  }
+
+  /** Reads the side files, and no voxel of a view. A mask shows only where there is data, so it needs no correction. */
+  static async open(
+    contents: ReadableDataset,
+    views: ViewsToCorrect,
+    options: Options,
+    context: RunContext,
+  ): Promise<IntensityCorrection> {
+    const nextId = (): number => contents.client.nextArrayId();
+    const corrections = options.masks
+      ? undefined
+      : await Corrections.open(contents.catalog, views.selected, options, nextId);
+    return new IntensityCorrection(contents, views, options, context, corrections, {
+      sideInputs: (await corrections?.digests(views.selected, context.signal)) ?? {},
+      gains: options.matchIntensities && !options.masks ? {} : undefined,
+      illuminations: options.illumination === "best" ? {} : undefined,
+    });
+  }
+
+  /** Of the side files. */
+  get paths(): string[] {
+    return this.#corrections?.paths ?? [];
+  }
+
+  get warnings(): string[] {
+    return [...(this.#corrections?.warnings ?? []), ...this.#solveWarnings];
+  }
+
+  /** Chooses the illuminations, and then solves the gains unless `withGains` is false. */
+  async decide(workers: number, withGains = true): Promise<Brightness> {
+    if (!this.asked.illuminations && !this.asked.gains) return this.asked;
+    const setup = { program: "fusion/brightness/comparison-worker.js", workers, signal: this.#context.signal };
+    return runTasks(setup, (pool: ComparisonWorkers) =>
+      this.#decideWith(new Comparer(this.#compared, pool), withGains),
+    );
+  }
+
+  async #decideWith(comparer: Comparer, withGains: boolean): Promise<Brightness> {
+    const { notice } = this.#context;
+    let { gains, illuminations } = this.asked;
+    let views = this.#views.all;
+    if (illuminations) {
+      illuminations = await rankIlluminations(views, comparer);
+      views = keepBest(views, illuminations);
+      notice(`The sharper side: ${describeChoices(choicesOf(illuminations))}.`);
+    }
+    if (gains && withGains) {
+      const channels = new Set(this.#views.selected.map(({ setup }) => setup.channel));
+      notice("Matching intensities in the overlaps.");
+      const matching = await matchIntensities(
+        views.filter(({ setup }) => channels.has(setup.channel)),
+        comparer,
+      );
+      gains = matching.gains;
+      this.#solveWarnings.push(...matching.warnings);
+      const [least, most] = spanOf(Object.values(gains)).map((gain) => gain.toPrecision(3));
+      notice(`Matched ${formatCount(Object.keys(gains).length, "setup")}, with gains from ${least} to ${most}.`);
+    }
+    return { ...this.asked, gains, illuminations };
+  }
+
+  /** The views that stay, with their level corrected, and their pyramid if they have one. */
+  async apply<T extends InputView & { readonly pyramid?: readonly ViewLevel[] }>(
+    views: readonly T[],
+    { gains, illuminations }: Brightness = this.asked,
+  ): Promise<T[]> {
+    const corrected: T[] = [];
+    for (const view of illuminations ? keepBest(views, illuminations) : views) {
+      const { pyramid = [view.level] } = view;
+      const levels = await this.#correct(view, pyramid, gains ? (gains[view.setup.id] ?? SOME_GAIN) : [1, 0]);
+      corrected.push({ ...view, level: levels[pyramid.indexOf(view.level)], ...(view.pyramid && { pyramid: levels }) });
+    }
+    return corrected;
+  }
+
+  async #correct(view: SizedView, levels: readonly ViewLevel[], [gain, offset]: Gain): Promise<ViewLevel[]> {
+    const known = await this.#corrections?.of(view);
+    const [gainBefore, offsetBefore] = known?.gain ?? [1, 0];
+    const correction = { ...known, gain: [gain * gainBefore, gain * offsetBefore + offset] as const };
+    return levels.map((level) => this.#arrays.of(level, view.size, correction));
+  }
+}

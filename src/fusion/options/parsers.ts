@@ -1,0 +1,144 @@
+// Parsers of option values, as typed on the command line or passed by a program.
+import { badOption, type FuseError } from "../../base/errors.js";
+import { quote } from "../../base/format.js";
+import type { Vec3 } from "../../geometry/vector.js";
+import { parseDecimal } from "../../storage/io/text.js";
+
+/** `Typed` is what a TypeScript program may pass. It only informs the types: a parser checks whatever it gets. */
+export type Parser<Value, Typed = Value> = ((value: unknown, name: string) => Value) & { readonly typed?: Typed };
+
+/** One number, several, or the text of the flag: `64`, `[64, 64, 16]` or `"64,64,16"`. */
+export type Numbers = number | readonly number[] | string;
+
+export function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+function badValue(name: string, expected: string, value: unknown): FuseError {
+  return badOption(`${flagOf(name)} must be ${expected}, found ${quote(value)}.`);
+}
+
+/** The numbers of a value; NaN stands for anything that is none. */
+function numbersOf(value: unknown): number[] {
+  if (Array.isArray(value)) return value.flatMap(numbersOf);
+  if (typeof value === "string") return value.split(",").map((text) => parseDecimal(text.trim()) ?? Number.NaN);
+  return [typeof value === "number" && Number.isFinite(value) ? value : Number.NaN];
+}
+
+function numberList(expected: string, isValid: (values: number[]) => boolean): Parser<number[], Numbers> {
+  return (value, name) => {
+    const values = numbersOf(value);
+    if (values.length === 0 || values.some(Number.isNaN) || !isValid(values)) throw badValue(name, expected, value);
+    return values;
+  };
+}
+
+const isId = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
+
+export function numberIn(expected: string, isValid: (value: number) => boolean): Parser<number, number | string> {
+  return (value, name) => numberList(expected, (values) => values.length === 1 && isValid(values[0]))(value, name)[0];
+}
+
+export function wholeNumber(least: number, most: number): Parser<number, number | string> {
+  return numberIn(`a whole number from ${least} to ${most}`, (n) => Number.isInteger(n) && n >= least && n <= most);
+}
+
+export function vector(expected: string, isValid: (value: number) => boolean): Parser<Vec3, Numbers> {
+  const parse = numberList(
+    `${expected}, or three of them as x,y,z`,
+    (v) => [1, 3].includes(v.length) && v.every(isValid),
+  );
+  return (value, name) => {
+    const [x, y = x, z = x] = parse(value, name);
+    return [x, y, z];
+  };
+}
+
+export const extent = vector("a positive whole number", (n) => Number.isSafeInteger(n) && n > 0);
+export const intensities = numberList("a number, or one for each channel", () => true);
+
+export const idsAsTyped = numberList("a comma list of ids", (values) => values.every(isId));
+
+export const ids: Parser<number[], Numbers> = (value, name) =>
+  [...new Set(idsAsTyped(value, name))].sort((a, b) => a - b);
+
+/** Takes `"t,s"` or `[t, s]`, or a list of them. */
+export const viewIds: Parser<number[][], string | readonly number[] | readonly (string | readonly number[])[]> = (
+  value,
+  name,
+) => {
+  const pair = numberList("a time point and a setup, as t,s", (values) => values.length === 2 && values.every(isId));
+  const items: unknown[] = Array.isArray(value) && typeof value[0] !== "number" ? value : [value];
+  return items.map((item) => pair(item, name));
+};
+
+/** Takes a name, or six numbers. */
+export const boxOrName: Parser<string | number[], string | readonly number[]> = (value, name) => {
+  if (typeof value === "string" && !/^[\d\s.e+-]*,[\d\s.e+,-]*$/i.test(value)) return value;
+  const isOrdered = (v: number[]): boolean => v.length === 6 && v[0] <= v[3] && v[1] <= v[4] && v[2] <= v[5];
+  return numberList("a name, or x0,y0,z0,x1,y1,z1 with each start at or below its end", isOrdered)(value, name);
+};
+
+export const shard: Parser<Vec3 | "none", Numbers> = (value, name) => (value === "none" ? value : extent(value, name));
+
+export function oneOf<T extends string>(choices: readonly T[]): Parser<T> {
+  return (value, name) => {
+    const choice = choices.find((known) => typeof value === "string" && known === value.trim().toLowerCase());
+    if (choice === undefined) throw badValue(name, `one of ${choices.join(", ")}`, value);
+    return choice;
+  };
+}
+
+/** K, M, G and T are powers of 1024. */
+export const byteSize: Parser<number, number | string> = (value, name) => {
+  const [, digits = "", prefix] = /^([\d.]+) *(?:([kmgt])(?:i?b)?|b)?$/i.exec(String(value).trim()) ?? [];
+  const bytes = (parseDecimal(digits) ?? 0) * 1024 ** (prefix ? "kmgt".indexOf(prefix.toLowerCase()) + 1 : 0);
+  if (!(bytes >= 1)) throw badValue(name, "a size such as 512M or 2G", value);
+  return Math.floor(bytes);
+};
+
+/** `4h`, `90m`, `1h30m`, `2d` or `4:00:00`, in seconds. A bare number is refused, since schedulers differ on its unit. */
+export function duration(value: unknown, name: string): number {
+  const text = String(value)
+    .trim()
+    .replace(/^(?:(\d+)-)?(\d+):(\d\d):(\d\d)$/, "0$1d$2h$3m$4s");
+  const [, ...counts] =
+    /^(?:([\d.]+) *d)? *(?:([\d.]+) *h)? *(?:([\d.]+) *m(?:in)?)? *(?:([\d.]+) *s)?$/i.exec(text) ?? [];
+  const seconds = counts.reduce((sum, count, i) => sum + Number(count ?? 0) * [86_400, 3600, 60, 1][i], 0);
+  if (!(seconds > 0)) throw badValue(name, "a time such as 4h, 90m or 1h30m", value);
+  return seconds;
+}
+
+export function path(value: unknown, name: string): string {
+  if (typeof value !== "string" || value === "" || value.includes("\0")) throw badValue(name, "a path", value);
+  return value;
+}
+
+export function yesOrNo(value: unknown, name: string): boolean {
+  if (typeof value !== "boolean") throw badValue(name, "true or false", value);
+  return value;
+}
+
+export const pathOrRoot: Parser<string> = (value, name) => (value === "" ? value : path(value, name));
+
+export const labels: Parser<string[] | undefined, string | readonly string[]> = (value, name) => {
+  const all = [value].flat();
+  if (!all.every((label) => typeof label === "string" && label !== "")) {
+    throw badOption(`${flagOf(name)} must be a label of interest points, such as beads, found ${quote(value)}.`);
+  }
+  return all.length > 0 ? [...new Set(all as string[])].sort() : undefined;
+};
+
+export const paths: Parser<string[] | undefined, string | readonly string[]> = (value, name) => {
+  const all = [value].flat().map((each) => path(each, name));
+  return all.length > 0 ? all : undefined;
+};
+
+export const illuminations: Parser<number[] | "best", Numbers> = (value, name) => {
+  const isBest = [value].flat().map((each) => typeof each === "string" && each.trim().toLowerCase() === "best");
+  if (isBest.length > 0 && !isBest.includes(false)) return "best";
+  if (/[a-z]/i.test(String(value))) {
+    throw badOption(`--illumination must be a comma list of ids, or best, found ${quote(value)}.`);
+  }
+  return ids(value, name);
+};

@@ -1,0 +1,307 @@
+// Every option of a fusion. The flags, their help, the library's types, the check that a command continues the same job
+// and the settings in the output's metadata all come from this table.
+
+import { DATA_TYPE_NAMES } from "../../base/data-type.js";
+import { MAX_THREADS } from "../../loader/fetch/fetchers.js";
+import { FORMATS } from "../../output/formats/table.js";
+import type { Job } from "../../output/volume/job.js";
+import { INTERPOLATIONS } from "../../output/volume/job.js";
+import { CODEC_NAMES } from "../../storage/codecs/registry.js";
+import { fusionText } from "./fusion-choice.js";
+import type { Parser } from "./parsers.js";
+import * as parse from "./parsers.js";
+
+export interface Option {
+  /** The heading in the help. `fuse view` and `fusedSource` take the options of Selection, Fusion and Brightness. */
+  readonly group: "Input" | "Output" | "Selection" | "Fusion" | "Brightness" | "Storage" | "Resources";
+  readonly help: string;
+  /** The default, as the help shows it. */
+  readonly byDefault?: string;
+  readonly parse: Parser<unknown>;
+  /**
+   * How the option changes the output. A function returns what it comes down to in a job, and a job is not continued
+   * with a value that has another effect. "input" means that it names input, whose content is compared instead.
+   */
+  readonly effect: ((job: Job) => unknown) | "input" | "none";
+  /**
+   * By default the flag takes a value and its last use counts, so that a script's defaults can be overridden. The
+   * values of a "repeatable" flag add up. A "switch" has no value. "none" is for an option without a flag of its own.
+   */
+  readonly flag?: "repeatable" | "switch" | "none";
+  readonly alias?: string;
+  /** The output's metadata records what each `effect` function returns, unless this is false. */
+  readonly isRecorded?: boolean;
+}
+
+const extentOf = ({ grid }: Job): unknown => [grid.origin, grid.size];
+const stepOf = ({ grid }: Job): unknown => grid.step;
+/** The metadata states the grid once, and not for each option that shapes it. */
+const ON_GRID = { isRecorded: false } as const;
+const SWITCH = { flag: "switch", parse: parse.yesOrNo } as const;
+const IDS = { group: "Selection", flag: "repeatable", parse: parse.ids, byDefault: "all" } as const;
+
+function fusionOf(job: Job): unknown {
+  const types = job.channels.map(({ fusion }) => fusion ?? job.fusion);
+  return new Set(types).size === 1 ? types[0] : types;
+}
+
+export const OPTIONS = {
+  input: { group: "Input", help: "The dataset", flag: "none", parse: parse.path, effect: "input" },
+  data: {
+    group: "Input",
+    help: "Where the voxels of an XML or tile configuration are now",
+    byDefault: "as stated, or beside it",
+    parse: parse.path,
+    effect: "input",
+  },
+  anonymous: { group: "Input", help: "Read public S3 buckets without credentials", ...SWITCH, effect: "none" },
+
+  output: {
+    group: "Output",
+    help: "The folder or file to write",
+    byDefault: "fused.ome.zarr",
+    alias: "o",
+    parse: parse.path,
+    effect: "none",
+  },
+  format: {
+    group: "Output",
+    help: FORMATS.join(", "),
+    byDefault: "by suffix",
+    parse: parse.oneOf(FORMATS),
+    effect: (job) => job.format,
+  },
+  preview: { group: "Output", help: "Save projections of the result as FILE.png", parse: parse.path, effect: "none" },
+  overwrite: {
+    group: "Output",
+    help: "Replace what an earlier run wrote, instead of continuing it",
+    ...SWITCH,
+    effect: "none",
+  },
+
+  channel: { ...IDS, help: "Channel ids, as a comma list", effect: (job) => job.channels.map(({ id }) => id) },
+  timepoint: { ...IDS, help: "Time point ids", effect: (job) => job.timepoints },
+  tile: { ...IDS, help: "Tile ids", ...ON_GRID, effect: extentOf },
+  angle: { ...IDS, help: "Angle ids", ...ON_GRID, effect: extentOf },
+  illumination: {
+    ...IDS,
+    help: "Illumination ids, or best for the sharper one of each tile",
+    parse: parse.illuminations,
+    ...ON_GRID,
+    effect: (job) => [extentOf(job), job.brightness?.illuminations !== undefined],
+  },
+  excludeView: {
+    group: "Selection",
+    help: "Drop the view t,s (time point, setup); repeatable",
+    flag: "repeatable",
+    parse: parse.viewIds,
+    ...ON_GRID,
+    effect: extentOf,
+  },
+  boundingBox: {
+    group: "Selection",
+    help: "A name in the XML, or x0,y0,z0,x1,y1,z1 in world units, inclusive",
+    byDefault: "everything",
+    parse: parse.boxOrName,
+    ...ON_GRID,
+    effect: extentOf,
+  },
+
+  fusion: {
+    group: "Fusion",
+    help: "blend, average, max, first, last, closest, content or blend-content; or by channel: 0=blend,1=max",
+    byDefault: "blend",
+    flag: "repeatable",
+    parse: fusionText,
+    effect: fusionOf,
+  },
+  nonRigid: {
+    group: "Fusion",
+    help: "Warp the views by the matched interest points of this label; repeatable",
+    flag: "repeatable",
+    parse: parse.labels,
+    effect: (job) => job.nonRigid,
+  },
+  interpolation: {
+    group: "Fusion",
+    help: "linear, or nearest for label images",
+    byDefault: "linear",
+    parse: parse.oneOf(INTERPOLATIONS),
+    effect: (job) => job.interpolation ?? "linear",
+  },
+  ignoreZeros: {
+    group: "Fusion",
+    help: "Take voxels of value 0 for no data; --no-ignore-zeros keeps them",
+    byDefault: "if views are padded",
+    ...SWITCH,
+    effect: (job) => job.ignoreZeros ?? false,
+  },
+  masks: {
+    group: "Fusion",
+    help: "Write where there is data, instead of the voxels",
+    ...SWITCH,
+    effect: (job) => job.masks ?? false,
+  },
+  maskOffset: {
+    group: "Input",
+    help: "How far a mask reaches beyond its view, as in BigStitcher-Spark's commands",
+    flag: "none",
+    parse: parse.vector("a number", () => true),
+    effect: (job) => job.maskOffset,
+  },
+  blendRange: {
+    group: "Fusion",
+    help: "Width of the ramp in output voxels: N or x,y,z",
+    byDefault: "40",
+    parse: parse.vector("a number of voxels, 0 or more", (n) => n >= 0),
+    effect: (job) => job.blendRange,
+  },
+  dtype: {
+    group: "Fusion",
+    help: "(u)int8, (u)int16, (u)int32, float32 or float64",
+    byDefault: "the input's",
+    parse: parse.oneOf(DATA_TYPE_NAMES),
+    effect: (job) => job.dataType,
+  },
+  minIntensity: {
+    group: "Fusion",
+    help: "The value that becomes 0; one, or one for each channel",
+    parse: parse.intensities,
+    effect: (job) => job.channels.map(({ range }) => range?.[0] ?? 0),
+  },
+  maxIntensity: {
+    group: "Fusion",
+    help: "The value that becomes the type's largest; one, or one for each channel",
+    parse: parse.intensities,
+    effect: (job) => job.channels.map(({ range }) => range?.[1]),
+  },
+  preserveAnisotropy: {
+    group: "Fusion",
+    help: "Keep the coarser z step; --no-preserve-anisotropy resamples it",
+    byDefault: "unless views are tilted",
+    ...SWITCH,
+    ...ON_GRID,
+    effect: stepOf,
+  },
+  anisotropyFactor: {
+    group: "Fusion",
+    help: "The z step, as a multiple of the xy step",
+    parse: parse.numberIn("a positive number", (n) => n > 0),
+    ...ON_GRID,
+    effect: stepOf,
+  },
+  downsample: {
+    group: "Fusion",
+    help: "A coarser grid: F or x,y,z",
+    byDefault: "1",
+    parse: parse.vector("a factor of 1 or more", (n) => n >= 1),
+    ...ON_GRID,
+    effect: stepOf,
+  },
+
+  flatField: {
+    group: "Brightness",
+    help: "An image of even light: FILE, CHANNEL=FILE or CHANNEL:ILLUMINATION=FILE; repeatable",
+    flag: "repeatable",
+    parse: parse.paths,
+    effect: "input",
+  },
+  darkField: {
+    group: "Brightness",
+    help: "An image without light, given like --flat-field",
+    flag: "repeatable",
+    parse: parse.paths,
+    effect: "input",
+  },
+  intensityCoefficients: {
+    group: "Brightness",
+    help: "The N5, Zarr or HDF5 with BigStitcher's grids of gains and offsets",
+    parse: parse.path,
+    effect: "input",
+  },
+  intensityGroup: {
+    group: "Brightness",
+    help: "The group of those grids",
+    byDefault: "the root",
+    parse: parse.pathOrRoot,
+    effect: "input",
+  },
+  intensityDataset: {
+    group: "Brightness",
+    help: "The name of each grid",
+    byDefault: "intensity",
+    parse: parse.path,
+    effect: "input",
+  },
+  intensityAdjustments: { group: "Brightness", help: "Apply the XML's gains and offsets", ...SWITCH, effect: "input" },
+  matchIntensities: {
+    group: "Brightness",
+    help: "Solve a gain and an offset for each view from the overlaps",
+    ...SWITCH,
+    effect: (job) => job.brightness?.gains !== undefined,
+  },
+
+  block: {
+    group: "Storage",
+    help: "Stored chunk: N or x,y,z",
+    byDefault: "128; 1024,1024,1 in 2D",
+    parse: parse.extent,
+    effect: (job) => job.levels[0].blockSize,
+  },
+  shard: {
+    group: "Storage",
+    help: "Voxels in one file (ome-zarr): N, x,y,z or none",
+    byDefault: "by size",
+    parse: parse.shard,
+    effect: ({ levels: [{ blockSize, shardBlocks }] }) => shardBlocks?.map((count, axis) => count * blockSize[axis]),
+  },
+  levels: {
+    group: "Storage",
+    help: "Pyramid levels",
+    byDefault: "down to 256 voxels",
+    parse: parse.wholeNumber(1, 54),
+    effect: (job) => job.levels.length,
+  },
+  compression: {
+    group: "Storage",
+    help: "blosc, zstd, gzip or raw",
+    byDefault: "by format",
+    parse: parse.oneOf(CODEC_NAMES),
+    effect: (job) => job.compression.name,
+  },
+  compressionLevel: {
+    group: "Storage",
+    help: "blosc 0-9, zstd 1-22, gzip 0-9",
+    byDefault: "1, 3, 1",
+    parse: parse.wholeNumber(0, 22),
+    effect: (job) => job.compression.level,
+  },
+
+  maxMemory: {
+    group: "Resources",
+    help: "Peak memory of the whole process, such as 2G",
+    byDefault: "3/4 of what is granted",
+    parse: parse.byteSize,
+    effect: "none",
+  },
+  workers: {
+    group: "Resources",
+    help: "Fusing threads",
+    byDefault: "the granted cores",
+    parse: parse.wholeNumber(1, MAX_THREADS),
+    effect: "none",
+  },
+  threads: {
+    group: "Resources",
+    help: "Fetcher threads, which read and decode",
+    byDefault: "0",
+    parse: parse.wholeNumber(0, MAX_THREADS),
+    effect: "none",
+  },
+  memoryLog: {
+    group: "Resources",
+    help: "Record memory over time, by owner, as CSV",
+    parse: parse.path,
+    effect: "none",
+  },
+} as const satisfies Record<string, Option>;

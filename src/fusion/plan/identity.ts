@@ -1,0 +1,116 @@
+// Whether a command asks for the job that an output already holds.
+
+import { createHash } from "node:crypto";
+import { formatList } from "../../base/format.js";
+import type { Bounds } from "../../geometry/box.js";
+import { parseUnit } from "../../loader/catalog/units.js";
+import type { Identity } from "../../output/state/stored-job.js";
+import type { Job } from "../../output/volume/job.js";
+import { OPTION_ENTRIES } from "../options/options.js";
+import { flagOf } from "../options/parsers.js";
+import type { Settings } from "../options/settings.js";
+import type { InputView } from "../views/placement.js";
+
+/** Raise it with any change to the value of a fused voxel, so that no output mixes old and new ones. */
+export const NUMERICS_VERSION = 2;
+const HASH_LENGTH = 12;
+const EFFECTS = OPTION_ENTRIES.flatMap(([name, { effect }]) =>
+  typeof effect === "function" ? [[name, effect] as const] : [],
+);
+
+function hashOf({ voxelToWorld, size, setup, level, warp }: InputView): string {
+  const facts = [
+    voxelToWorld,
+    size,
+    level.array.layout.dataType,
+    level.factors,
+    setup.voxelSize,
+    parseUnit(setup.unit)?.name,
+    ...(warp ? [warp.hash] : []),
+  ];
+  return createHash("sha256").update(JSON.stringify(facts)).digest("hex").slice(0, HASH_LENGTH);
+}
+
+/** `box` is the requested box in numbers, since a name can come to mean another one. */
+export function identityOf(
+  { options, format, target }: Settings,
+  box: Bounds | undefined,
+  views: readonly InputView[],
+): Identity {
+  const all: Record<string, unknown> = { ...options, format, boundingBox: box && [...box.low, ...box.high] };
+  const volumes: Record<string, { setups: number[]; hashes: string }> = {};
+  for (const view of views) {
+    const key = `${view.timepoint},${view.setup.channel}`;
+    volumes[key] ??= { setups: [], hashes: "" };
+    volumes[key].setups.push(view.setup.id);
+    volumes[key].hashes += hashOf(view);
+  }
+  return {
+    numerics: NUMERICS_VERSION,
+    asked: Object.fromEntries(EFFECTS.map(([name]) => [name, all[name]])),
+    views: volumes,
+    files: target?.filesStamp,
+  };
+}
+
+function hashesByView({ views }: Identity, key: string): Map<string, string> {
+  const { setups = [], hashes = "" } = views[key] ?? {};
+  const timepoint = key.split(",")[0];
+  return new Map(
+    setups.map((setup, i) => [`${timepoint},${setup}`, hashes.slice(i * HASH_LENGTH, (i + 1) * HASH_LENGTH)]),
+  );
+}
+
+function viewDifferences(before: Identity, now: Identity): string[] {
+  const [changed, added, removed]: string[][] = [[], [], []];
+  for (const key of new Set([...Object.keys(before.views), ...Object.keys(now.views)])) {
+    const [old, current] = [hashesByView(before, key), hashesByView(now, key)];
+    for (const [view, hash] of current) if (old.get(view) !== hash) (old.has(view) ? changed : added).push(`(${view})`);
+    for (const view of old.keys()) if (!current.has(view)) removed.push(`(${view})`);
+  }
+  const say = (views: string[], what: string): string[] =>
+    views.length > 0 ? [`${what} view (time point, setup) ${formatList(views, 5)}`] : [];
+  return [
+    ...say(
+      changed,
+      `${now.asked.nonRigid ? "the set of matched interest points, or " : ""}the transform, size, type or voxel size has changed for`,
+    ),
+    ...say(added, "it was made from a dataset without"),
+    ...say(removed, "it was made from a dataset that also had"),
+  ];
+}
+
+/** Only their values count, and not their paths. */
+function sideInputDifferences(before: Job, now: Job): string[] {
+  const [old, current] = [before, now].map((job) => new Map(Object.entries(job.brightness?.sideInputs ?? {})));
+  return [...new Set([...old.keys(), ...current.keys()])].flatMap((kind) => {
+    if (!old.has(kind)) return [`it had no ${kind}`];
+    if (!current.has(kind)) return [`it also had the ${kind}`];
+    return old.get(kind) === current.get(kind) ? [] : [`the values of the ${kind} have changed`];
+  });
+}
+
+/**
+ * How a command differs from the stored job; nothing if it may continue it. An option differs only if it was given
+ * differently and to another effect, so neither spelling out a default nor a new default in a later version counts.
+ */
+export function differences(before: { identity: Identity; job: Job }, now: { identity: Identity; job: Job }): string[] {
+  if (before.identity.numerics > now.identity.numerics)
+    return ["it was begun by a later version of volfuse that computes other values"];
+  const differ = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);
+  const changes = EFFECTS.flatMap(([name, effectOf]) => {
+    const [old, current] = [before.identity.asked[name], now.identity.asked[name]];
+    if (!differ(old, current) || !differ(effectOf(before.job), effectOf(now.job))) return [];
+    const show = (value: unknown, job: Job): string => {
+      const effect = effectOf(job);
+      return String(
+        value ?? (typeof effect === "object" || effect === undefined ? "the default" : `the default (${effect})`),
+      );
+    };
+    return [`${flagOf(name)} was ${show(old, before.job)} and is now ${show(current, now.job)}`];
+  });
+  const found = changes.length > 0 ? changes : viewDifferences(before.identity, now.identity);
+  const files =
+    before.identity.files && before.identity.files !== now.identity.files ? ["its input was saved anew"] : [];
+  return found.length > 0 ? found : [...sideInputDifferences(before.job, now.job), ...files];
+}

@@ -1,0 +1,82 @@
+import type { Machine } from "../../jobs/machine.js";
+import { probeMachine } from "../../jobs/machine.js";
+import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
+import { arraysBehind } from "../../loader/chunks/chunk.js";
+import { dependsOnRemote } from "../../loader/fetch/ahead.js";
+import { configuredFetchers } from "../../loader/fetch/fetchers.js";
+import { stagesOf } from "../../output/volume/tasks.js";
+import { hasLatency } from "../../storage/io/stores.js";
+import { correctionCacheBytes } from "../brightness/cache-needs.js";
+import { previewLevel } from "../preview/level.js";
+import type { Budget } from "./budget.js";
+import { chooseLimit, divideMemory, readBackBytes } from "./budget.js";
+import type { Plan } from "./plan.js";
+import type { Reuse } from "./reuse.js";
+import { estimateReuse } from "./reuse.js";
+
+/** The threads and the memory with which a job runs. */
+export interface Resources extends Budget {
+  readonly machine: Machine;
+  readonly cacheBytes: number;
+  readonly peakBytes: number;
+  readonly reuse: Reuse;
+  /** The limit with which every chunk is decoded once. */
+  readonly onceLimitBytes: number;
+}
+
+/** Workers never keep quite in step, so the cache gets more than the played-through order asks for. */
+const CACHE_HEADROOM = 1.2;
+
+export interface ResourceRequest {
+  /** Plays the order of reading through piece by piece, which is slower. */
+  readonly thoroughly?: boolean;
+  /** By default this one. */
+  readonly machine?: Machine;
+  /** How many there are for the workers to share. By default all of the fusion. */
+  readonly tasks?: number;
+}
+
+export function planResources(
+  { settings: { options, paths, context }, stored: { job }, views, viewIndex, samples = [], reservedBytes = 0 }: Plan,
+  { thoroughly = false, machine = probeMachine(), tasks = stagesOf(job)[0].end }: ResourceRequest = {},
+): Resources {
+  const limit = chooseLimit(options.maxMemory, machine);
+  const fetchers = configuredFetchers();
+
+  const budget = divideMemory(
+    {
+      job,
+      layouts: [
+        ...new Set(views.flatMap(({ level }) => Array.from(arraysBehind(level.array), ({ layout }) => layout))),
+      ],
+      hasRemoteInput: views.some(({ level }) => dependsOnRemote(level.array)),
+      hasRemoteOutput: hasLatency(paths.output),
+      heldBytes: process.memoryUsage.rss() + reservedBytes - (context.retainedBytes ?? 0),
+      viewCount: [...viewIndex.groups.values()].reduce((most, { length }) => Math.max(most, length), 0),
+      threads: options.threads ?? fetchers.threads ?? 0,
+      workers: options.workers ?? Math.min(machine.cores, tasks),
+      workersAreFixed: options.workers !== undefined,
+      previewLoadBytes: options.preview === undefined ? undefined : readBackBytes(job, previewLevel(job)),
+    },
+    limit,
+  );
+  const reuse = estimateReuse(job, viewIndex, budget.workers, thoroughly);
+  // Room for the remote chunks that have come ahead of need.
+  const sampledBytes = samples.reduce((sum, { bytes }) => sum + (bytes ? footprintOf(bytes.length) : 0), 0);
+  const aheadBytes = budget.workers * (budget.strategy.transferLimits?.loadBytes ?? 0) + sampledBytes;
+  const onceBytes =
+    reuse.onceBytes + (job.brightness ? correctionCacheBytes(viewIndex.groups.values(), reuse.onceBytes) : 0);
+  const usefulBytes = Math.ceil(CACHE_HEADROOM * onceBytes) + aheadBytes + 4 * budget.leastCacheBytes;
+  const cacheBytes = Math.floor(
+    Math.max(budget.leastCacheBytes, Math.min(budget.mostCacheBytes, fetchers.cacheBytes ?? usefulBytes)),
+  );
+  const totalWith = (bytes: number): number => budget.fixedBytes + bytes + cacheOverheadBytes(bytes);
+  return {
+    ...budget,
+    machine,
+    cacheBytes,
+    reuse,
+    peakBytes: totalWith(cacheBytes),
+    onceLimitBytes: totalWith(usefulBytes),
+  };
+}

@@ -1,0 +1,54 @@
+import type { Box } from "../../geometry/box.js";
+import { SpatialIndex } from "../../geometry/spatial-index.js";
+import type { Job } from "../../output/volume/job.js";
+import type { InputView } from "./placement.js";
+import { type Placement, place } from "./placement.js";
+
+/** Views grouped by the volume that they go into, each group in the order of its setups. */
+export function groupByVolume<T extends Pick<InputView, "setup" | "timepoint">>(
+  job: Pick<Job, "channels" | "timepoints" | "arrays">,
+  views: readonly T[],
+): Map<number, T[]> {
+  if (job.arrays && job.arrays.volumes.length > 1) return new Map(views.map((view, volume) => [volume, [view]]));
+  const channels = new Map(job.channels.map(({ id }, i) => [id, i]));
+  const timepoints = new Map(job.timepoints.map((id, i) => [id, i]));
+  const groups = new Map<number, T[]>();
+  for (const view of views) {
+    const volume = job.arrays
+      ? 0
+      : (timepoints.get(view.timepoint) ?? 0) * channels.size + (channels.get(view.setup.channel) ?? 0);
+    const group = groups.get(volume) ?? [];
+    groups.set(volume, group);
+    group.push(view);
+  }
+  return groups;
+}
+
+/** Which views lie where. Only the volume in use is placed and indexed, so time points cost next to nothing. */
+export class ViewIndex {
+  readonly groups: ReadonlyMap<number, readonly InputView[]>;
+  readonly #job: Job;
+  #current: { volume: number; index: SpatialIndex<Placement> } | undefined;
+
+  constructor(groups: ReadonlyMap<number, readonly InputView[]>, job: Job) {
+    this.groups = groups;
+    this.#job = job;
+  }
+
+  /** The views of a volume that may cover some of a box, in their fixed order. */
+  viewsIn(volume: number, box: Box): Placement[] {
+    return this.#indexOf(volume).search(box);
+  }
+
+  touches(volume: number, box: Box): boolean {
+    return this.#indexOf(volume).touches(box);
+  }
+
+  #indexOf(volume: number): SpatialIndex<Placement> {
+    if (this.#current?.volume !== volume) {
+      const placed = (this.groups.get(volume) ?? []).map((view) => place(view, this.#job.grid, this.#job));
+      this.#current = { volume, index: new SpatialIndex(placed) };
+    }
+    return this.#current.index;
+  }
+}

@@ -1,0 +1,61 @@
+// Trees that wait on disk, so that the points of a long time series do not fill the memory. They lie in one temporary
+// file without a name, which all threads of the process can read and which goes when the process does.
+import { randomUUID } from "node:crypto";
+import { openSync, readSync, unlinkSync, writeSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { asBuffer } from "../../base/data-type.js";
+import { FuseError } from "../../base/errors.js";
+import { MIB } from "../../base/format.js";
+import type { SpilledTree, Tree, Warp } from "./tree.js";
+
+/** A thread reads one tree at a time, into a buffer of this size. */
+export const SHELVED_TREE_BYTES = 8 * MIB;
+
+let shelf: { readonly file: number; bytes: number } | undefined;
+const places = new Map<string, SpilledTree>();
+
+function openShelf(): number {
+  const path = join(tmpdir(), `volfuse-points-${randomUUID()}`);
+  const file = openSync(path, "wx+", 0o600);
+  unlinkSync(path);
+  return file;
+}
+
+/** Undefined if the tree must stay in memory, because it is too large or the temporary folder has no room. */
+export function spillTree({ points, cells }: Tree, hash: string): SpilledTree | undefined {
+  if (places.has(hash) || points.byteLength + cells.byteLength > SHELVED_TREE_BYTES) return places.get(hash);
+  try {
+    shelf ??= { file: openShelf(), bytes: 0 };
+    const place = { file: shelf.file, start: shelf.bytes, pointsLength: points.length, cellsLength: cells.length };
+    let end = place.start;
+    for (const floats of [points, cells]) {
+      if (writeSync(shelf.file, asBuffer(floats), 0, floats.byteLength, end) < floats.byteLength) return undefined;
+      end += floats.byteLength;
+    }
+    shelf.bytes = end;
+    places.set(hash, place);
+    return place;
+  } catch {
+    return undefined;
+  }
+}
+
+let buffer: Float32Array | undefined;
+let last: { readonly hash: string; readonly tree: Tree } | undefined;
+
+/** A shelved tree lasts until the next call. */
+export function treeOf({ tree, hash }: Pick<Warp, "tree" | "hash">): Tree {
+  if ("points" in tree) return tree;
+  if (last?.hash !== hash) {
+    last = undefined;
+    buffer ??= new Float32Array(SHELVED_TREE_BYTES / 4);
+    const floats = buffer.subarray(0, tree.pointsLength + tree.cellsLength);
+    if (readSync(tree.file, asBuffer(floats), 0, floats.byteLength, tree.start) < floats.byteLength) {
+      const problem = "the temporary file of interest points cannot be read back";
+      throw new FuseError("CORRUPT_DATA", `${tmpdir()}: ${problem}. Set TMPDIR to another folder, and run again.`);
+    }
+    last = { hash, tree: { points: floats.subarray(0, tree.pointsLength), cells: floats.subarray(tree.pointsLength) } };
+  }
+  return last.tree;
+}

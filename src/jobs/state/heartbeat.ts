@@ -1,0 +1,111 @@
+// Each run keeps a note in its site that says who it is and how it is doing.
+import { readFileSync, readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import { codeOf } from "../../base/errors.js";
+import { formatBytes } from "../../base/format.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import { namesIn } from "../../storage/io/read.js";
+import type { Progress } from "../context.js";
+import type { JobPaths } from "./paths.js";
+import { readState } from "./state-files.js";
+
+export interface Heartbeat {
+  readonly id: string;
+  readonly host: string;
+  readonly pid: number;
+  /** Equal for processes that can see each other by pid. */
+  readonly pidSpace: string;
+  /** When the process began, by the kernel's count, which tells it from a later one with its pid. */
+  readonly birth?: string;
+  /** In milliseconds since 1970. */
+  readonly startedAt: number;
+  readonly updatedAt: number;
+  readonly rssBytes: number;
+  readonly peakBytes: number;
+  readonly maxMemoryBytes: number;
+  /** What the cgroup or the scheduler allows. */
+  readonly hardLimitBytes?: number;
+  /** With the voxels that this run has made. */
+  readonly progress?: Progress & { readonly made?: number };
+  /** The scheduler's name for the job that it runs in, and when that will be ended. */
+  readonly schedulerJob?: string;
+  readonly deadline?: number;
+}
+
+/** A run on another machine counts as dead once its note has been still for this long. */
+export const SILENCE_MS = 20_000;
+const NEAR_LIMIT = 0.8;
+
+function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+function pidSpace(): string {
+  const boot = attempt(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim());
+  return [hostname(), boot, attempt(() => readlinkSync("/proc/self/ns/pid"))].join(" ");
+}
+
+function processState(pid: number): { state: string; birth: string } | undefined {
+  const fields = attempt(() =>
+    readFileSync(`/proc/${pid}/stat`, "utf8")
+      .replace(/^.*\) /s, "")
+      .split(" "),
+  );
+  return fields && { state: fields[0], birth: fields[19] };
+}
+
+/** Undefined for a run on another machine, where only its heartbeat can tell. */
+export function isAliveHere(heartbeat: Heartbeat): boolean | undefined {
+  if (heartbeat.pidSpace !== pidSpace()) return undefined;
+  const found = processState(heartbeat.pid);
+  if (found) return found.birth === heartbeat.birth && !"ZX".includes(found.state);
+  try {
+    return process.kill(heartbeat.pid, 0);
+  } catch (error) {
+    return codeOf(error) === "EPERM";
+  }
+}
+
+/** At a glance, by the clocks of both machines. */
+export function seemsAlive(heartbeat: Heartbeat): boolean {
+  return isAliveHere(heartbeat) ?? isFresh(heartbeat);
+}
+
+export function isFresh({ updatedAt }: Heartbeat): boolean {
+  return Date.now() - updatedAt < SILENCE_MS;
+}
+
+export function thisProcess(): Pick<Heartbeat, "host" | "pid" | "pidSpace" | "birth"> {
+  return { host: hostname(), pid: process.pid, pidSpace: pidSpace(), birth: processState(process.pid)?.birth };
+}
+
+/** The latest first. A note that is caught in the middle of its renewal is read again. */
+export async function readHeartbeats(paths: JobPaths): Promise<Heartbeat[]> {
+  const names = (await namesIn(paths.state)).filter((name) => /^run-.*\.json$/.test(name));
+  const read = await mapConcurrent(names, async (name) => (await readState(paths, name)) ?? readState(paths, name));
+  const heartbeats = read.filter((heartbeat) => typeof heartbeat?.pid === "number") as unknown as Heartbeat[];
+  return heartbeats.sort((a, b) => b.updatedAt - a.updatedAt);
+}
+
+/** The limit that a run had come near, if any. */
+export function approachedLimit({ peakBytes, maxMemoryBytes, hardLimitBytes }: Heartbeat): number | undefined {
+  return [hardLimitBytes, maxMemoryBytes].find((limit) => limit !== undefined && peakBytes >= NEAR_LIMIT * limit);
+}
+
+/** What there is to say of a run that ended without removing its note. */
+export function describeKilledRun(heartbeat: Heartbeat): string {
+  const { pid, host, updatedAt, rssBytes, peakBytes, maxMemoryBytes, hardLimitBytes } = heartbeat;
+  const facts = `The last run (process ${pid} on ${host}) was killed after ${formatTime(updatedAt)}, when it held ${formatBytes(rssBytes)} of memory (peak ${formatBytes(peakBytes)})`;
+  const limit = approachedLimit(heartbeat);
+  if (limit === undefined) return `${facts}, well under its limit of ${formatBytes(maxMemoryBytes)}.`;
+  const whose = limit === hardLimitBytes ? "the system's" : "its";
+  return `${facts}. That is near ${whose} limit of ${formatBytes(limit)}, which is the likely cause: give the job more memory, or a lower --max-memory.`;
+}
+
+export function formatTime(milliseconds: number): string {
+  return new Date(milliseconds).toISOString().replace(/\.\d+/, "");
+}

@@ -1,0 +1,185 @@
+// The notes of the runs are the lock: a run writes its own, then looks for others, and gives way to any that is alive.
+// That needs no locking from the store.
+
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { FuseError } from "../../base/errors.js";
+import { namesIn } from "../../storage/io/read.js";
+import { hasLatency } from "../../storage/io/stores.js";
+import { makeFolder, overwrite, removeFile, removeTree, writeWhole } from "../../storage/io/write.js";
+import { joinLocation } from "../../storage/store/location.js";
+import {
+  type Heartbeat,
+  isAliveHere,
+  isFresh,
+  readHeartbeats,
+  SILENCE_MS,
+  seemsAlive,
+  thisProcess,
+} from "./heartbeat.js";
+import { type JobPaths, statePath } from "./paths.js";
+
+/** In a bucket each beat is a paid request. */
+const [FILE_BEAT_MS, BUCKET_BEAT_MS] = [1000, 5000];
+/** The clocks of two machines may differ, so even an old note is watched for a few beats. */
+const LEAST_BEATS = 3;
+const NOTE_LENGTH = 2048;
+const LONGEST_PAUSE_MS = 5000;
+
+export type RunLimits = Pick<Heartbeat, "maxMemoryBytes" | "hardLimitBytes" | "schedulerJob" | "deadline">;
+
+/** How a run waits for its turn. Without this it is refused. */
+export interface WaitOptions {
+  /** Asked before each new try. If true, the wait ends without the site. */
+  isNeedless(): Promise<boolean>;
+  /** Told once. */
+  onWait?(holder: Heartbeat): void;
+}
+
+export function outputBusy(output: string, { pid, host }: Heartbeat): FuseError {
+  const advice = "Wait for it or stop it; `fuse status` shows its progress.";
+  return new FuseError("OUTPUT_BUSY", `${output}: another run (process ${pid} on ${host}) is writing it. ${advice}`);
+}
+
+export class JobLock {
+  readonly id = randomBytes(6).toString("hex");
+  readonly paths: JobPaths;
+  readonly beatMs: number;
+  /** The notes of the runs that died before this one, the latest first. */
+  dead: readonly Heartbeat[] = [];
+  #heartbeat: Heartbeat;
+  #hasNote = false;
+  #beating: Promise<void> | undefined;
+  #pulse: NodeJS.Timeout | undefined;
+  #serial = 0;
+
+  constructor(paths: JobPaths, terms: RunLimits) {
+    const now = Date.now();
+    this.paths = paths;
+    this.beatMs = hasLatency(paths.state) ? BUCKET_BEAT_MS : FILE_BEAT_MS;
+    this.#heartbeat = {
+      id: this.id,
+      ...thisProcess(),
+      ...terms,
+      startedAt: now,
+      updatedAt: now,
+      rssBytes: 0,
+      peakBytes: 0,
+    };
+  }
+
+  get heartbeat(): Heartbeat {
+    return this.#heartbeat;
+  }
+
+  /** Holds every file of this run that is not yet whole. */
+  get temporaryFolder(): string {
+    return statePath(this.paths, `run-${this.id}.tmp`);
+  }
+
+  temporary(): string {
+    return joinLocation(this.temporaryFolder, `main-${this.#serial++}`);
+  }
+
+  writeState(name: string, content: object): Promise<void> {
+    return writeWhole(statePath(this.paths, name), this.temporary(), JSON.stringify(content), true);
+  }
+
+  /** Takes the site for this run, and removes the leftovers of dead ones. False if `patience` found that needless. */
+  async acquire(signal?: AbortSignal, wait?: WaitOptions): Promise<boolean> {
+    for (let round = 0, isTold = false; ; round++) {
+      const waitsFor =
+        wait && (await readHeartbeats(this.paths)).find((heartbeat) => seemsAlive(heartbeat) && isFresh(heartbeat));
+      const holder = waitsFor ?? (await this.#try(signal, wait !== undefined));
+      if (!holder) return true;
+      const isEstablished = round >= 4 || this.#heartbeat.startedAt - holder.startedAt > FILE_BEAT_MS;
+      if (isEstablished && !wait) throw outputBusy(this.paths.output, holder);
+      if (isEstablished && !isTold) wait?.onWait?.(holder);
+      isTold ||= isEstablished;
+      await sleep(20 + Math.min(LONGEST_PAUSE_MS, 100 * (wait ? 1.5 ** round : 1)) * Math.random());
+      signal?.throwIfAborted();
+      if (await wait?.isNeedless()) return false;
+    }
+  }
+
+  /** Renews the note. A beat that comes while the one before is still on its way is passed on with the next. */
+  beat(progress?: Heartbeat["progress"]): Promise<void> {
+    const rssBytes = process.memoryUsage.rss();
+    const peakBytes = Math.max(rssBytes, this.#heartbeat.peakBytes);
+    const news = { updatedAt: Date.now(), rssBytes, peakBytes, progress: progress ?? this.#heartbeat.progress };
+    this.#heartbeat = { ...this.#heartbeat, ...news };
+    this.#beating ??= this.#writeNote().finally(() => {
+      this.#beating = undefined;
+    });
+    return this.#beating;
+  }
+
+  async release(): Promise<void> {
+    clearInterval(this.#pulse);
+    await this.#beating?.catch(() => {});
+    this.#hasNote = false;
+    await removeTree(this.temporaryFolder);
+    await removeFile(statePath(this.paths, `run-${this.id}.json`));
+  }
+
+  /** Returns the note of the run that is in the way, if any. */
+  async #try(signal: AbortSignal | undefined, passesStalled: boolean): Promise<Heartbeat | undefined> {
+    await makeFolder(this.temporaryFolder);
+    // The note goes in before the others are read: of two runs that start together, at least one sees the other.
+    await this.beat().catch(() => {});
+    const others = (await readHeartbeats(this.paths)).filter(({ id }) => id !== this.id);
+    // Tasks can be done twice without harm, so a run that can wait does not wait for one that is suspended or hangs.
+    const stalled = others.filter((heartbeat) => passesStalled && isAliveHere(heartbeat) && !isFresh(heartbeat));
+    const rest = others.filter((heartbeat) => !stalled.includes(heartbeat));
+    const alive = await this.#findAlive(rest, signal);
+    if (alive) {
+      await this.release();
+      return alive;
+    }
+    await this.#sweep([this.id, ...stalled.map(({ id }) => id)]);
+    if (!this.#hasNote) {
+      // On a full disk the note fits only once the leftovers are gone.
+      await this.beat();
+      return this.#try(signal, passesStalled).finally(() => {
+        this.dead = rest;
+      });
+    }
+    this.dead = rest;
+    // A beat that fails is no reason to stop: whatever is wrong with the store shows in the work itself.
+    const isDue = (): boolean => Date.now() - this.#heartbeat.updatedAt >= this.beatMs;
+    this.#pulse = setInterval(() => isDue() && this.beat().catch(() => {}), this.beatMs / 2).unref();
+    return undefined;
+  }
+
+  async #writeNote(): Promise<void> {
+    const path = statePath(this.paths, `run-${this.id}.json`);
+    const text = JSON.stringify(this.#heartbeat).padEnd(NOTE_LENGTH);
+    if (this.#hasNote) await overwrite(path, this.temporary(), text);
+    else await writeWhole(path, this.temporary(), text);
+    this.#hasNote = true;
+  }
+
+  async #findAlive(others: readonly Heartbeat[], signal?: AbortSignal): Promise<Heartbeat | undefined> {
+    const [near, far] = [others.find(isAliveHere), others.filter((heartbeat) => isAliveHere(heartbeat) === undefined)];
+    if (near || far.length === 0) return near;
+    const silentIn = Math.min(SILENCE_MS, far[0].updatedAt + SILENCE_MS - Date.now());
+    const until = Date.now() + Math.max(LEAST_BEATS * this.beatMs, silentIn);
+    while (Date.now() < until) {
+      await sleep(this.beatMs / 4);
+      signal?.throwIfAborted();
+      await this.beat().catch(() => {});
+      const heartbeats = (await readHeartbeats(this.paths)).filter(({ id }) => id !== this.id);
+      const moved = heartbeats.find((now) => far.some((old) => old.id === now.id && old.updatedAt !== now.updatedAt));
+      if (moved || heartbeats.length === 0) return moved;
+    }
+    return undefined;
+  }
+
+  /** Removes the notes and temporary files of other runs. One that is only just starting finds this run, and gives way. */
+  async #sweep(spared: readonly string[]): Promise<void> {
+    for (const name of await namesIn(this.paths.state)) {
+      if (/^run-.*\.(json|tmp)$/.test(name) && !spared.some((id) => name.includes(id)))
+        await removeTree(statePath(this.paths, name));
+    }
+  }
+}

@@ -1,0 +1,116 @@
+// A task is finished once its record is in a log. Each line is a CRC-32 in hex, a space and JSON; a line that a crash
+// cut short or left as zeros fails its checksum and counts as not written.
+
+import { crc32 } from "node:zlib";
+import { mapConcurrent } from "../../base/map-concurrent.js";
+import { openAppendLog } from "../../storage/io/append-log.js";
+import { linesOf } from "../../storage/io/lines.js";
+import { namesIn } from "../../storage/io/read.js";
+import { createFile, removeFile } from "../../storage/io/write.js";
+import { RangeSet } from "../ranges.js";
+import type { JobLock } from "./lock.js";
+import { type JobPaths, statePath } from "./paths.js";
+import { FILES } from "./state-files.js";
+
+export type FileRecord = readonly [key: string, bytes: number, checksum: number];
+
+/** A kind of job may add fields of its own, which the log keeps. */
+export interface TaskRecord {
+  readonly task: number;
+  /** For tasks that no view touches: how many follow each other from `task` on. */
+  readonly untouched?: number;
+  /** The files that it stored. Every other file that it owns is empty. */
+  readonly files?: readonly FileRecord[];
+}
+
+/** Thousands of parts have a small log each, and reading one is mostly waiting for the store. */
+const SITES_AT_ONCE = 16;
+
+function encodeRecord(record: TaskRecord): Uint8Array {
+  const json = JSON.stringify(record);
+  return new TextEncoder().encode(`${crc32(json).toString(16).padStart(8, "0")} ${json}\n`);
+}
+
+function decodeRecord(line: Buffer): TaskRecord | undefined {
+  const json = line.subarray(9, -1);
+  const isComplete = json.length > 0 && Number.parseInt(line.toString("latin1", 0, 8), 16) === crc32(json);
+  return isComplete ? (JSON.parse(json.toString()) as TaskRecord) : undefined;
+}
+
+/** The log of one run. */
+export interface TaskLog {
+  append(record: TaskRecord): void;
+  /** Resolves once every line is stored. */
+  close(): Promise<void>;
+}
+
+export function openLog(lock: JobLock): TaskLog {
+  const log = openAppendLog(statePath(lock.paths, `run-${lock.id}`));
+  return { append: (record) => log.append(encodeRecord(record)), close: log.close };
+}
+
+export async function runLogsOf(paths: JobPaths): Promise<string[]> {
+  return (await namesIn(paths.state)).filter((name) => /^run-.*\.log$/.test(name));
+}
+
+export interface RecordReading {
+  /** Whether a record is sound. Many are asked at once, and a task may have several. */
+  readonly check?: (record: TaskRecord, paths: JobPaths, log: string) => Promise<boolean>;
+  /** Gets the sound records in turn, and returns whether one counts. None comes for a task that has counted. */
+  readonly visit?: (record: TaskRecord, paths: JobPaths, line: Uint8Array) => boolean | Promise<boolean>;
+}
+
+/**
+ * Streams the records of all logs of some sites, and returns the tasks whose records counted. A run that ends meanwhile
+ * moves its records to its site's common log, and a finish to that of the last site, so those are read last.
+ */
+export async function readRecords(
+  allPaths: readonly JobPaths[],
+  { check, visit }: RecordReading = {},
+): Promise<RangeSet> {
+  const done = new RangeSet();
+  let visiting = Promise.resolve();
+  const readLog = (paths: JobPaths, name: string): Promise<boolean> =>
+    linesOf(statePath(paths, name), async (lines) => {
+      const records = lines.map(decodeRecord);
+      const isSound = check && (await mapConcurrent(records, async (record) => record && check(record, paths, name)));
+      visiting = visiting.then(async () => {
+        for (const [n, record] of records.entries()) {
+          if (!record || isSound?.[n] === false || done.has(record.task)) continue;
+          if (await (visit?.(record, paths, lines[n]) ?? true))
+            done.add(record.task, record.task + (record.untouched ?? 1));
+        }
+      });
+      await visiting;
+    });
+  const readSite = async (paths: JobPaths): Promise<void> => {
+    for (const name of [...(await runLogsOf(paths)), FILES.tasks]) await readLog(paths, name);
+  };
+  for (const some of [allPaths.slice(0, -1), allPaths.slice(-1)]) await mapConcurrent(some, readSite, SITES_AT_ONCE);
+  return done;
+}
+
+/** Replaces the logs of a run's site by one that holds the records which `keep` accepts, those of `others` too. */
+export async function compactLogs(
+  lock: JobLock,
+  keep: (record: TaskRecord) => boolean,
+  others: readonly JobPaths[] = [],
+): Promise<RangeSet> {
+  const { paths } = lock;
+  const file = createFile(statePath(paths, FILES.tasks), lock.temporary());
+  try {
+    const done = await readRecords([...others, paths], {
+      async visit(record, _site, line) {
+        if (!keep(record)) return false;
+        file.write(line);
+        await file.drain();
+        return true;
+      },
+    });
+    await file.commit(true);
+    await mapConcurrent(await runLogsOf(paths), (name) => removeFile(statePath(paths, name)));
+    return done;
+  } finally {
+    await file.abandon();
+  }
+}

@@ -1,0 +1,103 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { MessageChannel, type Worker } from "node:worker_threads";
+import type { Piscina } from "piscina";
+import { builtFile } from "../../base/built-files.js";
+import { FuseError, messageOf, unpackError } from "../../base/errors.js";
+import { requirePackage } from "../../base/packages.js";
+import { threadOptions } from "../../base/threads.js";
+import { reportAbsentChunks } from "../../loader/fetch/absent.js";
+import { pool as fetchers, sharedCache } from "../../loader/fetch/fetchers.js";
+import { serveQueue } from "../../loader/fetch/remote.js";
+import type { ResultMessage, TaskMessage } from "./protocol.js";
+import type { SharedProgress } from "./shared-progress.js";
+
+/** How long workers get to reach a checkpoint before they are ended wherever they are. */
+const GRACE_MS = 2000;
+
+export interface WorkerSetup {
+  /** The path in the build of a module that is a `WorkerProgram`. */
+  readonly program: string;
+  /** Plain data for the program's `start`. */
+  readonly init?: unknown;
+  readonly workers: number;
+  /** More than one lets a worker begin a task while the files of the last one are being uploaded. */
+  readonly tasksPerWorker?: number;
+}
+
+function workerDied(cause: unknown): FuseError {
+  const advice = "If memory ran out, lower --max-memory or --workers.";
+  return new FuseError("THREAD_DIED", `a worker thread died (${messageOf(cause)}). ${advice}`, cause);
+}
+
+/** The worker threads of one run. They share the process's cache and block queue. */
+export class WorkerPool {
+  readonly #setup: Required<WorkerSetup>;
+  readonly #threads: Piscina<TaskMessage, ResultMessage>;
+  /** The ids of the workers that are known to have received the setup. */
+  readonly #started = new Set<number>();
+  readonly #sharedProgress: SharedProgress;
+  readonly #running = new Set<Promise<unknown>>();
+  readonly #watched = new WeakSet<Worker>();
+
+  /** `onFailure` is called if a worker dies between tasks. */
+  constructor(setup: WorkerSetup, sharedProgress: SharedProgress, onFailure: (error: FuseError) => void) {
+    const { program, init, workers, tasksPerWorker = 1 } = setup;
+    this.#setup = { program, init, workers, tasksPerWorker };
+    this.#sharedProgress = sharedProgress;
+    this.#threads = new (requirePackage<{ Piscina: typeof Piscina }>("piscina").Piscina)({
+      ...threadOptions(),
+      filename: builtFile("jobs/workers/worker-thread.js").href,
+      minThreads: workers,
+      maxThreads: workers,
+      concurrentTasksPerWorker: tasksPerWorker,
+      // A worker that waits in Atomics.wait would never free the buffers of native codecs.
+      atomics: "disabled",
+      recordTiming: false,
+    });
+    this.#threads.on("error", (error: unknown) => onFailure(workerDied(error)));
+  }
+
+  async run(task: unknown): Promise<unknown> {
+    this.#reclaimCacheOnExit();
+    const { program, init, workers, tasksPerWorker } = this.#setup;
+    const cache = sharedCache();
+    const channel = fetchers.threads > 0 ? new MessageChannel() : undefined;
+    if (channel) serveQueue(fetchers.queue, channel.port1);
+    const [queue, aheadBytes] = [channel?.port2, cache.capacityBytes / (2 * workers * tasksPerWorker)];
+    const setup = this.#started.size < workers ? { program, init, progress: this.#sharedProgress.memory } : undefined;
+    const message = { setup, task, cache: cache.memory, aheadBytes, queue };
+    const running = this.#threads.run(message, { transferList: (queue ? [queue] : []) as never });
+    this.#running.add(running);
+    try {
+      const reply = await running.catch((error: unknown) => Promise.reject(workerDied(error)));
+      if ("error" in reply) throw unpackError(reply.error);
+      this.#started.add(reply.worker);
+      reportAbsentChunks(reply.absent);
+      return reply.result;
+    } finally {
+      this.#running.delete(running);
+      channel?.port1.close();
+    }
+  }
+
+  /** Ends the workers. They are asked to stop first, because one that is ended inside the cache's lock may corrupt it. */
+  async close(): Promise<void> {
+    this.#sharedProgress.stop();
+    if (this.#running.size > 0) {
+      const timer = new AbortController();
+      await Promise.race([Promise.allSettled(this.#running), sleep(GRACE_MS, undefined, timer).catch(() => {})]);
+      timer.abort();
+    }
+    await this.#threads.destroy();
+  }
+
+  /** A thread that dies may hold a part of the cache, for which the others would wait for ever. */
+  #reclaimCacheOnExit(): void {
+    for (const worker of this.#threads.threads) {
+      if (this.#watched.has(worker)) continue;
+      this.#watched.add(worker);
+      const { threadId } = worker;
+      worker.once("exit", () => sharedCache().reclaim(threadId));
+    }
+  }
+}

@@ -1,0 +1,31 @@
+// Serving one ticket of the block queue, on a fetcher thread or on the main thread.
+import type { ChunkUser, SharedCache } from "../cache/cache.js";
+import type { CacheMemory } from "../cache/memory.js";
+import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
+import { loadOrComputeChunk } from "./compute.js";
+import type { Delivery } from "./queue.js";
+
+export interface FetchRequest {
+  readonly cache: CacheMemory;
+  readonly chunk: Chunk;
+  readonly delivers: boolean;
+  /** One shared word, set once nobody wants the chunk any more. */
+  readonly stop: Int32Array;
+  /** A thread may have started before their URLs were given. */
+  readonly secrets: readonly string[];
+}
+
+export async function serveFetchRequest(cache: SharedCache, request: FetchRequest): Promise<Delivery | undefined> {
+  const { chunk, delivers, stop } = request;
+  let delivery: Delivery | undefined;
+  const deliver: ChunkUser = (stored) => {
+    const bytes = stored && new Uint8Array(bytesOfChunk(chunk));
+    if (bytes) stored.copyTo(bytes, 0, 0, bytes.length);
+    delivery = { bytes };
+  };
+  const checkpoint = (): void => {
+    if (Atomics.load(stop, 0) !== 0) throw new Error("the chunk is no longer wanted");
+  };
+  await loadOrComputeChunk({ cache, checkpoint }, chunk, delivers ? deliver : undefined);
+  return delivery;
+}

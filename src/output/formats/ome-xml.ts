@@ -1,0 +1,77 @@
+// The description of an OME-TIFF, by the schema 2016-06. It names no file, so the file can be renamed.
+import { packageVersion } from "../../base/version.js";
+import { parseUnit } from "../../loader/catalog/units.js";
+import { nameOf } from "../../storage/store/location.js";
+import { type Job, volumeAt, volumeCount } from "../volume/job.js";
+import { escaped } from "../xml/escape.js";
+import { omero, provenance } from "./attributes.js";
+import type { ImageDetails } from "./format.js";
+
+const SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06";
+/** Where the schema's names differ from ours. */
+const PIXEL_TYPES: Readonly<Record<string, string>> = { float32: "float", float64: "double" };
+
+type Attributes = Readonly<Record<string, string | number | boolean>>;
+
+function element(name: string, attributes: Attributes, ...children: string[]): string {
+  const pairs = Object.entries(attributes).map(([key, value]) => ` ${key}="${escaped(String(value))}"`);
+  return `<${name}${pairs.join("")}${children.length > 0 ? `>${children.join("")}</${name}>` : "/>"}`;
+}
+
+/** Such as PositionX and PositionXUnit. */
+function lengths(name: string, vector: readonly number[], unit: string): Attributes {
+  return Object.fromEntries(
+    [..."XYZ"].flatMap((axis, i) => [
+      [name + axis, vector[i]],
+      [`${name}${axis}Unit`, unit],
+    ]),
+  );
+}
+
+function pixels(job: Job): string {
+  const { grid, dataType, channels, timepoints } = job;
+  const [SizeX, SizeY, SizeZ] = grid.size;
+  const unit = parseUnit(grid.unit)?.symbol.replace("um", "µm") ?? "pixel";
+  const attributes = {
+    ID: "Pixels:0",
+    DimensionOrder: "XYZCT",
+    Type: PIXEL_TYPES[dataType] ?? dataType,
+    BigEndian: false,
+    Interleaved: false,
+    ...{ SizeX, SizeY, SizeZ, SizeC: channels.length, SizeT: timepoints.length },
+    ...lengths("PhysicalSize", grid.voxelSize, unit),
+    ...(job.timeStep && { TimeIncrement: job.timeStep, TimeIncrementUnit: "s" }),
+  };
+  const described = channels.map(({ name, color, emissionWavelength }, i) => {
+    const signedRgba = Number.parseInt(`${color}FF`, 16) | 0;
+    const light: Attributes = emissionWavelength
+      ? { EmissionWavelength: emissionWavelength, EmissionWavelengthUnit: "nm" }
+      : {};
+    return element("Channel", { ID: `Channel:0:${i}`, Name: name, SamplesPerPixel: 1, Color: signedRgba, ...light });
+  });
+  const firstPlanes = Array.from({ length: volumeCount(job) }, (_, index) => {
+    const { channel: TheC, timepoint: TheT } = volumeAt(job, index);
+    return element("Plane", { TheZ: 0, TheT, TheC, ...lengths("Position", grid.physicalOrigin, unit) });
+  });
+  const data = element("TiffData", { IFD: 0, PlaneCount: SizeZ * volumeCount(job) });
+  return element("Pixels", attributes, described.join(""), data, firstPlanes.join(""));
+}
+
+export function omeXml(job: Job, details: ImageDetails): string {
+  const Name = nameOf(details.output).replace(/(\.ome)?\.(tiff?|btf|tf[28])$/i, "");
+  const facts = Object.entries({ volfuse: provenance(job, details), omero: omero(job, details) });
+  const entries = facts.map(([K, value]) => element("M", { K }, escaped(JSON.stringify(value))));
+  const annotation = { ID: "Annotation:0" };
+  const document = element(
+    "OME",
+    {
+      xmlns: SCHEMA,
+      "xmlns:xsi": "http://www.w3.org/2001/XMLSchema-instance",
+      "xsi:schemaLocation": `${SCHEMA} ${SCHEMA}/ome.xsd`,
+      Creator: `volfuse ${packageVersion()}`,
+    },
+    element("Image", { ID: "Image:0", Name }, pixels(job), element("AnnotationRef", annotation)),
+    element("StructuredAnnotations", {}, element("MapAnnotation", annotation, element("Value", {}, ...entries))),
+  );
+  return `<?xml version="1.0" encoding="UTF-8"?>${document}`;
+}

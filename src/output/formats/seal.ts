@@ -1,0 +1,108 @@
+// A packed file outlives its state folder, so it carries what is needed of that: a mark near its start, which says
+// that we wrote it, and at its end a seal with a note, its length and its checksum. Readers of TIFF and HDF5 see neither.
+import { crc32 } from "node:zlib";
+import { asBuffer } from "../../base/data-type.js";
+import { crc32WithPatch, crc32WithZeros } from "../../storage/bytes/checksum.js";
+import { joined, u32, u64 } from "../../storage/bytes/fields.js";
+import type { Sink } from "../../storage/bytes/sink.js";
+import { withReader } from "../../storage/io/read.js";
+import { createFile } from "../../storage/io/write.js";
+import type { ByteRange, OutputFile, Reader } from "../../storage/store/store.js";
+
+/** It follows the format's own header. */
+export const MARK = Buffer.from("\0volfuse pack 1\0");
+const MARK_WITHIN_BYTES = 128;
+/** The note's length and CRC-32, the file's length, the CRC-32 of all before the note, and the mark again. */
+const FOOTER_BYTES = 20 + MARK.length;
+
+export function sealBytes(note: string): number {
+  return Buffer.byteLength(note) + FOOTER_BYTES;
+}
+
+/** Sums what passes, since a file tells its checksum only when nothing can be added any more. */
+export class SealedFile implements Sink {
+  readonly #file: OutputFile;
+  #checksum = 0;
+
+  constructor(file: OutputFile) {
+    this.#file = file;
+  }
+
+  get position(): number {
+    return this.#file.position;
+  }
+
+  write(bytes: Uint8Array): void {
+    if (bytes.length > 0) this.#checksum = crc32(bytes, this.#checksum);
+    this.#file.write(bytes);
+  }
+
+  skip(length: number): void {
+    this.#checksum = crc32WithZeros(this.#checksum, length);
+    this.#file.skip(length);
+  }
+
+  patch(position: number, bytes: Uint8Array): void {
+    this.#checksum = crc32WithPatch(this.#checksum, bytes, this.position - position - bytes.length);
+    this.#file.patch(position, bytes);
+  }
+
+  drain(kept?: ByteRange): Promise<void> {
+    return this.#file.drain(kept);
+  }
+
+  seal(note: string): void {
+    const noteFields = u32(Buffer.byteLength(note), crc32(note));
+    this.#file.write(joined(note, noteFields, u64(this.position + sealBytes(note)), u32(this.#checksum), MARK));
+  }
+}
+
+/** Writes a file whole or not at all. `fill` must put the mark in. */
+export async function writeSealed(
+  { location, temporary, note, durable }: { location: string; temporary: string; note: string; durable: boolean },
+  fill: (file: SealedFile) => Promise<void>,
+): Promise<void> {
+  const file = createFile(location, temporary);
+  try {
+    const sealed = new SealedFile(file);
+    await fill(sealed);
+    sealed.seal(note);
+    await file.commit(durable);
+  } finally {
+    await file.abandon();
+  }
+}
+
+export interface Inspection {
+  readonly bytes: number;
+  readonly isOurs: boolean;
+  /** Whether it is too short for a mark, or starts with zeros, as a power cut leaves a file. It is then nobody's image. */
+  readonly isStub: boolean;
+  /** Undefined once the file has been cut short or added to. */
+  readonly seal?: { readonly note: string; readonly summedBytes: number; readonly checksum: number };
+}
+
+async function readSeal(reader: Reader): Promise<Inspection["seal"]> {
+  if (reader.size < FOOTER_BYTES) return undefined;
+  const footer = asBuffer(await reader.read(reader.size - FOOTER_BYTES, new Uint8Array(FOOTER_BYTES)));
+  const summedBytes = reader.size - FOOTER_BYTES - footer.readUInt32LE(0);
+  const fits = footer.subarray(20).equals(MARK) && footer.readBigUInt64LE(8) === BigInt(reader.size);
+  if (!fits || summedBytes < 0) return undefined;
+  const note = asBuffer(await reader.read(summedBytes, new Uint8Array(footer.readUInt32LE(0))));
+  if (crc32(note) !== footer.readUInt32LE(4)) return undefined;
+  return { note: note.toString(), summedBytes, checksum: footer.readUInt32LE(16) };
+}
+
+/** Reads the two ends of a file. Undefined if it does not exist. */
+export function inspect(location: string): Promise<Inspection | undefined> {
+  return withReader(
+    location,
+    async (reader) => {
+      const head = await reader.read(0, new Uint8Array(Math.min(reader.size, MARK_WITHIN_BYTES)));
+      const seal = await readSeal(reader);
+      const isStub = head.length < 2 * MARK.length || head.every((byte) => byte === 0);
+      return { bytes: reader.size, isStub, isOurs: seal !== undefined || asBuffer(head).includes(MARK), seal };
+    },
+    MARK_WITHIN_BYTES,
+  );
+}

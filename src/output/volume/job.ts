@@ -1,0 +1,137 @@
+// A job is all that decides what an output holds and where. It is plain JSON: it goes to the workers, and it is stored
+// with the output, so that a later run continues it without deriving any default again.
+
+import type { DataType } from "../../base/data-type.js";
+import type { Vec3 } from "../../geometry/vector.js";
+import type { FusionType } from "../../kernels/codes.js";
+import type { ArrayForm } from "../../storage/array/target-array.js";
+import type { Compression } from "../../storage/codecs/registry.js";
+
+export const INTERPOLATIONS = ["linear", "nearest"] as const;
+export type Interpolation = (typeof INTERPOLATIONS)[number];
+
+/** Voxel i lies at origin + i * step in the dataset's world, and at physicalOrigin + i * voxelSize in `unit`. */
+export interface Grid {
+  readonly origin: Vec3;
+  readonly step: Vec3;
+  readonly size: Vec3;
+  readonly physicalOrigin: Vec3;
+  readonly voxelSize: Vec3;
+  readonly unit?: string;
+  /** Why this grid was chosen, for people. */
+  readonly reason: string;
+}
+
+export interface LevelLayout {
+  readonly factors: Vec3;
+  readonly size: Vec3;
+  readonly blockSize: Vec3;
+  /** Blocks in one file, if the level is sharded. */
+  readonly shardBlocks?: Vec3;
+}
+
+/** Levels that are made together. The first comes from the views, or from the last level of the stage before. */
+export interface Stage {
+  readonly firstLevel: number;
+  readonly lastLevel: number;
+  /** The size of a task, in blocks of the first level. */
+  readonly taskBlocks: Vec3;
+}
+
+export interface OutputChannel {
+  readonly id: number;
+  readonly name: string;
+  readonly color: string;
+  /** The intensities that become 0 and the type's largest value. */
+  readonly range?: readonly [number, number];
+  /** Instead of the job's. */
+  readonly fusion?: FusionType;
+  /** Set if the job ignores the zeros that pad other channels, but 0 is a value in this one. */
+  readonly keepsZeros?: boolean;
+  /** In nanometers. */
+  readonly emissionWavelength?: number;
+}
+
+/** What decides the value of a fused voxel, besides the views and the grid. What is absent is off, or linear. */
+export interface Numerics {
+  readonly dataType: DataType;
+  readonly fusion: FusionType;
+  readonly blendRange: Vec3;
+  readonly interpolation?: Interpolation;
+  /** The labels of the interest points. The points themselves come with each view. */
+  readonly nonRigid?: readonly string[];
+  readonly ignoreZeros?: boolean;
+  /** Whether NaN covers nothing. A lone view keeps its NaN, so that a conversion loses nothing. */
+  readonly ignoreNaN?: boolean;
+  readonly masks?: boolean;
+  /** With `masks`, a view covers −offset ≤ p ≤ n − 1 + offset in voxels of its level 0, as in BigStitcher. */
+  readonly maskOffset?: Vec3;
+}
+
+export type SideInput = "flat field" | "dark field" | "intensity coefficients" | "intensity adjustments";
+
+/** What was read and decided about brightness. The views carry the corrections themselves. */
+export interface Brightness {
+  /** A digest of the values of each kind that is in use. */
+  readonly sideInputs: Readonly<Partial<Record<SideInput, string>>>;
+  /** With `--match-intensities`: by setup, the gain and the offset. */
+  readonly gains?: Readonly<Record<number, readonly [number, number]>>;
+  /** With `--illumination best`: by "tile,angle", the illuminations from the sharpest on. */
+  readonly illuminations?: Readonly<Record<string, readonly number[]>>;
+}
+
+export interface Job extends Numerics {
+  readonly brightness?: Brightness;
+  /** A name in the table of output formats, or "given" for arrays that exist already. */
+  readonly format: string;
+  /** With the format "given", and only then. */
+  readonly arrays?: GivenArrays;
+  readonly compression: Compression;
+  readonly grid: Grid;
+  readonly levels: readonly LevelLayout[];
+  readonly stages: readonly Stage[];
+  readonly channels: readonly OutputChannel[];
+  readonly timepoints: readonly number[];
+  /** The time from one of these time points to the next, in seconds. */
+  readonly timeStep?: number;
+}
+
+/** One channel of one time point, by their positions in the job's lists. */
+export interface Volume {
+  readonly channel: number;
+  readonly timepoint: number;
+}
+
+export function volumeCount(job: Job): number {
+  return job.channels.length * job.timepoints.length;
+}
+
+export function volumeAt(job: Job, index: number): Volume {
+  return { channel: index % job.channels.length, timepoint: Math.floor(index / job.channels.length) };
+}
+
+export interface GivenLevel {
+  /** What follows a volume's prefix in the key of the array. */
+  readonly key: string;
+  /** All levels have one data type and one compression. */
+  readonly form: ArrayForm;
+}
+
+export interface GivenVolume {
+  readonly prefix: string;
+  /** Instead of the keys of the levels. */
+  readonly keys?: readonly string[];
+  /** Its place within a Zarr array. */
+  readonly channel: number;
+  readonly timepoint: number;
+  /** Of its level 0, if that is smaller than the grid. */
+  readonly size?: Vec3;
+}
+
+export interface GivenArrays {
+  readonly levels: readonly GivenLevel[];
+  /** One volume takes all the views; of several, each takes the view at its index. */
+  readonly volumes: readonly GivenVolume[];
+  /** Stands for whatever else the voxels depend on. The job is begun anew if it changes. */
+  readonly inputStamp?: string;
+}

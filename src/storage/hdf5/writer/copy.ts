@@ -1,0 +1,69 @@
+import { deflateSync } from "node:zlib";
+import { DATA_TYPES, swapBytes } from "../../../base/data-type.js";
+import { collectGarbage, noteGarbage } from "../../../base/garbage.js";
+import { boxOfSize } from "../../../geometry/box.js";
+import { cellBox, cellCounts, cellIndex, cellsUnder, rasterOrder } from "../../../geometry/cells.js";
+import { product } from "../../../geometry/vector.js";
+import { type ChunkedArray, reshape } from "../../array/chunked-array.js";
+import { Scratch } from "../../bytes/scratch.js";
+import type { Sink } from "../../bytes/sink.js";
+import type { StoredChunks } from "../../zarr/stored-chunks.js";
+import type { Hdf5Writer, VolumeLayout } from "./file.js";
+import type { Attributes } from "./messages.js";
+
+export interface Hdf5Target {
+  readonly hdf5: Hdf5Writer;
+  readonly file: Sink;
+  readonly signal?: AbortSignal;
+  /** Told after each chunk that is copied how far its volume has come. */
+  readonly onChunk?: (fraction: number) => void;
+}
+
+/** Adds an array of ours by copying its chunks, which must be little-endian, and raw or zlib streams. */
+export async function addShards(
+  { hdf5, file, signal, onChunk }: Hdf5Target,
+  path: string,
+  chunks: StoredChunks,
+  attributes?: Attributes,
+): Promise<void> {
+  const { size, blockSize, dataType, compression } = chunks.array;
+  const deflateLevel = compression.useZlib ? compression.level : undefined;
+  const volume = hdf5.beginVolume(path, { size, chunkSize: blockSize, dataType, deflateLevel, attributes });
+  const counts = cellCounts(size, blockSize);
+  let start = file.position;
+  for await (const { cell, bytes, endsChunk } of chunks.copy(boxOfSize(counts))) {
+    signal?.throwIfAborted();
+    file.write(bytes);
+    if (!endsChunk) continue;
+    volume.add(cell, start);
+    start = file.position;
+    onChunk?.(cellIndex(cell, counts) / product(counts));
+  }
+  volume.end();
+}
+
+/** Adds any array whose absent chunks are zeros, by decoding each chunk and compressing it again on this thread. */
+export async function addArray(
+  { hdf5, file, signal }: Hdf5Target,
+  path: string,
+  array: ChunkedArray,
+  { deflateLevel, attributes }: Pick<VolumeLayout, "deflateLevel" | "attributes">,
+): Promise<void> {
+  const { size, chunkSize, dataType, bigEndian } = array.layout;
+  const volume = hdf5.beginVolume(path, { size, chunkSize, dataType, deflateLevel, attributes });
+  const scratch = new Scratch();
+  for (const cell of rasterOrder(cellsUnder(boxOfSize(size), chunkSize))) {
+    signal?.throwIfAborted();
+    scratch.reset();
+    const cut = await array.readChunk(cell, scratch);
+    if (!cut) continue;
+    if (bigEndian) swapBytes(cut, dataType);
+    const whole = reshape(cut, cellBox(cell, chunkSize, size).size, chunkSize, DATA_TYPES[dataType].bytes, scratch);
+    const start = file.position;
+    file.write(deflateLevel === undefined ? whole : deflateSync(whole, { level: deflateLevel }));
+    volume.add(cell, start);
+    noteGarbage(whole.length);
+    await collectGarbage();
+  }
+  volume.end();
+}

@@ -1,0 +1,27 @@
+// The memory that one thread spends on transfers. The budget counts it, and chooses among these.
+import { MIB } from "../../base/format.js";
+
+export interface TransferLimits {
+  /** For loads of remote chunks that overlap, beyond the first. */
+  readonly loadBytes: number;
+  /** For what has been written and not yet confirmed. */
+  readonly uploadBytes: number;
+}
+
+/** With chunks of 128³ uint16, they let 8, 4 and 2 loads overlap. */
+export const FULL_ALLOWANCE: TransferLimits = { loadBytes: 128 * MIB, uploadBytes: 32 * MIB };
+export const DEFAULT_TRANSFER_LIMITS: TransferLimits = { loadBytes: 56 * MIB, uploadBytes: 32 * MIB };
+export const LEAN_ALLOWANCE: TransferLimits = { loadBytes: 18 * MIB, uploadBytes: 12 * MIB };
+
+/** The HTTP, TLS and AWS code, the connections, and what is kept of opened objects. */
+export const CLIENT_BYTES = 20 * MIB;
+
+let current = DEFAULT_TRANSFER_LIMITS;
+
+export function transferLimits(): TransferLimits {
+  return current;
+}
+
+export function setTransferLimits(chosen: TransferLimits): void {
+  current = chosen;
+}

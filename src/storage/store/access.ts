@@ -1,0 +1,44 @@
+// What holds for all the reading within one call, however deep in a format's code it happens.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { isS3, s3Location, s3PlaceOf } from "./location.js";
+
+export interface Access {
+  /** Reads buckets without credentials. */
+  readonly anonymous?: boolean;
+  /** Where the call writes. That bucket is exempt from `anonymous`. */
+  readonly output?: string;
+  /** The id of the array whose chunk is being loaded. Its files do not change, so what is learnt of them is kept. */
+  readonly arrayId?: number;
+}
+
+/** It slows every promise of a thread from its first use on, so a job on files must never enter it. */
+const current = new AsyncLocalStorage<Access>();
+
+export function currentAccess(): Access {
+  return current.getStore() ?? {};
+}
+
+/** Runs `action`, and all that it starts, with or without credentials. If `anonymous` is undefined, nothing changes. */
+export function withAccess<T>({ anonymous, output }: Omit<Access, "arrayId">, action: () => T): T {
+  const isAnonymous = anonymous ?? currentAccess().anonymous;
+  return isAnonymous || current.getStore() ? current.run({ anonymous: isAnonymous, output }, action) : action();
+}
+
+/** Runs the load of a remote chunk. Loads are shared among callers, so only the array's address says how to sign. */
+export function withinArray<T>(arrayId: number | undefined, action: () => T): T {
+  return current.run({ arrayId }, action);
+}
+
+/** The location with the current access written into it, so that it means the same in any thread or process. */
+export function withAccessSettings(location: string): string {
+  const { anonymous, output = "" } = currentAccess();
+  if (!anonymous || !isS3(location)) return location;
+  const place = s3PlaceOf(location);
+  const isOutput = isS3(output) && s3PlaceOf(output).bucket === place.bucket;
+  return isOutput ? location : s3Location({ ...place, anonymous });
+}
+
+/** Sets the region of buckets that state none, for this process and for the threads and processes that it starts. */
+export function setDefaultRegion(region: string): void {
+  process.env.AWS_REGION = region;
+}

@@ -1,0 +1,111 @@
+import { MIB } from "../base/format.js";
+import { lruCache, remember } from "../base/lru-cache.js";
+import { type LiveFusion, liveSource, planLive } from "../fusion/live/live-fusion.js";
+import { sizeOfView } from "../fusion/live/view-table.js";
+import type { Options } from "../fusion/options/options.js";
+import { LIVE_OPTIONS } from "../fusion/options/options.js";
+import { flagOf } from "../fusion/options/parsers.js";
+import type { Option } from "../fusion/options/table.js";
+import { OPTIONS } from "../fusion/options/table.js";
+import { derivedBytes } from "../fusion/plan/budget.js";
+import { timeStepOf } from "../fusion/plan/channels.js";
+import { selectViews } from "../fusion/plan/selection.js";
+import { perAxis } from "../geometry/vector.js";
+import type { RunContext } from "../jobs/context.js";
+import { FUSION_TYPES, weighsContent } from "../kernels/codes.js";
+import type { ChunkedSource } from "../loader/chunked-source.js";
+import { arraysBehind } from "../loader/chunks/chunk.js";
+import { openContents } from "../loader/dataset.js";
+import { dependsOnRemote } from "../loader/fetch/ahead.js";
+import { leaseFetchers } from "../loader/fetch/fetchers.js";
+import type { Grid, Volume } from "../output/volume/job.js";
+import { groupViews } from "./neighbours.js";
+import type { FusionInfo } from "./protocol.js";
+import type { ViewerSource } from "./source.js";
+
+/** Sources that are remembered. The chunks of a forgotten one age out of the cache. */
+const SOURCES = 256;
+/** The page sets the first two, and the others describe the whole volume as it is served. */
+const NOT_COPIED = ["fusion", "boundingBox", "block", "levels"];
+
+/** For matching intensities and choosing illuminations, which come before the memory is divided. */
+const PLANNING_CACHE_BYTES = 24 * MIB;
+
+function flagsOf(options: Options): string[] {
+  return ([...LIVE_OPTIONS, "data"] as const)
+    .filter((name) => !NOT_COPIED.includes(name))
+    .flatMap((name) => {
+      const value = options[name];
+      if (value === undefined) return [];
+      if (typeof value === "boolean") return [flagOf(value ? name : `no-${name}`)];
+      return (
+        (OPTIONS[name] as Option).flag === "repeatable" && Array.isArray(value) && typeof value[0] !== "number"
+          ? value
+          : [value]
+      ).map((each) => `${flagOf(name)}=${each}`);
+    });
+}
+
+/** Content weights take memory, so the page offers them only if the command asked for them and the budget has them. */
+function fusionInfo({ contents, grid, fusion, channels }: LiveFusion, options: Options): FusionInfo {
+  const planned = [...new Set(channels.map((channel) => channel.fusion ?? fusion))];
+  const offered = FUSION_TYPES.filter((type) => !weighsContent(type) || planned.some(weighsContent));
+  const byChannel = planned.length > 1 && options.fusion ? [options.fusion] : [];
+  return {
+    type: byChannel[0] ?? planned[0],
+    types: [...byChannel, ...offered],
+    command: ["fuse", contents.catalog.path, "-o", "region.ome.zarr", ...flagsOf(options)],
+    worldOrigin: grid.origin,
+    worldStep: grid.step,
+    boxMargin: perAxis((axis) => (grid.step[axis] * (1 - 1 / (options.downsample?.[axis] ?? 1))) / 2),
+  };
+}
+
+function toGrid(voxelToWorld: readonly number[], { origin, step }: Grid): number[] {
+  return voxelToWorld.map((value, i) => (i % 4 === 3 ? value - origin[i >> 2] : value) / step[i >> 2]);
+}
+
+/** A dataset, fused on demand. */
+export async function openLiveSource(input: string, options: Options, context: RunContext): Promise<ViewerSource> {
+  const contents = await openContents(input, options);
+  for (const notice of contents.catalog.notices) context.notice(notice);
+  const selection = selectViews(contents.catalog, options);
+  const readsVoxels = options.matchIntensities || options.illumination === "best";
+  const release = readsVoxels ? leaseFetchers({ threads: 0, cacheBytes: PLANNING_CACHE_BYTES }) : undefined;
+  const live = await planLive(contents, selection, options, context).finally(release);
+  const { grid, dataType, factors, block, channels, timepoints, volumes } = live;
+  for (const { views, table } of volumes) table.groups.set(groupViews(views, grid));
+  const levels = volumes.flatMap(({ views }) => views.flatMap(({ pyramid }) => pyramid));
+  const layouts = [...new Set(levels.flatMap(({ array }) => Array.from(arraysBehind(array), ({ layout }) => layout)))];
+  const viewCount = volumes.reduce((most, { views }) => Math.max(most, views.length), 0);
+  const sources = lruCache<string, ChunkedSource>(SOURCES);
+  const indexOf = ({ channel, timepoint }: Volume): number => timepoint * channels.length + channel;
+  return {
+    ...{ path: contents.catalog.path, grid, dataType, factors, block, channels, timepoints },
+    method: {
+      type: "resampled",
+      description: "Each level is fused on its own grid, from the input levels that suit it.",
+    },
+    fusion: fusionInfo(live, options),
+    timeStep: timeStepOf(contents.catalog, timepoints),
+    layouts,
+    hasLatency: levels.some(({ array }) => dependsOnRemote(array)),
+    viewCount,
+    derivedBytes: derivedBytes(live, layouts, levels.length),
+    async sourceOf(volume, variant) {
+      const fusion = variant.fusion ?? channels[volume.channel].fusion ?? live.fusion;
+      const key = [indexOf(volume), fusion, variant.block ?? block, variant.group].join(" ");
+      return sources.get(key) ?? remember(sources, key, liveSource(live, indexOf(volume), variant));
+    },
+    outlinesOf(volume) {
+      const { views, table } = volumes[indexOf(volume)];
+      return views.map((view, i) => ({
+        setup: view.setup,
+        size: sizeOfView(view),
+        toGrid: toGrid(view.voxelToWorld, grid),
+        group: table.groups[i],
+      }));
+    },
+    close: () => contents.client.close(),
+  };
+}
