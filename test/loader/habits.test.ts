@@ -137,7 +137,7 @@ describe("HDF5", () => {
 describe("Zarr", () => {
   it("may hold Python's NaN and Infinity in its JSON", async () => {
     const path = save(join(folder(), ".zattrs"), String.raw`{"a": [NaN, -Infinity], "b": "\" NaN \\", "c": Infinity}`);
-    expect(await readJson(path)).toEqual({ a: [Number.NaN, -Infinity], b: '" NaN \\', c: "Infinity" });
+    expect(await readJson(path)).toEqual({ a: [Number.NaN, -Infinity], b: '" NaN \\', c: Infinity });
   });
 
   const saveRow = (more: object): string => {

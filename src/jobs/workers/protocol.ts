@@ -23,13 +23,17 @@ export interface WorkerProgram {
   start(init: unknown): Promise<TaskFunction<unknown, unknown>>;
 }
 
+/** What a worker gets when it starts. */
+export interface WorkerData {
+  readonly program: string;
+  readonly init: unknown;
+  readonly progress: SharedArrayBuffer;
+}
+
 export interface TaskMessage extends Omit<TaskTools, "sharedProgress"> {
-  /** It is left out once every worker has received it. */
-  readonly setup?: { readonly program: string; readonly init: unknown; readonly progress: SharedArrayBuffer };
   readonly task: unknown;
 }
 
-/** A task's result, with the id of its thread and the chunks that the thread found missing, or the task's failure. */
+/** A task's result, with the chunks that its thread found missing, or the task's failure. */
 export type ResultMessage =
-  | { readonly result: unknown; readonly absent: readonly AbsentChunk[]; readonly worker: number }
-  | { readonly error: PackedError };
+  { readonly result: unknown; readonly absent: readonly AbsentChunk[] } | { readonly error: PackedError };

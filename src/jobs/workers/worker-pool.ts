@@ -8,7 +8,7 @@ import { threadOptions } from "../../base/threads.js";
 import { reportAbsentChunks } from "../../loader/fetch/absent.js";
 import { pool as fetchers, sharedCache } from "../../loader/fetch/fetchers.js";
 import { serveQueue } from "../../loader/fetch/remote.js";
-import type { ResultMessage, TaskMessage } from "./protocol.js";
+import type { ResultMessage, TaskMessage, WorkerData } from "./protocol.js";
 import type { SharedProgress } from "./shared-progress.js";
 
 /** How long workers get to reach a checkpoint before they are ended wherever they are. */
@@ -31,10 +31,10 @@ function workerDied(cause: unknown): FuseError {
 
 /** The worker threads of one run. They share the process's cache and block queue. */
 export class WorkerPool {
-  readonly #setup: Required<WorkerSetup>;
+  /** How many tasks the workers hold at a time. */
+  readonly #capacity: number;
   readonly #threads: Piscina<TaskMessage, ResultMessage>;
-  /** The ids of the workers that are known to have received the setup. */
-  readonly #started = new Set<number>();
+
   readonly #sharedProgress: SharedProgress;
   readonly #running = new Set<Promise<unknown>>();
   readonly #watched = new WeakSet<Worker>();
@@ -42,11 +42,12 @@ export class WorkerPool {
   /** `onFailure` is called if a worker dies between tasks. */
   constructor(setup: WorkerSetup, sharedProgress: SharedProgress, onFailure: (error: FuseError) => void) {
     const { program, init, workers, tasksPerWorker = 1 } = setup;
-    this.#setup = { program, init, workers, tasksPerWorker };
+    this.#capacity = workers * tasksPerWorker;
     this.#sharedProgress = sharedProgress;
     this.#threads = new (requirePackage<{ Piscina: typeof Piscina }>("piscina").Piscina)({
       ...threadOptions(),
       filename: builtFile("jobs/workers/worker-thread.js").href,
+      workerData: { program, init, progress: sharedProgress.memory } satisfies WorkerData,
       minThreads: workers,
       maxThreads: workers,
       concurrentTasksPerWorker: tasksPerWorker,
@@ -59,19 +60,18 @@ export class WorkerPool {
 
   async run(task: unknown): Promise<unknown> {
     this.#reclaimCacheOnExit();
-    const { program, init, workers, tasksPerWorker } = this.#setup;
+
     const cache = sharedCache();
     const channel = fetchers.threads > 0 ? new MessageChannel() : undefined;
     if (channel) serveQueue(fetchers.queue, channel.port1);
-    const [queue, aheadBytes] = [channel?.port2, cache.capacityBytes / (2 * workers * tasksPerWorker)];
-    const setup = this.#started.size < workers ? { program, init, progress: this.#sharedProgress.memory } : undefined;
-    const message = { setup, task, cache: cache.memory, aheadBytes, queue };
+    const [queue, aheadBytes] = [channel?.port2, cache.capacityBytes / (2 * this.#capacity)];
+    const message = { task, cache: cache.memory, aheadBytes, queue };
     const running = this.#threads.run(message, { transferList: (queue ? [queue] : []) as never });
     this.#running.add(running);
     try {
       const reply = await running.catch((error: unknown) => Promise.reject(workerDied(error)));
       if ("error" in reply) throw unpackError(reply.error);
-      this.#started.add(reply.worker);
+
       reportAbsentChunks(reply.absent);
       return reply.result;
     } finally {

@@ -1,31 +1,22 @@
-// The entry point of a worker thread. It loads the program that the first message names.
+// The entry point of a worker thread.
 
-import { threadId } from "node:worker_threads";
+import { workerData } from "node:worker_threads";
 import { importBuilt } from "../../base/built-files.js";
 import { packError } from "../../base/errors.js";
 import { collectAbsentChunks } from "../../loader/fetch/absent.js";
-import type { ResultMessage, TaskFunction, TaskMessage, WorkerProgram } from "./protocol.js";
+import type { ResultMessage, TaskMessage, WorkerData, WorkerProgram } from "./protocol.js";
 import { SharedProgress } from "./shared-progress.js";
 
-interface Started {
-  readonly perform: TaskFunction<unknown, unknown>;
-  readonly sharedProgress: SharedProgress;
-}
-
-let started: Promise<Started> | undefined;
+const { program, init, progress }: WorkerData = workerData;
+const sharedProgress = new SharedProgress(progress);
 const takeAbsent = collectAbsentChunks();
+const started = importBuilt(program).then((module) => (module as WorkerProgram).start(init));
+// A failure to start is reported with the first task.
+started.catch(() => {});
 
-async function start(setup: TaskMessage["setup"]): Promise<Started> {
-  if (!setup) throw new Error("a worker was replaced during the job");
-  const program = (await importBuilt(setup.program)) as WorkerProgram;
-  return { perform: await program.start(setup.init), sharedProgress: new SharedProgress(setup.progress) };
-}
-
-export default async function work({ setup, task, ...tools }: TaskMessage): Promise<ResultMessage> {
+export default async function work({ task, ...tools }: TaskMessage): Promise<ResultMessage> {
   try {
-    started ??= start(setup);
-    const { perform, sharedProgress } = await started;
-    return { result: await perform(task, { ...tools, sharedProgress }), absent: takeAbsent(), worker: threadId };
+    return { result: await (await started)(task, { ...tools, sharedProgress }), absent: takeAbsent() };
   } catch (error) {
     return { error: packError(error) };
   }

@@ -1,6 +1,5 @@
 import { perAxis } from "../../geometry/vector.js";
 import type { TiffSeries } from "../../storage/tiff/series.js";
-import { describeSeries } from "../../storage/tiff/series.js";
 import type { StoredImage } from "./stored-image.js";
 import { selectVolume, unitRatio } from "./stored-image.js";
 
@@ -27,5 +26,6 @@ function imageOfSeries(path: string, found: TiffSeries): StoredImage {
 
 /** The images of a TIFF, or of the files of a pattern stacked along z. */
 export async function tiffImages(path: string, isGrouped = false): Promise<StoredImage[]> {
+  const { describeSeries } = await import("../../storage/tiff/series.js");
   return (await describeSeries(path, isGrouped)).map((series) => imageOfSeries(path, series));
 }

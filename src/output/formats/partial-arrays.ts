@@ -1,10 +1,12 @@
 // The arrays of OUTPUT.partial, for formats that many workers cannot write at once. They are sharded Zarr arrays whose
 // chunks are byte for byte what the format itself stores, so that packing only copies them.
 
+import { DATA_TYPES } from "../../base/data-type.js";
+import { MIB } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { TargetArray } from "../../storage/array/target-array.js";
 import type { WrittenArray } from "../../storage/formats/array-writer.js";
-import type { Grid } from "../volume/job.js";
+import type { Grid, Job, Volume } from "../volume/job.js";
 import type { ArrayScheme } from "./format.js";
 import { zarrArrayMetadata } from "./ome-zarr.js";
 
@@ -34,4 +36,20 @@ export function inPlanes(array: TargetArray): WrittenArray {
     shardBlocks: [across, down, deep * planesPerBlock],
     planesPerBlock,
   };
+}
+
+const digits = (value: number, count: number): string => String(value).padStart(count, "0");
+
+export function bdvSetupPath(setup: number): string {
+  return `s${digits(setup, 2)}`;
+}
+
+export function bdvCellsPath(level: number, { channel, timepoint }: Volume): string {
+  return `t${digits(timepoint, 5)}/${bdvSetupPath(channel)}/${level}/cells`;
+}
+
+const STRIP_BYTES = MIB;
+
+export function stripRows({ grid: { size }, dataType }: Job): number {
+  return Math.max(1, Math.min(size[1], Math.floor(STRIP_BYTES / (size[0] * DATA_TYPES[dataType].bytes))));
 }

@@ -19,14 +19,10 @@ import type { MissingChunks } from "../volume/missing-chunks.js";
 import { taskCount } from "../volume/tasks.js";
 import { guardNewJob } from "./guard.js";
 import type { FinishContext } from "./pack.js";
-import { findPacked, pack } from "./pack.js";
-import { guardPack, readPackedJob } from "./packed-output.js";
-import { discardPartial } from "./partial.js";
 import { publish } from "./publish.js";
 import { beginJob, isComplete, readMissingChunks, resumeJob, writeArrayMetadata } from "./resume.js";
 import type { StoredJob, Totals } from "./stored-job.js";
 import { readStoredJob, readTotals, textOfJob } from "./stored-job.js";
-import { verify } from "./verify.js";
 
 /** Where an output goes, and what the user has allowed there. */
 export interface Destination {
@@ -71,12 +67,13 @@ export async function findEarlierJob(
       });
   if (!stored && !target) await guardNewJob(paths, job);
   const { packer } = outputFormat(job);
-  if (packer && (stored || options.overwrite)) await guardPack(output, job, true);
+  const packedOutput = packer && (await import("./packed-output.js"));
+  if (stored || options.overwrite) await packedOutput?.guardPack(output, job, true);
   if (stored) {
     const readMissing = (): Promise<MissingChunks | undefined> => readMissingChunks(paths);
     return { stored, hasTasks: true, readMissing, isComplete: async () => !packer && isComplete(paths, stored.job) };
   }
-  const packed = packer && !options.overwrite ? await readPackedJob(output, job) : undefined;
+  const packed = options.overwrite ? undefined : await packedOutput?.readPackedJob(output, job);
   if (!packed) return undefined;
   return {
     stored: packed.stored,
@@ -91,7 +88,10 @@ export async function findFinished({ settings, stored, continues, replaces }: Ou
   const { output, paths, options } = settings;
   if (!outputFormat(stored.job).packer)
     return continues && (await isComplete(paths, stored.job)) ? readTotals(paths) : undefined;
-  const found = continues || replaces || options.overwrite ? undefined : await findPacked(output, paths);
+  const found =
+    continues || replaces || options.overwrite
+      ? undefined
+      : await (await import("./pack.js")).findPacked(output, paths);
   return found && { ...found.totals, ...found.packed };
 }
 
@@ -130,7 +130,7 @@ async function resume(stored: StoredJob, lock: JobLock, { signal, notice }: RunC
   if (outputFormat(stored.job).packer) {
     // Damage that is packed would get a new checksum, and `verify` could no longer find it.
     notice(`Checking what ${lock.paths.output} holds.`);
-    await verify(lock.paths, signal);
+    await (await import("./verify.js")).verify(lock.paths, signal);
   }
   const records = await checkRecords(lock.paths);
   if (records.faulty > 0)
@@ -161,10 +161,12 @@ export async function finishOutput(
 ): Promise<Totals> {
   const totals = await publish(stored.job, source, lock, finish.settings);
   const { packer } = outputFormat(stored.job);
-  return packer ? { ...totals, ...(await pack(packer, { output, stored, source }, totals, lock, finish)) } : totals;
+  if (!packer) return totals;
+  const { pack } = await import("./pack.js");
+  return { ...totals, ...(await pack(packer, { output, stored, source }, totals, lock, finish)) };
 }
 
 /** Removes what a finished output no longer needs. Call it when nothing renews the heartbeat any more. */
 export async function cleanUpOutput({ stored }: OutputPlan, lock: JobLock): Promise<void> {
-  if (outputFormat(stored.job).packer) await discardPartial(lock);
+  if (outputFormat(stored.job).packer) await (await import("./partial.js")).discardPartial(lock);
 }

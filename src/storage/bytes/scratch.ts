@@ -1,3 +1,9 @@
+/**
+ * A large allocation begins 16 bytes into a page, and on AMD processors a read into such an address is several times
+ * slower. This offset moves it to the start of a cache line.
+ */
+const OFFSET = 48;
+
 /** Buffers that one load borrows and the next one reuses, so that loading leaves no garbage of its own. */
 export class Scratch {
   readonly #buffers: Uint8Array[] = [];
@@ -8,7 +14,7 @@ export class Scratch {
     const at = this.#taken++;
     if (!(this.#buffers[at]?.length >= length)) {
       // Compressed chunks vary in length. Spare room is never touched, so it costs no resident memory.
-      this.#buffers[at] = new Uint8Array(Math.max(length, Math.min(2 * length, 2 ** 31 - 1)));
+      this.#buffers[at] = new Uint8Array(OFFSET + Math.max(length, Math.min(2 * length, 2 ** 31 - 1))).subarray(OFFSET);
     }
     return this.#buffers[at].subarray(0, length);
   }

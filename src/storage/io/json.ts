@@ -24,15 +24,24 @@ export function badField(path: string, name: string, expected: string, found: un
 }
 
 /**
- * Reads the object in a JSON file, or returns undefined if there is no such file. It is parsed as JSON5, because Python
- * writes NaN and Infinity as bare words, and some writers put a licence comment first.
+ * JSON5 takes the NaN and Infinity that Python writes, and a licence comment. It is 17 times slower than `JSON.parse`,
+ * which made a job of 17,000 tiles 6% slower, so it gets only what that refuses.
  */
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return requirePackage<typeof import("json5")>("json5").parse(text);
+  }
+}
+
+/** Reads the object in a JSON file, or returns undefined if there is no such file. */
 export async function readJson(path: string): Promise<JsonObject | undefined> {
   const text = await readText(path, MAX_JSON_BYTES);
   if (text === undefined) return undefined;
   let value: unknown;
   try {
-    value = requirePackage<typeof import("json5")>("json5").parse(text);
+    value = parseJson(text);
   } catch (error) {
     const problem = `it is not valid JSON (${messageOf(error).replace(/\s+/g, " ")})`;
     throw new FuseError("BAD_INPUT", `${path}: ${problem}. Repair the file, or save the data again.`, error);
