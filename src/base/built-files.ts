@@ -1,4 +1,4 @@
-/** A file of the build, by its path in dist/. */
+/** Returns the URL of a file, given its path in dist/. */
 export function builtFile(path: string): URL {
   return new URL(path, new URL("../", import.meta.url));
 }

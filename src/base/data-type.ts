@@ -6,7 +6,7 @@ interface DataTypeInfo {
   readonly bytes: number;
   readonly min: number;
   readonly max: number;
-  /** NumPy's name, less the byte order. */
+  /** NumPy's name for the type, without the byte order. */
   readonly numpy: string;
   readonly array: new (buffer: ArrayBufferLike, byteOffset: number, length: number) => Voxels;
 }
@@ -49,12 +49,12 @@ export function commonType(types: Iterable<DataType>): DataType {
   return DATA_TYPE_NAMES.find((name) => distinct.every((type) => holds(name, type))) ?? "float64";
 }
 
-/** The same memory, as numbers. */
+/** Views the same memory as numbers. */
 export function asVoxels(bytes: Uint8Array, type: DataType): Voxels {
   return new DATA_TYPES[type].array(bytes.buffer, bytes.byteOffset, bytes.length / DATA_TYPES[type].bytes);
 }
 
-/** The same memory, as a Buffer. */
+/** Views the same memory as a Buffer. */
 export function asBuffer(view: ArrayBufferView): Buffer {
   return Buffer.from(view.buffer, view.byteOffset, view.byteLength);
 }

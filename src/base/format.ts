@@ -2,7 +2,7 @@ export const KIB = 2 ** 10;
 export const MIB = 2 ** 20;
 export const GIB = 2 ** 30;
 
-/** `1.5 GiB` */
+/** Formats a size, such as `1.5 GiB`. */
 export function formatBytes(bytes: number): string {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
   const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
@@ -15,22 +15,22 @@ export function formatLimit(bytes: number): string {
   return bytes > 16 * GIB ? `${Math.ceil(bytes / GIB)}G` : `${Math.ceil(bytes / MIB)}M`;
 }
 
-/** `1,234,567`, without the start-up time and memory of Intl. */
+/** Formats a number such as `1,234,567`, without the start-up time and memory of Intl. */
 export function formatNumber(value: number): string {
   return String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
-/** `1 view`, `1,200 views` */
+/** Formats a count with its noun, such as `1 view` or `1,200 views`. */
 export function formatCount(count: number, noun: string): string {
   return `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** `0.748 × 0.748 × 1` */
+/** Formats a vector, such as `0.748 × 0.748 × 1`. */
 export function formatVector(vector: readonly number[]): string {
   return vector.map((value) => (Number.isInteger(value) ? value : Number(value.toPrecision(6)))).join(" × ");
 }
 
-/** `0.8 s`, `4 min 10 s`, `3 h 5 min` */
+/** Formats a time span, such as `0.8 s`, `4 min 10 s` or `3 h 5 min`. */
 export function formatDuration(seconds: number): string {
   if (seconds < 9.95) return `${seconds.toFixed(1)} s`;
   const whole = Math.round(seconds);

@@ -6,7 +6,7 @@ import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "n
 import { runInNewContext } from "node:vm";
 import { MIB } from "./format.js";
 
-/** The dropped buffers that a thread may hold before it collects. */
+/** The bytes of dropped buffers that a thread may hold before it collects. */
 export const GARBAGE_BYTES = 2 * MIB;
 /** How far a thread's heap, with the buffers that outlived minor collections, may grow between full ones. */
 export const HEAP_GROWTH_BYTES = 4 * MIB;
@@ -25,7 +25,10 @@ let hasCollected = false;
 let droppedBytes = 0;
 let settledBytes = 0;
 let grownChecks = 0;
-/** From when on a full collection costs under 1% of the thread's time, and is worth it for little growth. */
+/**
+ * The time from which a full collection costs under 1% of the thread's time, so that even a little growth justifies
+ * one.
+ */
 let cheapFrom = performance.now() + 1500;
 
 /** Lets this process, and the threads that it starts later, call the collector. Only the command may do this. */
@@ -64,7 +67,7 @@ async function collectThroughInspector(): Promise<void> {
   }
 }
 
-/** What this thread's heap and buffers hold now. */
+/** Returns the bytes that this thread's heap and buffers hold now. */
 export function heldBytes(): number {
   const { used_heap_size, external_memory } = getHeapStatistics();
   return used_heap_size + external_memory;

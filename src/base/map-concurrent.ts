@@ -1,4 +1,4 @@
-/** Enough requests under way to hide a store's latency, and few enough for any limit on open files. */
+/** This many concurrent requests hide a store's latency, and stay within any limit on open files. */
 const LANES = 32;
 
 /**

@@ -4,7 +4,7 @@ export function requirePackage<T>(name: string): T {
   return createRequire(import.meta.url)(name) as T;
 }
 
-/** Where a package, or a file of one, lies. */
+/** Returns the path of a package, or of a file in one. */
 export function packageFile(name: string): string {
   return createRequire(import.meta.url).resolve(name);
 }

@@ -5,7 +5,7 @@ interface ThreadOptions {
   readonly execArgv?: string[];
 }
 
-/** How fetchers and workers are started. */
+/** Returns the options with which fetcher and worker threads are started. */
 export function threadOptions(): ThreadOptions {
   // Left alone, V8 lets the young generation of a busy thread grow to 48 MiB.
   const resourceLimits = { maxYoungGenerationSizeMb: 3 };

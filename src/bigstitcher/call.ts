@@ -1,4 +1,4 @@
-// From a command line of BigStitcher-Spark to its result.
+// Parses and runs a command line of BigStitcher-Spark.
 
 import { FuseError, toFuseError } from "../base/errors.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
@@ -79,7 +79,7 @@ const DEFINITIONS: Readonly<Record<SparkCommand, Definition>> = {
   downsample: define(tables.DOWNSAMPLE_FLAGS, async () => (await import("./commands/downsample.js")).downsample),
 };
 
-/** The engine's advice names the flags of plain `fuse`. */
+/** The fusion's messages name the flags of plain `fuse`. These rules turn them into BigStitcher-Spark's flags. */
 const OWN_WORDS: readonly (readonly [RegExp, string])[] = [
   [/--format ome-zarr with its shards \(--shard\)/g, "-s ZARR with its shards"],
   [/--shard\b(?!S)/g, "shard"],

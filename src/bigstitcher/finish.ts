@@ -1,4 +1,4 @@
-// What `fuse finish` adds for an HDF5 container.
+// The extra steps of `fuse finish` for an HDF5 container.
 import { FuseError } from "../base/errors.js";
 import type { JobPaths } from "../jobs/state/paths.js";
 import { openHdf5 } from "../storage/hdf5/objects.js";
@@ -12,7 +12,7 @@ export async function isFilledContainer(file: string): Promise<boolean> {
   try {
     for await (const node of nodesIn(file, await openHdf5(file))) nodes.push(node);
   } catch {
-    // No fusion could have filled it.
+    // No fusion could have filled a file that cannot be read.
     return false;
   }
   if (!nodes.some(({ attributes }) => attributes?.[ATTRIBUTE])) return false;

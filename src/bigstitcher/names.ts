@@ -1,4 +1,4 @@
-// All that is loaded of this layer unless one of its commands is called.
+// The names of BigStitcher-Spark's commands. The rest of this layer loads only when one of them is called.
 import { existsSync } from "node:fs";
 import { basename, sep } from "node:path";
 import { FuseError } from "../base/errors.js";

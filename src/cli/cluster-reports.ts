@@ -1,4 +1,4 @@
-// Parts and submissions as text for people.
+// Formats parts and submissions as text.
 import { formatBytes, formatCount, formatDuration, formatNumber } from "../base/format.js";
 import { groupBy } from "../base/group-by.js";
 import type { FinishJob } from "../cluster/finish-job.js";
@@ -13,7 +13,7 @@ import type { Submitted } from "../cluster/submit.js";
 import { formatRate } from "./progress.js";
 import { displayPath, type Row, statusText, table } from "./reports.js";
 
-/** Of a job with more parts than this, those that fare alike share a line, unless they are few. */
+/** In a job with more parts than this, parts in the same state share a line, unless they are few. */
 const [LISTED_PARTS, LISTED_ALIKE] = [40, 3];
 
 export function estimateText({ coreSeconds, storedBytes, sampledBlocks }: Estimate): string {
@@ -74,12 +74,12 @@ function remarkOn({ reason, silentSince, secondsLeft, state, seconds }: PartStat
   return reason ?? (state === "done" && seconds !== undefined ? `in ${formatDuration(seconds)}` : "");
 }
 
-/** The state of a part and what else it must share with others to share their line. Those at work keep their own. */
+/** Parts with the same key share a line. A running part always has its own. */
 function kindOf({ part, state, cause, reason }: PartStatus): string {
   return [state, state === "running" ? part : cause === "error" ? reason : cause].join(" ");
 }
 
-/** The parts that are told of together. */
+/** Groups the parts that share a line. */
 function crowdsOf(parts: readonly PartStatus[]): PartStatus[][] {
   const kinds = groupBy(parts.length > LISTED_PARTS ? parts : [], kindOf);
   return [...kinds.values()].filter(({ length }) => length > LISTED_ALIKE);
@@ -107,7 +107,7 @@ function partLines(parts: readonly PartStatus[]): string[] {
   return [...(rows.length > 0 ? columns([head, ...rows]) : []), ...table(folded)];
 }
 
-/** A log that tells of a failure. A job that was cancelled in the queue has none. */
+/** Returns the log that explains a failure. A job that was cancelled in the queue has none. */
 function logToRead({ parts = [], finishJob: finish }: JobStatus): string | undefined {
   const part = parts.find(
     ({ state, cause, host, log }) => state === "failed" && log && (host || cause !== "cancelled"),

@@ -62,7 +62,7 @@ function sayFinished(reporter: Reporter, output: string): number {
   return 0;
 }
 
-/** The warnings that hold on any node, and not only for the memory of this one. */
+/** Shows the warnings that hold on any node, and not those about the memory of this one. */
 function warn(reporter: Reporter, plan: Plan): void {
   for (const warning of [...warningsOf(plan), ...finishWarnings(plan.stored.job)]) reporter.warn(warning);
 }

@@ -11,7 +11,7 @@ import { printResult, Reporter } from "./reporter.js";
 import { planText, summaryText, verificationText } from "./reports.js";
 import type { CommandName } from "./syntax.js";
 
-/** Returns the exit status. Each loads only the code that it needs. */
+/** A command returns its exit status. Each loads only the code that it needs. */
 type Command = (call: ParsedCommand, signal: AbortSignal) => Promise<number>;
 
 const WRITE_TO_THEIR_PATH: readonly string[] = ["work", "finish"];

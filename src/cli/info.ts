@@ -6,7 +6,7 @@ import { displayPath, type Row, table } from "./reports.js";
 const LISTED_FILES = 10;
 const LISTED_PROBLEMS = 3;
 
-/** `0, 1, 2`, or `0 (488), 1 (561)` */
+/** Formats ids as `0, 1, 2`, or with their names as `0 (488), 1 (561)`. */
 function idsText(entries: readonly Named[], most: number): string {
   return formatList(
     entries.map(({ id, name }) => (name === String(id) ? id : `${id} (${name})`)),

@@ -7,7 +7,7 @@ import { followParent, needsRestart, restartWithBoundsChecks } from "./address-s
 import { parseCommand } from "./parse.js";
 import { catchTermination, signalStatus, stopSignal } from "./signals.js";
 
-/** A reader that has gone, as with `| head`, is no failure. A result that is lost for any other reason is one. */
+/** A closed pipe, as with `| head`, is no failure. A result that is lost for any other reason is one. */
 function reportLostOutput(error: Error): void {
   if (codeOf(error) === "EPIPE") return;
   process.stderr.write(`fuse: standard output cannot be written (${error.message}). Send it to another place.\n`);

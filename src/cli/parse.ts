@@ -60,7 +60,7 @@ function parseFlags(args: readonly string[]): { words: string[]; flags: Record<s
   return { words: words.map(String), flags };
 }
 
-/** A flag that differs only in its dashes and case, or of which this is the start. */
+/** Suggests a flag that differs only in its dashes and case, or that begins with what was typed. */
 function likelyMeant(name: string, known: Flags): string {
   const plain = (text: string): string => text.replaceAll(/[-_]/g, "").toLowerCase();
   const near = Object.keys(known).find(

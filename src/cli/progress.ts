@@ -2,7 +2,7 @@ import { formatDuration } from "../base/format.js";
 import type { Progress } from "../jobs/context.js";
 
 const BAR_WIDTH = 24;
-/** In a log, lines come after this long at first, and then ever more rarely up to the second figure. */
+/** In a log, progress lines come at the first interval, and then ever more rarely up to the second. */
 const [FIRST_LINE_MS, RAREST_LINE_MS] = [2000, 60_000];
 
 export interface Terminal {
@@ -52,7 +52,7 @@ export class ProgressDisplay {
     }
   }
 
-  /** Prints a line of its own. */
+  /** Prints a message on a line of its own. */
   say(message: string): void {
     this.clear();
     this.#stream.write(`${message}\n`);

@@ -1,4 +1,4 @@
-// Results as text for people.
+// Formats results as text.
 
 import { formatBytes, formatCount, formatDuration, formatLimit, formatNumber, formatVector } from "../base/format.js";
 import type { JobStatus } from "../cluster/status.js";

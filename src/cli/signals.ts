@@ -1,4 +1,4 @@
-// Stopping the command. The first signal asks the work to stop, and a second Ctrl-C ends the process at once.
+// Stops the command. The first signal asks the work to stop, and a second Ctrl-C ends the process at once.
 import { constants } from "node:os";
 
 const stop = new AbortController();

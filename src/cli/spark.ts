@@ -1,4 +1,4 @@
-// BigStitcher-Spark's commands on a terminal.
+// Runs one of BigStitcher-Spark's commands, and prints its report.
 import { formatBytes, formatCount, formatDuration, formatVector } from "../base/format.js";
 import { type Report, readCall } from "../bigstitcher/call.js";
 import type { SparkCommand } from "../bigstitcher/names.js";

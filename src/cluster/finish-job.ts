@@ -1,4 +1,4 @@
-// How the Slurm job that finishes is doing, and what the next one must ask for.
+// The state of the Slurm job that runs `fuse finish`, and the resources that the next attempt needs.
 import { type Cause, causeBySlurm } from "./parts-status.js";
 import { hasEnded, readJobStates } from "./slurm/commands.js";
 import type { Request } from "./slurm/scripts.js";
@@ -16,7 +16,7 @@ export interface FinishJob {
   readonly lastLine?: string;
 }
 
-/** Of the latest submission. Its state is unknown while Slurm cannot be asked. */
+/** Reads the finish job of the latest submission. Its state is unknown while Slurm cannot be asked. */
 export async function readFinishJob(submissions: readonly Submission[]): Promise<FinishJob | undefined> {
   const placed = placedFinish(submissions);
   if (!placed) return undefined;
@@ -27,7 +27,7 @@ export async function readFinishJob(submissions: readonly Submission[]): Promise
   return { ...facts, state: states ? "ended" : "unknown", cause: causeBySlurm({ job, log }) };
 }
 
-/** More than an earlier finish had of what it ran out of. */
+/** The next finish job must ask for more of whatever the earlier one ran out of. */
 export function leastAfter(earlier: FinishJob | undefined): { seconds: number; memoryBytes: number } {
   const { seconds = 0, memoryBytes = 0 } = earlier?.request ?? {};
   return {

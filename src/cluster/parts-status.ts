@@ -1,4 +1,4 @@
-// How each part is doing, from its notes, its report, and what Slurm says of its job.
+// Finds the state of each part from its heartbeats, its report, and what Slurm says of its job.
 import { formatBytes, formatDuration } from "../base/format.js";
 import { mapConcurrent } from "../base/map-concurrent.js";
 import { countOf, type RangeSet } from "../jobs/ranges.js";
@@ -32,14 +32,14 @@ export interface PartStatus {
   readonly voxelsPerSecond?: number;
   readonly peakMemoryBytes?: number;
   readonly secondsLeft?: number;
-  /** What all of the part would take at the pace of that run. */
+  /** The seconds that the whole part would take at the pace of that run. */
   readonly secondsInAll?: number;
   readonly memoryGrantedBytes?: number;
   readonly memoryPlannedBytes?: number;
   readonly cause?: Cause;
   /** Why it failed or waits. */
   readonly reason?: string;
-  /** As an ISO time. */
+  /** The time of the last heartbeat, in ISO format. */
   readonly silentSince?: string;
   readonly job?: string;
   readonly log?: string;
@@ -55,7 +55,7 @@ const BY_STATE: Readonly<Record<string, Cause>> = {
   BOOT_FAIL: "node failure",
 };
 
-/** What slurmstepd writes into a job's log. It is all that is left on a cluster without accounts. */
+/** The messages that slurmstepd writes into a job's log. They are the only record on a cluster without accounting. */
 const BY_LOG: readonly [RegExp, Cause][] = [
   [/DUE TO TIME LIMIT/, "time-out"],
   [/oom[-_ ]kill|exceeded (job )?memory limit/i, "memory"],
@@ -65,7 +65,7 @@ const BY_LOG: readonly [RegExp, Cause][] = [
 
 /** All that is known of a part's last attempt. */
 export interface PartRecords {
-  /** Of a run that has not removed it. */
+  /** The heartbeat of a run that has not removed it. */
   readonly note?: Heartbeat;
   readonly report?: Report;
   readonly job?: JobState;
@@ -139,7 +139,10 @@ function paceOf(report: Report | null | undefined, note = report?.note): Partial
   };
 }
 
-/** What a part left, unless it was submitted again since. A run that was not submitted by us names its own job. */
+/**
+ * Collects the records that a part left, unless it was submitted again since. A run that was not submitted by us names
+ * its own job.
+ */
 async function lastAttempt(
   paths: JobPaths | undefined,
   placed: Placed | undefined,
@@ -188,7 +191,7 @@ function withIdleParts(parts: readonly PartStatus[], count: number): PartStatus[
   return Array.from({ length: count }, (_, part) => parts[part] ?? { part, state: "done", fraction: 1 });
 }
 
-/** The parts of a job whose records have been gathered; none if it had none. */
+/** Reads the parts of a job whose records have been merged. A job without parts has none. */
 export async function readPastParts(paths: JobPaths): Promise<PartStatus[]> {
   const { parts = 0, reports = [] }: Partial<History> = (await readState(paths, FOLDERS.cluster, HISTORY_FILE)) ?? {};
   const past = reports.map((report, part): PartStatus => ({ part, state: "done", fraction: 1, ...paceOf(report) }));

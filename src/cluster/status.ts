@@ -1,4 +1,4 @@
-// A job as a whole and part by part, with what to do and to ask for next.
+// The status of a job and of its parts, with advice on what to do next.
 
 import { formatLimit, MIB } from "../base/format.js";
 import type { JobPaths } from "../jobs/state/paths.js";
@@ -13,16 +13,16 @@ import { type PartStatus, readParts, readPastParts } from "./parts-status.js";
 import { formatTimeLimit } from "./slurm/commands.js";
 import { readSubmissions } from "./slurm/submissions.js";
 
-/** Over what the slowest part took, and over what a part had when it was killed for its memory. */
+/** The margins over the time of the slowest part, and over the memory that a part had when it was killed. */
 const [TIME_MARGIN, MEMORY_MARGIN] = [1.5, 1.5];
 const START_SECONDS = 60;
-/** What a part takes of its allocation, without --max-memory. */
+/** Without --max-memory, a part takes this share of its allocation. */
 const USED_OF_GRANT = 0.75;
 
 export interface Needs {
   readonly memoryBytes?: number;
   readonly seconds?: number;
-  /** The same as sbatch options. */
+  /** The same needs, written as sbatch options. */
   readonly sbatch: string;
 }
 
@@ -31,7 +31,7 @@ export interface JobStatus extends Omit<Status, "state"> {
   readonly parts?: readonly PartStatus[];
   /** The parts that neither are done nor will be, as `sbatch --array` takes them. */
   readonly rerun?: string;
-  /** If the parts go on at their present number and pace. */
+  /** The estimate assumes that the parts go on at their present number and pace. */
   readonly secondsLeft?: number;
   /** What a part should ask for, by what the parts have taken so far. */
   readonly askFor?: Needs;
@@ -42,7 +42,9 @@ function largest(values: readonly (number | undefined)[]): number | undefined {
   return values.reduce((most: number, value = 0) => Math.max(most, value), 0) || undefined;
 }
 
-/** Nothing for a part that has not told its budget: what it held so far says little of what it needs. */
+/**
+ * A part that has not reported its budget gives no estimate, because what it held so far says little of what it needs.
+ */
 function memoryNeedOf({ cause, peakMemoryBytes = 0, memoryGrantedBytes = 0, memoryPlannedBytes }: PartStatus): number {
   if (cause === "memory") return MEMORY_MARGIN * Math.max(peakMemoryBytes, memoryGrantedBytes);
   return memoryPlannedBytes ? Math.max(peakMemoryBytes, memoryPlannedBytes) / USED_OF_GRANT : 0;
@@ -75,7 +77,10 @@ export function secondsLeftOf(parts: readonly PartStatus[], { shares }: Pick<Tab
   return Math.max(largest(open.map(leftOf)) ?? 0, sum(open, leftOf) / running.length);
 }
 
-/** It changes nothing. Slurm is asked only about jobs that have work left, and only where it is at hand. */
+/**
+ * Reads the status and changes nothing. Slurm is asked only if it is installed, and only about jobs that have work
+ * left.
+ */
 export async function readJobStatus(paths: JobPaths): Promise<JobStatus> {
   if (!(await keepsState(paths))) return readStatus(paths);
   const submissions = await readSubmissions(paths);

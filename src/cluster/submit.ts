@@ -1,4 +1,4 @@
-// Handing a job to Slurm: arrays for the parts that are neither done nor under way, and after them one job to finish.
+// Submits a job to Slurm: arrays for the parts that are neither done nor under way, and after them one job to finish.
 
 import { badOption } from "../base/errors.js";
 import { formatBytes, formatDuration, formatLimit, MIB } from "../base/format.js";
@@ -41,7 +41,7 @@ export interface SubmitOptions {
   readonly sbatchArgs: readonly string[];
 }
 
-/** All that is settled before anything is written. */
+/** Everything that is decided before anything is written. */
 export interface SubmitPlan {
   readonly plan: Plan;
   readonly submitOptions: SubmitOptions;
@@ -67,7 +67,7 @@ export interface Step extends Batch {
 export interface Submitted {
   readonly output: string;
   readonly parts: number;
-  /** As `sbatch --array` takes them. */
+  /** The parts, as `sbatch --array` takes them. */
   readonly submittedParts: string;
   readonly estimate?: Estimate;
   readonly request: Request;
@@ -171,7 +171,7 @@ export async function planSubmission(
   };
 }
 
-/** Goes through the jobs of a proposal in order. `hand` returns the id of each. */
+/** Goes through the Slurm jobs of a submission in order. `hand` submits one and returns its id. */
 async function layOutSteps(
   submitPlan: SubmitPlan,
   hand: (step: Step, request: Request) => Promise<string | undefined>,
@@ -180,7 +180,8 @@ async function layOutSteps(
   const steps: Step[] = [];
   const jobs = [...underWay];
   const add = async (batch: Batch, request: Request, after: readonly string[], array?: PartArray): Promise<void> => {
-    // After any end, so that a failed part leaves nothing pending: the finish then runs, and names what is missing.
+    // The finish runs after any end of the parts, so that a failed part leaves nothing pending. It then names what is
+    // missing.
     const dependency = after.length > 0 ? [`--dependency=afterany:${after.join(":")}`] : [];
     const step = { script: batch.script, args: [...batch.args, ...sbatchOptions.args, ...dependency], array };
     const job = await hand(step, request);
@@ -209,7 +210,7 @@ export function dryRun(submitPlan: SubmitPlan): Promise<Submitted> {
 export async function submit(submitPlan: SubmitPlan): Promise<Submitted> {
   const { plan, sbatchOptions, parts, work, toRun, underWay, earlierFinish } = submitPlan;
   const { paths, options } = plan.settings;
-  // A finish at work holds the output, and does all that a new one would.
+  // A running finish holds the output, and does all that a new one would.
   const isFinishing = earlierFinish?.state === "running" && toRun.length + underWay.length === 0 && !options.overwrite;
   if (isFinishing) return layOutSteps(submitPlan, async () => earlierFinish.job);
   const table = await initJob(plan, { parts });

@@ -1,5 +1,6 @@
-// Jobs that each fill one given volume, run by one crew. Each keeps its own state, and could as well run alone; but a
-// series of small volumes would then start its workers again for each, and have too few tasks at a time to occupy them.
+// Runs several jobs that each fill one given volume on one worker pool. Each keeps its own state and could run alone,
+// but a series of small volumes would then restart the workers for each, and have too few tasks at a time to occupy
+// them.
 
 import { isDeepStrictEqual } from "node:util";
 import { mapConcurrent } from "../base/map-concurrent.js";
@@ -34,7 +35,7 @@ export interface JobOutcome extends Pick<Totals, "files" | "bytes"> {
   readonly warnings: readonly string[];
 }
 
-/** All of a job but where its volume is stored. */
+/** Returns all of a job except where its volume is stored. */
 function kindOf({ arrays, ...rest }: Job): unknown {
   return JSON.parse(JSON.stringify([rest, arrays?.levels.map(({ form }) => form)]));
 }
@@ -46,7 +47,7 @@ export function mayJoin(batch: readonly Plan[], { stored: { job } }: Plan): bool
   return hasRoom && volume && !volume.size && others.length === 0 && isDeepStrictEqual(kindOf(first), kindOf(job));
 }
 
-/** One job with a volume for each. */
+/** Merges the jobs into one that has a volume for each. */
 function merge(members: readonly Plan[]): Plan {
   const [first] = members;
   const volumes = members.flatMap(

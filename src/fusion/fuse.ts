@@ -25,20 +25,20 @@ import { runFusion } from "./run/run-fusion.js";
 export interface FuseResult extends VolumeFacts {
   /** True if the output was finished before this call, which then changed nothing in it. */
   readonly alreadyFinished: boolean;
-  /** `resumed` were done by earlier runs. */
+  /** `resumed` counts the tasks that earlier runs did. */
   readonly tasks: { readonly total: number; readonly resumed: number };
-  /** The stored blocks or shards of all levels. */
+  /** The number of stored blocks or shards, on all levels. */
   readonly files: number;
   readonly bytes: number;
-  /** Values that lay beyond the range of `dataType`. */
+  /** The number of values that lay beyond the range of `dataType`. */
   readonly clipped: number;
   readonly seconds: number;
   readonly voxelsPerSecond: number;
-  /** Of the chunks that this call decoded, repeats included. */
+  /** The bytes of the chunks that this call decoded, repeats included. */
   readonly decodedBytes: number;
   readonly workers: number;
   readonly threads: number;
-  /** Of the process, since it started. */
+  /** The peak memory of the process since it started. */
   readonly peakMemoryBytes: number;
   readonly preview: string | undefined;
   readonly warnings: readonly string[];

@@ -6,7 +6,7 @@ import { AXES, type Axis, perAxis, type Vec3, ZERO } from "./vector.js";
 /** A 3 × 4 matrix in row-major order, as BigDataViewer writes it: p ↦ A·p + t, with t in the last column. */
 export type Affine = readonly number[];
 
-// Every thread loads this, and the whole package would take ten times as long.
+// Only mat4 is loaded, because every thread does this, and the whole package would take ten times as long.
 const mat4 = requirePackage<typeof Mat4>("gl-matrix/mat4");
 
 // gl-matrix only ever gets our own Float64Arrays. Its default of float32 would be off by 0.05 voxels at offsets of
@@ -21,7 +21,7 @@ function unload(m: ReadonlyMat4): Affine {
   return [m[0], m[4], m[8], m[12], m[1], m[5], m[9], m[13], m[2], m[6], m[10], m[14]];
 }
 
-/** p ↦ scale · p + shift, axis by axis. */
+/** Returns the transform p ↦ scale · p + shift, axis by axis. */
 export function scaling(scale: Vec3, shift: Vec3 = ZERO): Affine {
   return [scale[0], 0, 0, shift[0], 0, scale[1], 0, shift[1], 0, 0, scale[2], shift[2]];
 }

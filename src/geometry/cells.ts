@@ -1,4 +1,4 @@
-// A volume cut into equal cells from its origin: chunks, blocks, shards or tasks.
+// Functions for a volume that is cut into equal cells from its origin: chunks, blocks, shards or tasks.
 import type { Box } from "./box.js";
 import { perAxis, type Vec3 } from "./vector.js";
 

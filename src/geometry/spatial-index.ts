@@ -41,7 +41,7 @@ export class SpatialIndex<T extends { readonly box: Box }> {
     const boxOf = (i: number): Box => this.#items[i].box;
     const box = members.map(boxOf).reduce(enclose);
     if (members.length <= LEAF_SIZE) return { box, members };
-    // Measured in items, so that a mosaic of deep stacks is not split along its depth.
+    // The spread is measured in item sizes, so that a mosaic of deep stacks is not split along its depth.
     const spread = AXES.map((axis) => box.size[axis] / boxOf(members[0]).size[axis]);
     const axis = spread.indexOf(Math.max(...spread));
     members.sort((a, b) => boxOf(a).min[axis] - boxOf(b).min[axis]);

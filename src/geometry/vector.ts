@@ -1,4 +1,4 @@
-/** x, y, z */
+/** The order is x, y, z. */
 export type Vec3 = readonly [number, number, number];
 export type Axis = 0 | 1 | 2;
 

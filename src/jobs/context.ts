@@ -2,14 +2,14 @@ import { badOption } from "../base/errors.js";
 import { quote } from "../base/format.js";
 
 export interface Progress {
-  /** Voxels of all stages, those of earlier runs included. */
+  /** The voxels of all stages that are done, including those of earlier runs. */
   readonly done: number;
   readonly total: number;
   readonly fraction: number;
   /** What is being made now. */
   readonly stage: "fusion" | "pyramid" | "packing";
   readonly voxelsPerSecond: number;
-  /** Undefined until there is a rate. */
+  /** It is undefined until there is a rate. */
   readonly secondsLeft: number | undefined;
 }
 

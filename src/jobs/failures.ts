@@ -7,7 +7,7 @@ export function markNothingWritten<T>(signal: AbortSignal | undefined, step: () 
   });
 }
 
-/** The failure of a job that has begun. */
+/** Adds to the failure of a job that has begun how it can be continued. */
 export function withResumeHint(error: unknown, signal: AbortSignal | undefined, overwrite = false): unknown {
   const advice = `What is done is kept: run the same command again${overwrite ? ", without --overwrite," : ""} to continue.`;
   return explain(error, signal, ({ code, message, cause }) => new FuseError(code, `${message} ${advice}`, cause));

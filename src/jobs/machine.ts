@@ -1,4 +1,4 @@
-// What this process may use: by its cgroup, its scheduler and the machine.
+// Finds the memory and the cores that this process may use, from its cgroup, its scheduler and the machine.
 
 import { readFileSync } from "node:fs";
 import { availableParallelism, freemem, totalmem } from "node:os";

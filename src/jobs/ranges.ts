@@ -1,13 +1,13 @@
-/** Whole numbers as ascending runs [from, to). */
+/** A set of whole numbers as ascending ranges [from, to). */
 export type Ranges = readonly (readonly [from: number, to: number])[];
 
 export function countOf(ranges: Ranges): number {
   return ranges.reduce((sum, [from, to]) => sum + to - from, 0);
 }
 
-/** A set of whole numbers, kept as runs. Tasks finish nearly in order, so it stays small however many there are. */
+/** A set of whole numbers, kept as ranges. Tasks finish nearly in order, so it stays small however many there are. */
 export class RangeSet {
-  /** Ascending: the set is [0] ≤ n < [1], [2] ≤ n < [3], and so on. */
+  /** The edges ascend, and the set is [0] ≤ n < [1], [2] ≤ n < [3], and so on. */
   readonly #edges: number[] = [];
 
   /** How many edges are at most `value`. It is odd for the members. */
@@ -31,7 +31,7 @@ export class RangeSet {
     this.#edges.splice(start, end - start, ...(start % 2 === 0 ? [from] : []), ...(end % 2 === 0 ? [to] : []));
   }
 
-  /** The runs within [from, to) that are members, or with `members` false, those that are not. */
+  /** Returns the ranges within [from, to) that are members, or with `members` false, those that are not. */
   ranges(from: number, to: number, members = true): [number, number][] {
     const first = this.#rank(from);
     const cuts = [from, ...this.#edges.slice(first, this.#rank(to - 1)), to];

@@ -2,7 +2,9 @@
 import { MIB } from "../base/format.js";
 import { Kernels } from "./module.js";
 
-/** The most bytes that these take or give without more memory, twice as much as they are. Blosc's blocks fit. */
+/**
+ * The most bytes that these kernels take or give without growing. They need twice as much memory. Blosc's blocks fit.
+ */
 const MAX_RUN_BYTES = 2 * MIB;
 
 interface Workspace {
@@ -12,7 +14,8 @@ interface Workspace {
   readonly capacity: number;
 }
 
-// An instance of their own, which never grows: their input may be a view of the other one's memory.
+// These kernels have their own instance, which never grows, because their input may be a view of the other instance's
+// memory.
 let workspace: Workspace | undefined;
 
 function load(bytes: Uint8Array, outBytes = 0): Workspace {

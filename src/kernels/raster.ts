@@ -45,7 +45,7 @@ export function clear(raster: Raster, { min, size }: Box): void {
   }
 }
 
-/** What stands for a cell of voxels: their mean, or the most frequent one. */
+/** How a cell of voxels is reduced to one: by the mean, or by the most frequent value. */
 export type Reduction = "mean" | "mode";
 
 /** Ties go as in the kernel: to the first label, and to 0 last. */
@@ -56,7 +56,9 @@ function modeOf(cell: Float64Array): number {
   return [...scores].reduce((best, each) => (each[1] > best[1] ? each : best))[0];
 }
 
-/** For cells of any size. Only a pyramid that was spelled out has steps above 2, so they have no kernel. */
+/**
+ * Reduces cells of any size. Only a pyramid with explicit factors has steps above 2, so there is no kernel for them.
+ */
 function reduceCells(source: Raster, steps: Vec3, target: Raster, { min, size }: Box, reduction: Reduction): void {
   const { bytes, max } = DATA_TYPES[source.dataType];
   const [from, to] = [source, target].map((raster) => asVoxels(bytesOf(raster), raster.dataType));

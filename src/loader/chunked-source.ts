@@ -21,7 +21,7 @@ import {
   type Source,
 } from "./source.js";
 
-/** Queueing more would hold up the event loop. */
+/** Queueing more hints than this in one turn would hold up the event loop. */
 const HINTS_PER_TURN = 512;
 /** A viewer peeks in every frame. A chunk that has failed is not queued again for this long. */
 const RETRY_MS = 5000;

@@ -2,7 +2,7 @@ import { FuseError } from "../base/errors.js";
 import { reserveArrayIds } from "./chunks/chunk.js";
 import { forgetArrays, pool } from "./fetch/fetchers.js";
 
-/** More than a dataset and all its fused sources will ever use; 2^25 clients can have as many. */
+/** This is more ids than a dataset and all its fused sources will ever use, and 2^25 clients can each have as many. */
 const IDS = 2 ** 28;
 
 /** An open dataset, as the queue and the cache know it. Its arrays have adjacent ids, so they are dropped together. */

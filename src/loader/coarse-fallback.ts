@@ -1,4 +1,4 @@
-// Filling a part of a region from whatever coarser levels the cache holds, by the nearest voxel.
+// Fills a part of a region from whatever coarser levels the cache holds, by the nearest voxel.
 import { asVoxels, type Voxels } from "../base/data-type.js";
 import { type Box, intersect } from "../geometry/box.js";
 import { AXES, perAxis } from "../geometry/vector.js";

@@ -14,7 +14,7 @@ export async function computeChunk(
   context: ComputeContext,
 ): Promise<Uint8Array | undefined> {
   const { whole, box } = sourceOfCut(chunk) as CutSource;
-  // Not a reused buffer: while one chunk waits for an input, the thread may begin another.
+  // The buffer is not reused, because while one chunk waits for an input, the thread may begin another.
   const bytes = new Uint8Array(product(box.size) * DATA_TYPES[whole.layout.dataType].bytes);
   let isStored = false;
   for (const part of chunksUnder(whole, box)) {

@@ -11,7 +11,7 @@ import { StoredView, type View } from "./view.js";
 export interface Dataset {
   /** The absolute path of the file that describes it. */
   readonly path: string;
-  /** By time point, then by setup. Missing views are left out. */
+  /** The views are sorted by time point and then by setup. Missing views are left out. */
   readonly views: readonly View[];
   /** What the command would say of how it was read, such as that its files were found in another place. */
   readonly notices: readonly string[];

@@ -1,4 +1,4 @@
-// What a dataset holds, and whether its voxels are there.
+// Describes what a dataset holds, and whether its voxels are there.
 
 import type { DataType } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
@@ -23,7 +23,7 @@ export type Presence = "present" | "missing" | "remote" | "unreadable";
 export interface ViewInfo extends Omit<Setup, "id"> {
   readonly timepoint: number;
   readonly setup: number;
-  /** From voxels to the world: 3 rows of 4. */
+  /** The transform from voxels to the world, as 3 rows of 4. */
   readonly transform: Affine;
   readonly voxels: Presence;
 }
@@ -37,7 +37,7 @@ export interface DatasetInfo extends Readonly<Record<`${NamedAttribute | "channe
   readonly path: string;
   readonly loader: string;
   readonly views: readonly ViewInfo[];
-  /** Those of the views that were opened. */
+  /** The types of the views that were opened. */
   readonly dataTypes: readonly DataType[];
   readonly levels: readonly number[];
   readonly openedViews: number;
@@ -45,7 +45,7 @@ export interface DatasetInfo extends Readonly<Record<`${NamedAttribute | "channe
   readonly extent?: { readonly min: Vec3; readonly max: Vec3 };
   readonly boundingBoxes: readonly { readonly name: string; readonly min: Vec3; readonly max: Vec3 }[];
   readonly interestPointLabels: readonly string[];
-  /** Files and folders. What lies within a missing folder is not listed. */
+  /** The missing files and folders. What lies within a missing folder is not listed. */
   readonly missing: readonly string[];
   readonly remote: readonly string[];
   readonly problems: readonly string[];

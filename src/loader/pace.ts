@@ -1,12 +1,12 @@
-// Sharing the main thread. All long work of the loader draws on one allowance for each turn of the event loop, so the
-// loop turns in time however many reads are under way.
+// Keeps the main thread responsive. All long work of the loader draws on one time budget for each turn of the event
+// loop, so the loop turns in time however many reads are under way.
 import { setImmediate as nextTurn } from "node:timers/promises";
 
 const ALLOWANCE_MS = 3;
 
 let turn: { readonly deadline: number; readonly ended: Promise<void> } | undefined;
 
-/** Whether this turn's allowance is spent. The first call in a turn starts the clock. */
+/** Whether this turn's time budget is spent. The first call in a turn starts the clock. */
 export function isTurnSpent(): boolean {
   turn ??= {
     deadline: performance.now() + ALLOWANCE_MS,

@@ -1,4 +1,4 @@
-// Reading a box of any array, on any thread.
+// Reads a box of any array, on any thread.
 import { asVoxels, DATA_TYPES } from "../base/data-type.js";
 import type { Box } from "../geometry/box.js";
 import { product } from "../geometry/vector.js";
@@ -12,7 +12,7 @@ import type { ChunkAccess } from "./fetch/compute.js";
 
 let noCache: SharedCache | undefined;
 
-/** A way to chunks that keeps none of them, for those that are used once. */
+/** Returns an access that caches nothing, for chunks that are used only once. */
 export function passingAccess(): ChunkAccess {
   noCache ??= new SharedCache(createCacheMemory(0));
   return { cache: noCache };

@@ -1,4 +1,4 @@
-// Reading a region on the main thread. Chunks come through the queue, so priorities hold at any number of threads, and
+// Reads a region on the main thread. Chunks come through the queue, so priorities hold at any number of threads, and
 // they are copied in small parts, so the event loop keeps turning.
 import { DATA_TYPES } from "../base/data-type.js";
 import { MIB } from "../base/format.js";

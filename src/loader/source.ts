@@ -18,7 +18,7 @@ export interface ReadRequest {
   /** The first voxel, in the level's own coordinates: x, y, z. */
   readonly min: readonly number[];
   readonly size: readonly number[];
-  /** 0, the finest, by default. */
+  /** The default is 0, the finest level. */
   readonly level?: number;
   /** 0 is served first. By default the coarsest level has 0, the next finer one 1, and so on. */
   readonly priority?: number;
@@ -50,13 +50,13 @@ export interface Source {
   readonly unit: string | undefined;
   /** From voxel centres of level 0 to the dataset's world: a 3 × 4 matrix in row-major order. */
   readonly transform: readonly number[];
-  /** Finest first. */
+  /** The finest level comes first. */
   readonly levels: readonly Level[];
   /** The voxels of a region, which must lie within the level. */
   read(request: ReadRequest): Promise<ReadResult>;
   /** What the cache has of a region now, filled in from coarser levels. The chunks that it lacks are queued. */
   peek(request: ReadRequest): PeekResult;
-  /** Has a region loaded into the cache when nothing else waits. */
+  /** Loads a region into the cache when nothing else waits. */
   prefetch(request: Omit<ReadRequest, "priority">): void;
 }
 

@@ -8,7 +8,7 @@ import type { Source } from "./source.js";
 
 /** One 3D image of a dataset. */
 export interface View extends Source {
-  /** The ids that the dataset gives it. */
+  /** The ids that the dataset gives the view. */
   readonly setup: number;
   readonly timepoint: number;
   readonly channel: number;

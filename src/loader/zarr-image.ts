@@ -13,7 +13,7 @@ export interface ZarrImage extends Pick<Source, "dataType" | "voxelSize" | "orig
   readonly name: string;
   readonly channels: number;
   readonly timepoints: number;
-  /** In seconds. */
+  /** The time step is in seconds. */
   readonly timeStep?: number;
   /** How the coarser levels come about. */
   readonly method?: { readonly type: string; readonly description: string };

@@ -1,4 +1,4 @@
-// Which views overlap, and where.
+// Finds which views overlap, and where.
 import { type Affine, columnLengths, compose, invert, transformBounds } from "../geometry/affine.js";
 import { type Bounds, type Box, boxOfSize, intersect } from "../geometry/box.js";
 import { SpatialIndex } from "../geometry/spatial-index.js";
@@ -37,7 +37,7 @@ export function volumesOf<T extends SizedView>(views: readonly T[]): T[][] {
   return [...volumes.values()];
 }
 
-/** Returns what finds the others of these views that may overlap one of them. */
+/** Returns a function that finds the other views that may overlap a given one. */
 function neighbourFinder<T extends SizedView>(views: readonly T[]): (view: T) => T[] {
   const boxOf = ({ voxelToWorld, size }: T): Box => {
     const { low, high } = boundsOf(voxelToWorld, size);
@@ -74,10 +74,16 @@ export function coincidingViews<T extends SizedView>(views: readonly T[]): T[][]
   });
 }
 
-/** All that a tile of a 3D mosaic has. The limit keeps the work linear where every view overlaps every other. */
+/**
+ * A tile of a 3D mosaic has at most this many neighbours. The limit keeps the work linear where every view overlaps
+ * every other.
+ */
 const MOST_NEIGHBOURS = 26;
 
-/** Each view with the neighbours that cover most of it; each pair once, the view with the smaller voxels first. */
+/**
+ * Pairs each view with the neighbours that cover most of it. Each pair comes once, with the view that has the smaller
+ * voxels first.
+ */
 export function* pairsOf(views: readonly SizedView[]): Generator<readonly [SizedView, SizedView]> {
   const neighboursOf = neighbourFinder(views);
   const voxelOf = ({ voxelToWorld }: SizedView): number => product(columnLengths(voxelToWorld));

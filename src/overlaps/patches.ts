@@ -1,4 +1,4 @@
-// Sampling two views at the same points of their overlap, in patches of bounded size.
+// Samples two views at the same points of their overlap, in patches of bounded size.
 import { DATA_TYPES, type DataType } from "../base/data-type.js";
 import { type Affine, compose, transformBounds, translation } from "../geometry/affine.js";
 import { type Box, boxOfSize, centresOf, intersect } from "../geometry/box.js";
@@ -27,7 +27,7 @@ export interface Side {
 export interface Overlap {
   readonly sides: readonly [Side, Side];
   readonly firstToSecond: Affine;
-  /** In the first view. */
+  /** The overlap, in voxels of the first view. */
   readonly box: Box;
 }
 
@@ -80,7 +80,7 @@ function* patchBoxes({ box, firstToSecond }: Overlap): Generator<Box> {
   }
 }
 
-/** Makes NaN of each voxel that touches one. */
+/** Sets each voxel that touches a NaN to NaN. */
 function spreadGaps(values: Float32Array, [width, height, depth]: Vec3): void {
   for (const [stride, extent] of [
     [1, width],

@@ -3,12 +3,12 @@
 // and Sachdeva (2016) as the preconditioner it takes a few dozen, each linear in the edges.
 import { mixBits } from "../base/statistics.js";
 
-/** value[to] − value[from] ≈ difference */
+/** An edge states that value[to] − value[from] ≈ difference. */
 export interface Edge {
   readonly from: number;
   readonly to: number;
   readonly difference: number;
-  /** Positive: the inverse of the difference's variance. */
+  /** The weight is the inverse of the difference's variance, and must be positive. */
   readonly weight: number;
 }
 

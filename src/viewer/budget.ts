@@ -1,4 +1,4 @@
-// Dividing the memory limit of a viewer. Requests are answered from a fixed set of buffers, and the number that may wait
+// Divides the memory limit of a viewer. Requests are answered from a fixed set of buffers, and the number that may wait
 // for one is fixed too, so nothing here depends on how much clients ask for.
 import { DATA_TYPES } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
@@ -40,7 +40,7 @@ export interface ViewerBudget {
   readonly blockBuffers: number;
 }
 
-/** `heldBytes` is what the process holds with the subject open. */
+/** `heldBytes` is what the process holds with its dataset or output open. */
 export function divideViewerMemory(
   viewerSource: ViewerSource,
   options: Options,

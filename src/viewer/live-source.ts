@@ -28,7 +28,7 @@ const SOURCES = 256;
 /** The page sets the first two, and the others describe the whole volume as it is served. */
 const NOT_COPIED = ["fusion", "boundingBox", "block", "levels"];
 
-/** For matching intensities and choosing illuminations, which come before the memory is divided. */
+/** The cache for matching intensities and choosing illuminations, which come before the memory is divided. */
 const PLANNING_CACHE_BYTES = 24 * MIB;
 
 function flagsOf(options: Options): string[] {

@@ -1,4 +1,4 @@
-// Sorting views into groups so that neighbours fall into different ones. Each group gets a colour of its own, and where
+// Sorts views into groups so that neighbours fall into different ones. Each group gets a colour of its own, and where
 // two views disagree, their colours come apart.
 
 import { boundsOfView, type LiveView } from "../fusion/live/view-table.js";

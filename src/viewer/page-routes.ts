@@ -1,4 +1,4 @@
-// The page, and what it asks for.
+// Serves the page, and the data that it asks for.
 
 import { basename, dirname } from "node:path";
 import { DATA_TYPES } from "../base/data-type.js";

@@ -5,7 +5,7 @@ import type { Vec3 } from "../geometry/vector.js";
 /** A slice's two axes: the first runs to the right, the second down. */
 export type Plane = "xy" | "xz" | "yz";
 
-/** `api/info` */
+/** The answer of `api/info`. */
 export interface Info {
   readonly name: string;
   readonly dataType: DataType;

@@ -17,12 +17,12 @@ export interface ViewerSource {
   readonly block: Vec3;
   readonly channels: readonly OutputChannel[];
   readonly timepoints: readonly number[];
-  /** In seconds. */
+  /** The time step is in seconds. */
   readonly timeStep?: number;
   readonly method: { readonly type: string; readonly description: string };
-  /** Absent for a stored one. */
+  /** It is absent for a stored volume. */
   readonly fusion?: FusionInfo;
-  /** For each channel, if they are known without reading. */
+  /** The display range of each channel, if that is known without reading. */
   readonly ranges?: readonly DisplayRange[];
   /** For the memory budget: the distinct layouts of the stored arrays, and the most views in one volume. */
   readonly layouts: readonly ArrayLayout[];
@@ -30,7 +30,7 @@ export interface ViewerSource {
   readonly hasLatency: boolean;
   /** What a thread keeps of warps and content weights. */
   readonly derivedBytes?: number;
-  /** A stored subject ignores the variant. */
+  /** A stored volume ignores the variant. */
   sourceOf(volume: Volume, variant: Variant): Promise<ChunkedSource>;
   outlinesOf(volume: Volume): Outline[];
   close(): Promise<void>;

@@ -43,7 +43,7 @@ function choiceIn<T extends string>(query: URLSearchParams, name: string, choice
   throw new HttpError(400, `${name} must be one of ${choices.join(", ")}.`);
 }
 
-/** `c` and `t` are positions in the subject's lists, not ids. */
+/** `c` and `t` are positions in the source's lists, not ids. */
 export function parseVolume(query: URLSearchParams, { channels, timepoints }: ViewerSource): Volume {
   return { channel: indexIn(query, "c", channels.length), timepoint: indexIn(query, "t", timepoints.length) };
 }

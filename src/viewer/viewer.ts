@@ -27,7 +27,7 @@ const OPTIONS = [...LIVE_OPTIONS, "input", "data", "threads", "maxMemory"] as co
 const DEFAULT_PORT = 8080;
 
 export interface ViewerOptions extends Pick<FuseOptions, (typeof OPTIONS)[number]> {
-  /** 0 takes any free one. */
+  /** Port 0 takes any free one. */
   readonly port?: number | string;
   readonly host?: string;
   readonly cors?: readonly string[];

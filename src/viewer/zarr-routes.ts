@@ -1,4 +1,4 @@
-// The subject as an OME-Zarr, for other viewers.
+// Serves the volume as an OME-Zarr, for other viewers.
 import { DATA_TYPES } from "../base/data-type.js";
 import { cellBox } from "../geometry/cells.js";
 import { perAxis, product, sameVector } from "../geometry/vector.js";
@@ -32,7 +32,10 @@ function imageOf(viewerSource: ViewerSource, version: ZarrImage["version"]): Zar
   };
 }
 
-/** From the tile in the middle of the first time point. If that cannot be read, the metadata still can. */
+/**
+ * Takes the ranges from the tile in the middle of the first time point. If that cannot be read, the metadata is still
+ * served.
+ */
 async function sampleRanges(viewerSource: ViewerSource): Promise<DisplayRange[]> {
   const level = Math.min(SAMPLED_LEVEL, viewerSource.factors.length - 1);
   const [size, block] = [levelSize(viewerSource.grid.size, viewerSource.factors[level]), TILE_SIZES.xy];

@@ -1,4 +1,4 @@
-// create-fusion-container: the metadata of every volume, and no voxel.
+// The command create-fusion-container writes the metadata of every volume, and no voxel.
 
 import { badOption } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
@@ -43,7 +43,7 @@ import type { CREATE_FLAGS } from "../syntax/tables.js";
 type Values = ValuesOf<typeof CREATE_FLAGS>;
 type Place = readonly [channel: number, timepoint: number];
 
-/** More would make a root attribute past the size of JSON that is read. */
+/** With more entries, the root attribute would pass the size limit for JSON files. */
 const MAX_LEVEL_INFOS = 80_000;
 
 /** Only Zarr's arrays lie within the group. The datasets of the other storages have fixed names. */
@@ -83,9 +83,9 @@ function fusedXml(
 }
 
 /**
- * The states that a new container makes void. A job that was stopped stays, so that a whole script can be run again:
- * it is continued only if it is still the same job, and its files are still there. One that was begun on another
- * XML must go.
+ * Finds the job states that a new container invalidates. A stopped job stays, so that a whole script can be run again:
+ * it continues only if it is still the same job and its files still exist. A job that was begun on another XML is
+ * removed.
  */
 async function voidStates(hierarchy: Hierarchy, group: string, isAnother: boolean): Promise<JobPaths[]> {
   const allPaths = (await listJobPaths(hierarchy.workFolder)).filter((paths) =>

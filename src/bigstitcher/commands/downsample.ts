@@ -1,4 +1,4 @@
-// downsample: adds coarser levels to a dataset, each made from the one before.
+// The command downsample adds coarser levels to a dataset, each made from the one before.
 
 import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
@@ -43,7 +43,7 @@ function factorsOf({ source, targets, steps: given }: Values): readonly Vec3[] {
   return checkPyramid(factors);
 }
 
-/** Each volume of an array as a view. */
+/** Makes a catalog with a view for each volume of an array. */
 function catalogOf(path: string, size: Vec3, addresses: readonly ArrayAddress[]): Catalog {
   const views = addresses.map((_, id) => ({
     setup: { id, channel: 0, tile: id, angle: 0, illumination: 0, size },
@@ -140,7 +140,7 @@ export async function downsample(values: Values, context: CommandContext): Promi
     facts: summaryOf(hierarchy, nodes, volumes.length),
     async run() {
       const outcome = await fill();
-      // The container may be anybody's, so nothing of ours stays in it.
+      // The container may belong to another program, so our state is removed from it.
       const { output, state } = jobPathsOf(hierarchy.workFolder, name);
       await removeTree(state);
       removeEmptyFolders(output, state.slice(output.length));

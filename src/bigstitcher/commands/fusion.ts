@@ -1,4 +1,5 @@
-// fusion: fills the volumes of a container, each as a job of its own, so that runs for different volumes never meet.
+// The command fusion fills the volumes of a container. Each is a job of its own, so runs for different volumes can
+// overlap.
 
 import { isDeepStrictEqual } from "node:util";
 import { badOption, FuseError } from "../../base/errors.js";
@@ -136,7 +137,7 @@ function chooseVolumes(
     );
 }
 
-/** The arrays of a volume, which must be what the description says. */
+/** Reads the arrays of a volume, and checks them against the description. */
 async function readLevels(
   hierarchy: Hierarchy,
   description: Description,

@@ -1,4 +1,4 @@
-// nonrigid-fusion: one volume, warped by its interest points, into a dataset that the command creates.
+// The command nonrigid-fusion warps one volume by its interest points, and writes it into a new dataset.
 
 import { badOption } from "../../base/errors.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
@@ -100,7 +100,7 @@ export async function nonrigidFusion(values: Values, context: CommandContext): P
     facts: { ...summaryOf(hierarchy, levels), xml: xmlOut },
     async run() {
       const outcome = await fill();
-      // Runs for other views may be adding theirs.
+      // Runs for other views may be editing the same XML.
       if (projectText && xmlOut)
         await withLock(hierarchy.workFolder, context.signal, async () => saveXml(xmlOut, await projectText()));
       return outcome;

@@ -1,4 +1,4 @@
-// resave: copies every view into one container, with a pyramid, and only then points the XML at it.
+// The command resave copies every view into one container, with a pyramid, and only then points the XML at it.
 
 import type { DataType } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
@@ -62,13 +62,15 @@ function proposedFor(sources: readonly Source[]): Vec3[] {
   return proposals.reduce((longest, factors) => (factors.length > longest.length ? factors : longest));
 }
 
-/** Changes when a view is given another file, or its file is replaced. */
+/** Returns a text that changes when a view is given another file, or its file is replaced. */
 function sourceStamp({ address }: Source): unknown {
   const stats = localStats(address.path);
   return stats?.isFile() ? [address, stats.size, stats.mtimeMs] : address;
 }
 
-/** Changes when any view that is a folder of chunks is exported again. A web server cannot list those. */
+/**
+ * Returns a text that changes when a view that is a folder of chunks is exported again. A web server cannot list those.
+ */
 async function stampOfFolders(sources: readonly Source[]): Promise<string> {
   const folders = sources.flatMap(({ address: { format, path } }) =>
     (format === "n5" || format === "zarr") && canList(path) ? [path] : [],
@@ -111,7 +113,7 @@ function fillingsOf(
   });
 }
 
-/** The old XML with another loader. A dataset that has no XML gets one. */
+/** Returns the old XML with another image loader. A dataset that has no XML gets one. */
 async function resavedXml(
   catalog: Catalog,
   sources: readonly Source[],
@@ -159,7 +161,7 @@ export async function resave(values: Values, context: CommandContext): Promise<P
   const origin = pathFrom(output, catalog.path) ?? displayLocation(catalog.path);
   const isOwn = field(await hierarchy.attributesOf(""), ORIGIN) === origin;
   if (isOwn && xml === catalog.path && catalog.images.paths.includes(output) && !overwrite) {
-    // The same command again, after it replaced the XML.
+    // The same command may be run again after it has replaced the XML.
     const isSame = await mapConcurrent(pyramids[0].levels, async ({ key, array }) => {
       const found = await hierarchy.arrayAt(key);
       return found !== undefined && isSameLayout(found, array);
@@ -187,7 +189,7 @@ export async function resave(values: Values, context: CommandContext): Promise<P
     facts,
     async run() {
       const outcome = await fill();
-      // It is read anew, so that what was saved into it meanwhile is kept.
+      // The XML is read again, so that what was saved into it meanwhile is kept.
       await saveXml(xml, await resavedXml(catalog, sources, hierarchy, xml), catalog.listed && catalog.path);
       return outcome;
     },

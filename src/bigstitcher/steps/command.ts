@@ -1,4 +1,4 @@
-// What the five commands have in common.
+// The types that the five commands share.
 
 import type { DataType } from "../../base/data-type.js";
 import type { TypedOptions } from "../../fusion/options/options.js";
@@ -7,7 +7,7 @@ import type { RunContext } from "../../jobs/context.js";
 import type { Storage } from "../store/storage.js";
 
 export interface CommandContext extends RunContext {
-  /** Workers, threads and memory, for every job. */
+  /** The options for workers, threads and memory, which apply to every job. */
   readonly resources: TypedOptions;
 }
 
@@ -19,14 +19,14 @@ export interface OutputSummary {
   readonly xml?: string;
   readonly volumes: number;
   readonly dataType: DataType;
-  /** Of the first volume. */
+  /** The levels of the first volume. */
   readonly levels: readonly { readonly dataset: string; readonly size: Vec3 }[];
 }
 
 export interface Outcome {
   /** True if everything was there already. */
   readonly alreadyFinished: boolean;
-  /** The stored blocks or shards; of a part, none are counted. */
+  /** The number of stored blocks or shards. It is 0 for a part. */
   readonly files: number;
   readonly bytes: number;
   /** Set if only this part was done. */

@@ -1,4 +1,4 @@
-// The attribute `Bigstitcher-Spark`: all that `create-fusion-container` tells `fusion`.
+// Reads and writes the attribute `Bigstitcher-Spark`, through which `create-fusion-container` instructs `fusion`.
 import { FuseError } from "../../base/errors.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
 import { badField, field, isObject, type JsonObject, positiveIntegers } from "../../storage/io/json.js";
@@ -20,7 +20,7 @@ export interface Contents {
 }
 
 export interface Description extends Contents {
-  /** As stated. */
+  /** The path of the dataset, exactly as the attribute states it. */
   readonly inputXml: string;
   readonly factors: readonly Vec3[];
   /** The arrays of a volume, finest first. */
@@ -29,10 +29,10 @@ export interface Description extends Contents {
 
 export interface Creation extends Contents {
   readonly inputXml: string;
-  /** Of a BigDataViewer container. */
+  /** The XML that was written for a BigDataViewer container. */
   readonly outputXml?: string;
   readonly pyramid: Pyramid;
-  /** By channel + time point · channels. Zarr has one for all. */
+  /** The index is channel + time point · channels. Zarr has one entry for all volumes. */
   readonly volumes: readonly (readonly ArrayNode[])[];
 }
 

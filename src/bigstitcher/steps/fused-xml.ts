@@ -1,4 +1,4 @@
-// The XML of fused volumes.
+// Checks and extends the XML that describes fused volumes.
 
 import { access, constants } from "node:fs/promises";
 import { sep } from "node:path";

@@ -22,7 +22,7 @@ const SMALL_ENOUGH = 256;
 
 /** Voxel i lies at (low + i) · (1, 1, anisotropy) in the world, up to `high` inclusive. */
 export interface FusionBox extends Bounds {
-  /** Undefined if it is not preserved. */
+  /** The z step as a multiple of the xy step, or undefined if the anisotropy is not preserved. */
   readonly anisotropy?: number;
 }
 

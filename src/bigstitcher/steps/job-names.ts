@@ -7,7 +7,6 @@ export function stampOf(facts: unknown): string {
   return createHash("sha256").update(JSON.stringify(facts)).digest("hex").slice(0, 12);
 }
 
-/** A name for the job that fills a dataset. */
 export function jobName(command: string, key: string): string {
   return `${command}-${key.replace(/\W/g, "-").slice(0, 60)}-${stampOf(key)}`;
 }
@@ -16,7 +15,7 @@ function prefixOf(group: string): string {
   return group === "" ? "" : `${jobName("group", group)}-`;
 }
 
-/** A name for the job that fills one volume of the fusion in a group. */
+/** Returns a name for the job that fills one volume of the fusion in a group. */
 export function volumeJobName(group: string, timepoint: number, channel: number): string {
   return `${prefixOf(group)}t${timepoint}-c${channel}`;
 }
@@ -25,7 +24,9 @@ export function isVolumeJob(group: string, name: string): boolean {
   return new RegExp(`^${prefixOf(group)}t\\d+-c\\d+$`).test(name);
 }
 
-/** Changes when a chunk of the array in a folder is written again, so that no run continues over other voxels. */
+/**
+ * Returns a text that changes when any chunk of an array is written again, so that no run continues over other voxels.
+ */
 export async function stampOfChunks(folder: string): Promise<string> {
   // The sum does not depend on the order of the listing.
   let sum = 0n;

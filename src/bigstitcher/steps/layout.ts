@@ -50,7 +50,7 @@ export function inAllAxes(array: WholeArray, vector: Vec3, rest = [1, 1]): reado
   return array.isSpatial === false ? [...vector, ...rest] : vector;
 }
 
-/** `statesFirst` has level 0 state its factors too. */
+/** Returns a node for each level. With `statesFirst`, level 0 states its factors too. */
 export function levelNodes(pyramid: Pyramid, keyOf: (level: number) => string, statesFirst = false): ArrayNode[] {
   const { storage, grid, factors } = pyramid;
   // N5 Viewer and Neuroglancer multiply this by the factors.
@@ -94,7 +94,7 @@ export function viewLevel(storage: Storage, level: number): string {
 
 export interface PyramidNodes {
   readonly levels: readonly ArrayNode[];
-  /** What describes them. */
+  /** The groups and tables that describe the levels. */
   readonly others: readonly Node[];
 }
 

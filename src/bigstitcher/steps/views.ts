@@ -1,4 +1,4 @@
-// Which views a command takes.
+// Selects the views that a command takes.
 
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
@@ -18,7 +18,7 @@ const ID_FLAGS = {
 
 const ID_FLAG_NAMES = Object.keys(ID_FLAGS) as (keyof typeof ID_FLAGS)[];
 
-/** A dataset with at least one view. What its reader has to say is said once, here. */
+/** Reads a dataset that has at least one view, and reports its notices and warnings. */
 export async function readProject({ xml, data }: ProjectValues, { notice, warn }: CommandContext): Promise<Catalog> {
   const catalog = await readCatalog(xml, { data });
   if (catalog.views.length === 0)
@@ -37,7 +37,7 @@ export function listedIds({ listed, views }: Catalog): NonNullable<Catalog["list
   return listed ?? { channels: idsOf("channelId"), timepoints: idsOf("timepointId") };
 }
 
-/** For views that go into one volume. */
+/** Warns if views of several channels or time points go into one volume. */
 export function warnOfMixture(views: readonly ViewEntry[], { warn }: CommandContext, advice: string): void {
   if (new Set(views.map((view) => `${view.timepoint},${view.setup.channel}`)).size > 1)
     warn(`views of several channels or time points are fused into one volume. ${advice}`);

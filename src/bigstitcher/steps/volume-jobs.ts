@@ -1,4 +1,4 @@
-// Running the engine's jobs on a container, one after the other.
+// Runs the fusion jobs that fill a container, one after the other.
 
 import { FuseError } from "../../base/errors.js";
 import { type JobOutcome, mayJoin, runBatch } from "../../fusion/batch.js";
@@ -23,16 +23,15 @@ import type { Hierarchy, Node } from "../store/hierarchy.js";
 import type { CommandContext, Outcome, OutputSummary } from "./command.js";
 import type { ArrayNode } from "./layout.js";
 
-/** One job. */
 export interface VolumeJob {
-  /** Of its state, within the container's. */
+  /** The name of the job's state folder within the container's. */
   readonly name: string;
-  /** What its messages begin with, where there are several jobs. */
+  /** The prefix of the job's messages, if there are several jobs. */
   readonly label?: string;
   readonly target: Target;
   readonly options?: FuseOptions;
   readonly maskOffset?: Vec3;
-  /** Its place among the container's jobs, by which small ones go to different parts. */
+  /** The job's position among the container's jobs. It spreads small jobs over different parts. */
   readonly turn?: number;
 }
 
@@ -77,7 +76,10 @@ function settingsOf(
   return { options, context, input: target.catalog.path, output: workFolder, paths, format: "n5", compression, target };
 }
 
-/** The progress of `length` jobs from `index` on as that of all `count`, which are taken to be of one size. */
+/**
+ * Converts the progress of `length` jobs from `index` on into that of all `count` jobs, assuming that they are equally
+ * large.
+ */
 function overall(progress: Progress, index: number, length: number, count: number): Progress {
   const { done, total, fraction, voxelsPerSecond, secondsLeft } = progress;
   const later = ((count - index - length) * total) / length / voxelsPerSecond;
@@ -90,14 +92,13 @@ function overall(progress: Progress, index: number, length: number, count: numbe
   };
 }
 
-/** Once something is written, a failure is no refusal. */
+/** Clears `refused` on a failure that comes after something was written. */
 function afterWriting<T>(hasWritten: boolean, work: Promise<T>): Promise<T> {
   return work.catch((error: unknown) => {
     throw hasWritten && error instanceof FuseError ? Object.assign(error, { refused: false }) : error;
   });
 }
 
-/** The jobs of one command. */
 class VolumeJobs {
   readonly #retained = new RetainedMemory();
 
@@ -188,7 +189,10 @@ class VolumeJobs {
   }
 }
 
-/** Checks all the jobs, and returns what runs them. `nodes` are all that they fill, and what describes that. */
+/**
+ * Checks all the jobs, and returns the function that runs them. `nodes` are their arrays and the groups that describe
+ * those.
+ */
 export async function prepareVolumeJobs(
   hierarchy: Hierarchy,
   nodes: readonly Node[],

@@ -5,7 +5,7 @@ import type { Storage } from "./storage.js";
 export const COMPRESSIONS = ["Zstandard", "Gzip", "Blosc", "Lz4", "Bzip2", "Xz", "Raw"] as const;
 type CompressionName = (typeof COMPRESSIONS)[number];
 
-/** With the settings that BigStitcher-Spark gives them. */
+/** The codecs, with the settings that BigStitcher-Spark gives them. */
 const DEFAULTS: Readonly<Record<CompressionName, Compression>> = {
   Zstandard: { name: "zstd", level: 3 },
   Gzip: { name: "gzip", level: 1 },

@@ -1,4 +1,4 @@
-// N5 and Zarr containers.
+// The hierarchy of an N5 or Zarr container.
 
 import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";
@@ -24,7 +24,7 @@ function metadataOf(array: WholeArray): JsonObject {
   return (array.format === "zarr2" ? zarr2Metadata : zarr3Metadata)(array, array.timepoints, array.channels);
 }
 
-/** Whether the blocks of one array are right for the other. */
+/** Whether the blocks of one array are also valid blocks of the other. */
 export function isSameLayout(a: WholeArray, b: WholeArray): boolean {
   const layoutOf = (array: WholeArray): unknown => [
     metadataOf(array),
@@ -149,7 +149,7 @@ export class FolderHierarchy implements Hierarchy {
     return (await sizeOf(joinLocation(folder, ".zgroup"))) === undefined ? undefined : "group";
   }
 
-  /** False if the array is there already. If another is, that one's blocks are removed. */
+  /** Returns false if the array exists already. If a different array is there, its blocks are removed. */
   async #isNew(key: string, array: WholeArray): Promise<boolean> {
     const old = await this.arrayAt(key).catch((error: unknown) => {
       if (error instanceof FuseError && (error.code === "UNSUPPORTED" || error.code === "BAD_INPUT")) return "other";

@@ -1,4 +1,4 @@
-// What an HDF5 file holds, as far as that can be carried into the file that replaces it.
+// Reads the contents of an HDF5 file, so that they can be copied into the file that replaces it.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDataType } from "../../base/data-type.js";
@@ -35,11 +35,11 @@ const MAX_CHUNK_BYTES = 256 * MIB;
 const MAX_DEPTH = 32;
 
 export interface ExistingNode extends Node {
-  /** Holds the voxels of `array`. */
+  /** The HDF5 dataset that holds the voxels of `array`. */
   readonly dataset?: Dataset;
 }
 
-/** Java's HDF5 library keeps notes to itself under such names. */
+/** Java's HDF5 library keeps its own bookkeeping under such names. */
 const isPrivate = (name: string): boolean => name.startsWith("__");
 
 export async function attributesIn(object: Hdf5Object): Promise<JsonObject> {
@@ -74,7 +74,7 @@ export function arrayFor({ shape, chunkShape, type, filters }: Dataset): WholeAr
   });
 }
 
-/** Every group and dataset. It refuses a file with anything that a copy would lose. */
+/** Yields every group and dataset. It refuses a file with anything that a copy would lose. */
 export async function* nodesIn(path: string, object: Hdf5Object, key = ""): AsyncGenerator<ExistingNode> {
   const refuse = (what: string): FuseError => {
     const problem = `an HDF5 file is rewritten whole, which would lose ${what}`;

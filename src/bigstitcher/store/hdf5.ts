@@ -33,7 +33,7 @@ import type { Hierarchy, Node } from "./hierarchy.js";
 import { withLock } from "./lock.js";
 
 interface Entry extends ExistingNode {
-  /** Holds the voxels of the new file's dataset, instead of `dataset`. */
+  /** The fused array whose voxels go into the new file, instead of those of `dataset`. */
   readonly staged?: TargetArray;
 }
 
@@ -135,7 +135,7 @@ export class Hdf5Hierarchy implements Hierarchy {
     return (await kindAt(this.location)) ? (await openHdf5(this.location)).get(key) : undefined;
   }
 
-  /** What the file holds, with these nodes added. */
+  /** Returns the nodes of the file, with these nodes added. */
   async #merged(nodes: readonly Node[]): Promise<Map<string, Entry>> {
     const [root, entries] = [await this.#find(""), new Map<string, Entry>()];
     if (root) for await (const node of nodesIn(this.location, root)) entries.set(node.key, node);

@@ -8,11 +8,11 @@ import type { WholeArray } from "../../storage/formats/existing-array.js";
 import type { JsonObject } from "../../storage/io/json.js";
 import type { Storage } from "./storage.js";
 
-/** A group, unless it has an array or a table. The groups on the way to it come by themselves. */
+/** A node is a group, unless it has an array or a table. Its parent groups are created with it. */
 export interface Node {
-  /** Names with `/` between them; the root has none. */
+  /** The path, with `/` between names. That of the root is empty. */
   readonly key: string;
-  /** These join the ones that are there. */
+  /** These are merged into the existing attributes. */
   readonly attributes?: JsonObject;
   readonly array?: WholeArray;
   /** A small HDF5 dataset. */
@@ -34,7 +34,7 @@ export interface Hierarchy {
   check(nodes: readonly Node[]): Promise<void>;
   /** Creates nodes, and removes the `obsolete` arrays. No block outlives the layout that it was written for. */
   define(nodes: readonly Node[], obsolete?: readonly string[]): Promise<void>;
-  /** Makes the arrays among these nodes ready for blocks in the workplace. */
+  /** Makes the arrays among these nodes ready for blocks in the work folder. */
   open(nodes: readonly Node[]): Promise<void>;
   /** Completes the nodes once the named jobs have filled them. */
   close(nodes: readonly Node[], jobs: readonly string[]): Promise<void>;
@@ -54,8 +54,8 @@ export async function firstFilled(
 }
 
 /**
- * The key of a node that would replace an array, or change what the container states. Even without an array in common
- * that breaks another project, whose time points take their type and levels from the group of their setup.
+ * Finds a node that would replace an array or change an attribute. Even a changed attribute alone can break another
+ * project, whose time points take their type and levels from the group of their setup.
  */
 export async function firstConflict(hierarchy: Hierarchy, nodes: readonly Node[]): Promise<string | undefined> {
   const distinct = [...new Map(nodes.map((node) => [node.key, node])).values()];

@@ -3,7 +3,7 @@ import { STATE_FOLDER } from "../../jobs/state/paths.js";
 import { removeEmptyFolders } from "../../storage/io/file-system.js";
 import { joinLocation } from "../../storage/store/location.js";
 
-/** Runs `action` while no other process does so for this workplace. `run` names its temporary files. */
+/** Runs `action` while no other process does so for this work folder. The lock also names temporary files. */
 export async function withLock(
   workFolder: string,
   signal: AbortSignal | undefined,

@@ -13,7 +13,7 @@ export async function openHierarchy(location: string, storage: Storage, signal?:
   return new (await import("./hdf5.js")).Hdf5Hierarchy(location, signal);
 }
 
-/** A container that is to be created or added to. */
+/** Opens a container that is to be created or added to. */
 export async function openHierarchyForWriting(
   location: string,
   storage: Storage,
@@ -25,7 +25,7 @@ export async function openHierarchyForWriting(
     const problem = `it is ${found === "HDF5" ? "a file" : `a ${found} container`}, and -s says ${storage}`;
     throw outputExists(location, problem, "Change -s, remove it, or choose another output with -o");
   }
-  // A temporary name is what a kill leaves of a first document.
+  // A kill during the first write can leave a temporary file behind.
   const isForeign = (name: string): boolean => !isSystemFile(name) && !/^\..*\.tmp$/.test(name);
   const foreign = found ? [] : (await namesIn(location)).filter(isForeign);
   if (foreign.length > 0) throw outputExists(location, `it is no container, and holds ${formatList(foreign, 4)}`);

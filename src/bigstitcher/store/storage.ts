@@ -36,7 +36,7 @@ export function fitsName(location: string, storage: Storage): boolean {
   return storage === "HDF5" || !/\.(h5|hdf5)$/i.test(location);
 }
 
-/** What is there, whatever its name. */
+/** Detects the storage from the content, whatever the name is. */
 export async function detectStorage(location: string): Promise<Storage | undefined> {
   if ((await kindAt(location)) === "file") return "HDF5";
   for (const [name, storage] of MARKERS) if ((await sizeOf(joinLocation(location, name))) !== undefined) return storage;

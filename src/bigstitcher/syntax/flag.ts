@@ -1,4 +1,4 @@
-// What a flag is, and the kinds of value that BigStitcher-Spark's flags take.
+// The definition of a flag, and the kinds of value that BigStitcher-Spark's flags take.
 
 import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
@@ -19,9 +19,9 @@ export interface Flag<T> {
   readonly isRequired?: boolean;
   /** Set on flags that only steer Spark. */
   readonly isInert?: boolean;
-  /** Why it cannot be honoured, and what to do instead. */
+  /** Set if the flag is not supported. It says why, and what to do instead. */
   readonly refusal?: string;
-  /** From what was given for it, which may be nothing. */
+  /** Computes the value from the texts that were given, of which there may be none. */
   readonly read: (texts: readonly string[], name: string) => T;
 }
 
@@ -43,7 +43,7 @@ export function required<T>(names: string, help: string, parse: Parser<T>): Flag
   return { names: names.split(" "), help, kind: "value", isRequired: true, read: ([text], name) => parse(text, name) };
 }
 
-/** Repeated, or with `separator` between the items. */
+/** A list flag is repeated, or has `separator` between its items. */
 export function list<T>(names: string, help: string, parse: Parser<T>, separator?: string): Flag<T[]> {
   const itemsOf = (text: string): string[] =>
     separator ? text.replace(new RegExp(`${separator}\\s*$`), "").split(separator) : [text];
@@ -52,7 +52,7 @@ export function list<T>(names: string, help: string, parse: Parser<T>, separator
   return { names: names.split(" "), help, kind: "list", read };
 }
 
-/** Undefined if it was not given. */
+/** A switch, whose value is undefined if it was not given. */
 export function toggle(names: string, help: string): Flag<boolean | undefined> {
   const truth = oneOf(["true", "false"]);
   return { ...optional(names, help, (text, name) => truth(text, name) === "true"), kind: "switch" };
@@ -119,7 +119,7 @@ export function oneOf<const T extends string>(choices: readonly T[]): Parser<T> 
   };
 }
 
-/** A path, a `file:` URI or a URL, made absolute. */
+/** Parses a path, a `file:` URI or a URL, and makes it absolute. */
 export const location: Parser<string> = (text, name) => {
   if (text.trim() === "" || text.includes("\0")) throw badValue(name, "a path", text);
   return absolute(fromUri(text));

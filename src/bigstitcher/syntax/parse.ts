@@ -1,4 +1,4 @@
-// Command lines as picocli reads them. yargs's parser cannot: it takes `-ds` for `-d -s`.
+// Parses command lines as picocli does. yargs's parser cannot, because it takes `-ds` for `-d -s`.
 
 import { badOption } from "../../base/errors.js";
 import { MIB, quote } from "../../base/format.js";

@@ -26,7 +26,7 @@ const CHANNELS = [
   { name: "fibres 488", spots: fibres },
   { name: "nuclei 640", spots: nuclei },
 ];
-/** A grid with about a sixth of overlap, as a stage would miss it by a little. */
+/** The tiles overlap by about a sixth, and lie a little off the grid, as on a real stage. */
 const ORIGINS: readonly Vec3[] = [
   [0, 0, 0],
   [224.4, 2.7, 1.1],

@@ -2,7 +2,7 @@
 // can be drawn at any offset.
 import { AXES, product, type Vec3 } from "../../geometry/vector.js";
 
-/** In world units. */
+/** A spot's position and size are in world units. */
 export interface Spot {
   readonly centre: Vec3;
   readonly sigma: number;
@@ -12,7 +12,7 @@ export interface Spot {
 const SPECIMEN_SIZE: Vec3 = [720, 480, 96];
 const CAMERA_OFFSET = 100;
 
-/** Uniform in [0, 1), and the same on every run. */
+/** Returns a generator that is uniform in [0, 1), and gives the same numbers on every run. */
 export function seededRandom(seed: number): () => number {
   let state = seed;
   return () => {

@@ -1,4 +1,4 @@
-// Cutting the fusion stage into shares that are compact in space and equal in work.
+// Cuts the fusion stage into shares that are compact in space and equal in work.
 import { trimHeap } from "../../base/garbage.js";
 import { isShift, type Placement } from "../../fusion/views/placement.js";
 import type { ViewIndex } from "../../fusion/views/view-index.js";
@@ -22,7 +22,7 @@ export interface Share {
   readonly work: number;
 }
 
-/** The voxels of a box that a view covers, roughly. */
+/** Estimates how many voxels of a box a view covers. */
 function coveredBy(view: Placement, box: Box): number {
   const common = intersect(box, view.box);
   if (!common || isShift(view.gridToView)) return common ? product(common.size) : 0;
@@ -37,7 +37,7 @@ function coveredBy(view: Placement, box: Box): number {
 }
 
 export interface Load {
-  /** In voxels of a shifted view. */
+  /** The unit of work is one voxel of a shifted view. */
   readonly work: number;
   /** The voxels that any view covers, roughly. */
   readonly covered: number;
@@ -73,7 +73,7 @@ export function* touchedTasks(
   }
 }
 
-/** Tasks in columns, because there can be millions. */
+/** Stores tasks column by column, because there can be millions. */
 class Tasks {
   readonly index: number[] = [];
   readonly work: number[] = [];
@@ -86,7 +86,7 @@ class Tasks {
     for (const [axis, value] of [...box.min, volume].entries()) this.place[axis].push(value);
   }
 
-  /** Sorts some of them along their longest side. Volumes share no chunk, so they are parted first. */
+  /** Sorts some tasks along their longest extent. Volumes share no chunk, so they are separated first. */
   sort(members: Uint32Array): void {
     const spans = this.place.map((values) => {
       let [least, most] = [Infinity, -Infinity];
@@ -111,7 +111,7 @@ function* bisect(tasks: Tasks, members: Uint32Array, parts: number): Generator<U
   yield* bisect(tasks, members.subarray(cut), parts - before);
 }
 
-/** Gives each task that no view touches to the owner of the touched one before it, so that the runs stay few. */
+/** Gives each task that no view touches to the owner of the touched one before it, so that the ranges stay few. */
 function runsOf(stage: StageTasks, toDo: Ranges, tasks: Tasks, owners: Uint32Array, count: number): Ranges[] {
   const ranges = Array.from({ length: count }, (): [number, number][] => []);
   let next = 0;
@@ -128,7 +128,9 @@ function runsOf(stage: StageTasks, toDo: Ranges, tasks: Tasks, owners: Uint32Arr
   return ranges;
 }
 
-/** At most `parts` shares, none without work. Together they hold the fusion tasks of `toDo`, if any has work. */
+/**
+ * Returns at most `parts` shares, each with some work. Together they hold the fusion tasks of `toDo`, if any has work.
+ */
 export function cutIntoShares(job: Job, viewIndex: ViewIndex, toDo: Ranges, parts: number): Share[] {
   const tasks = new Tasks();
   for (const { task, views } of touchedTasks(job, viewIndex, toDo)) tasks.add(task, loadOf(views, task.box).work);

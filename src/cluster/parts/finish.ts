@@ -31,7 +31,7 @@ export interface History {
   readonly reports: readonly (Report | null | undefined)[];
 }
 
-/** Throws unless every part has done its share, of all the jobs in an output. */
+/** Throws unless every part of every job in an output has done its share. */
 export async function checkParts(allPaths: readonly JobPaths[]): Promise<void> {
   const missing = new Set<number>();
   let all = 0;
@@ -68,7 +68,7 @@ async function keepHistory(paths: JobPaths, { parts, shares }: Table, signal?: A
   await writeWhole(statePath(paths, FOLDERS.cluster, HISTORY_FILE), temporary, JSON.stringify(history));
 }
 
-/** Undefined for a job that is finished and has no views to mend it from. */
+/** Returns undefined for a job that is finished and has no stored views to repair it from. */
 async function readStoredPlan(paths: JobPaths, options: Options, context: RunContext): Promise<Plan | undefined> {
   const found = (await keepsState(paths)) ? await readAllViews(paths) : undefined;
   if (found) return planFromState(paths, options, context, await requireStoredJob(paths), found.source, found.views);

@@ -19,7 +19,7 @@ function digestOf({ stored, views }: Plan): string {
   return hash.digest("hex").slice(0, 16);
 }
 
-/** The table that is there, if it is for this job with its input in this place. */
+/** Returns the stored table, if it is for this job and the input is still in the same place. */
 export async function findTable(plan: Plan): Promise<Table | undefined> {
   const table = plan.settings.options.overwrite ? undefined : await readTable(plan.settings.paths);
   return table?.fingerprint === digestOf(plan) ? table : undefined;

@@ -1,4 +1,4 @@
-// What a job will cost, from fusing a few of its blocks into a temporary folder.
+// Estimates what a job will cost, by fusing a few of its blocks into a temporary folder.
 
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -21,7 +21,7 @@ import { writing } from "../../storage/local/files.js";
 import { type Load, loadOf, touchedTasks } from "./cut.js";
 
 const SAMPLES = 12;
-/** After this long, the samples that are taken have to do. */
+/** Sampling stops after this long. */
 const PATIENCE_MS = 8000;
 /** A sample is about this many voxels long on each axis, or one block. */
 const SAMPLE_EDGES: Vec3 = [256, 128, 128];
@@ -29,9 +29,9 @@ const SAMPLE_EDGES: Vec3 = [256, 128, 128];
 const PYRAMID_COST = 0.5;
 
 export interface Estimate {
-  /** On cores like this machine's. */
+  /** The time on one core like this machine's. */
   readonly coreSeconds: number;
-  /** Of all levels. */
+  /** The bytes of all levels. */
   readonly storedBytes: number;
   readonly sampledBlocks: number;
 }
@@ -41,7 +41,7 @@ interface Sample extends Load {
   readonly views: readonly Placement[];
 }
 
-/** Of a task's cells, the one at `share` of its work. */
+/** Picks the cell of a task that lies at `share` of the task's work. */
 function sampleOf(task: Task, views: readonly Placement[], cell: Vec3, size: Vec3, share: number): Sample {
   const boxes = [...rasterOrder(cellsUnder(task.box, cell))].map((at): Box => cellBox(at, cell, size));
   const loads = boxes.map((box) => loadOf(views, box));
@@ -94,11 +94,11 @@ interface Pass {
   storedBytes: number;
 }
 
-/** The job, against its samples. */
+/** How the whole job relates to its samples. */
 interface Scale {
   readonly workFactor: number;
   readonly inputBytes: number;
-  /** How often each of those is decoded. */
+  /** How often each input byte is decoded. */
   readonly decodes: number;
 }
 

@@ -1,4 +1,4 @@
-// What the batch schedulers tell a task of an array through its environment.
+// Reads the environment variables through which batch schedulers identify a task of an array.
 
 import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
@@ -21,7 +21,7 @@ const INDICES = [
 
 export interface PartChoice {
   readonly part: number;
-  /** How it was given, for messages. */
+  /** The flag or variable that named the part, for messages. */
   readonly origin: string;
 }
 

@@ -16,10 +16,13 @@ import type { Estimate } from "./measure.js";
 export const MAX_PARTS = 100_000;
 /** Small parts find a place sooner, and lose less at their end, when the last tasks leave cores idle. */
 export const USUAL_CORES = 8;
-/** A node may be slower than the machine that measured, and a file system slower under many parts than under one. */
+/**
+ * Times get a margin, because a node may be slower than the machine that measured, and a file system is slower under
+ * many parts.
+ */
 const TIME_MARGIN = 2;
 const START_SECONDS = 300;
-/** What common nodes have. A part takes less if that already decodes every chunk once. */
+/** Common nodes have this much memory for each core. A part asks for less if that already decodes every chunk once. */
 const BYTES_PER_CORE = 4 * GIB;
 const SPARE_BYTES = 32 * MIB;
 /** A scheduler also counts what the kernel holds for a process, such as pages on their way to the disk. */

@@ -12,7 +12,7 @@ import type { JobPaths } from "../../jobs/state/paths.js";
 import { outputOf } from "../../output/state/locate.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
 
-/** A workload from a job's state instead of its dataset. */
+/** Makes a plan from a job's stored state instead of its dataset. */
 export function planFromState(
   paths: JobPaths,
   options: Options,

@@ -1,4 +1,4 @@
-// How a job is cut, and what each part says of its last run.
+// The table that says how a job is cut into parts, and the report of each part's last run.
 
 import type { PackedError } from "../../base/errors.js";
 import { FuseError } from "../../base/errors.js";
@@ -9,29 +9,32 @@ import { type JobPaths, statePath } from "../../jobs/state/paths.js";
 import { FILES, parseObject, readIfThere, readState } from "../../jobs/state/state-files.js";
 import type { Share } from "./cut.js";
 
-/** Of the files in this folder of the source. Raise it with any change to them or to `InputView`, and keep reading the older. */
+/**
+ * The version of the files that describe parts. Raise it with any change to them or to `InputView`, and keep reading
+ * the older ones.
+ */
 export const PARTS_VERSION = 2;
 export const REPORT_FILE = "report.json";
 
 export interface StoredShare extends Share {
-  /** Where its views are in the file of all views. */
+  /** The byte ranges of the share's views in views.jsonl. */
   readonly viewBytes: Ranges;
 }
 
 export interface Table {
   readonly version: number;
-  /** New with every cut. */
+  /** A random id that changes whenever the job is cut again. */
   readonly id: string;
-  /** Of the job and of where its input is. */
+  /** A digest of the job and of its input's location. */
   readonly fingerprint: string;
   readonly parts: number;
   /** Whether runs before this cut may have left files. */
   readonly isResumed: boolean;
-  /** Of the first parts. The others have nothing to do. */
+  /** The shares of the first parts. Any further parts have nothing to do. */
   readonly shares: readonly StoredShare[];
 }
 
-/** How a part's last run ended, if it could still tell. */
+/** How a part's last run ended. A run that is killed writes no report. */
 export interface Report {
   readonly note: Heartbeat;
   readonly workers?: number;

@@ -48,7 +48,7 @@ function encode(key: string, value: unknown): unknown {
   return { $array: value.constructor.name, bytes: bytes.toString("base64") };
 }
 
-/** Makes what `encode` took apart, and what must be unique in a process or is shared in it, like that again. */
+/** Reverses `encode`. It also gives arrays new ids, and shares equal layouts. */
 class Decoder {
   readonly #ids = new Map<unknown, number>();
   readonly #layouts = new Map<string, unknown>();

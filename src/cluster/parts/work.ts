@@ -1,4 +1,4 @@
-// One part of a job. It shares nothing with the others but the output.
+// Runs one part of a job. It shares nothing with the other parts but the output.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { badOption, FuseError, messageOf, toFuseError } from "../../base/errors.js";
@@ -35,7 +35,7 @@ const POLL_MS = 500;
 export interface PartResult {
   readonly output: string;
   readonly part: number;
-  /** `resumed` were done before this call. */
+  /** `resumed` counts the tasks that were done before this call. */
   readonly tasks: { readonly total: number; readonly resumed: number };
   readonly seconds: number;
   readonly voxelsPerSecond: number;
@@ -60,7 +60,7 @@ async function checkNothingIsLeft(paths: JobPaths): Promise<void> {
   throw new FuseError("BAD_STATE", `${paths.output}: its job is not cut into parts. ${advice}`);
 }
 
-/** Takes the part's site, once no other run has that or the whole job. Undefined if there is nothing to do. */
+/** Locks the part, once no other run holds it or the whole job. It returns undefined if there is nothing to do. */
 async function lockPart(
   paths: JobPaths,
   { part, origin }: PartChoice,
@@ -94,7 +94,8 @@ async function lockPart(
     const lock = new JobLock(partPaths(paths, part), terms);
     const isStale = async (): Promise<boolean> => (await readTable(paths))?.id !== table.id;
     try {
-      // A run on the whole job looks for parts once it has its note, as this looks for it now: one of them gives way.
+      // A run on the whole job looks for parts after it writes its heartbeat, just as this looks for such a run now. So
+      // one of the two gives way.
       const isTaken = await lock.acquire(context.signal, { isNeedless: isStale, onWait });
       if (isTaken && !(await isJobTaken()) && !(await isStale())) return { stored, table, share, lock };
     } catch (error) {

@@ -1,12 +1,12 @@
-// Slurm's own programs. Arguments never pass through a shell.
+// Calls Slurm's programs. Arguments never pass through a shell.
 import { spawn } from "node:child_process";
 import { codeOf, FuseError, messageOf } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 
 const QUERY_MS = 30_000;
-/** Slurm's default. */
+/** This is Slurm's default. */
 const MAX_ARRAY_SIZE = 1001;
-/** What an enclosing allocation leaves in the environment, and a new job would take for its own. */
+/** An enclosing allocation leaves these variables in the environment, and a new job would take them for its own. */
 const INHERITED = /^SLURM_(MEM_PER_|CPUS_|ARRAY_|JOB_END_TIME)/;
 
 interface Options {
@@ -19,7 +19,7 @@ function execute(program: string, args: readonly string[], { input, env, timeout
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !INHERITED.test(name)));
   return new Promise((resolve, reject) => {
     const child = spawn(program, args, { env: { ...inherited, ...env } });
-    // Not spawn's own time-out, whose timer outlives a program that is not found.
+    // spawn's own time-out is not used, because its timer outlives a program that is not found.
     if (timeout) setTimeout(() => child.kill(), timeout).unref();
     const [printed, complaints]: Buffer[][] = [[], []];
     child.stdout.on("data", (piece: Buffer) => printed.push(piece));
@@ -33,7 +33,7 @@ function execute(program: string, args: readonly string[], { input, env, timeout
   });
 }
 
-/** The rows that a program prints, split at `|`; undefined where it is absent or fails. */
+/** Runs a program and splits its rows at `|`. It returns undefined if the program is absent or fails. */
 async function query(program: string, args: readonly string[]): Promise<string[][] | undefined> {
   const text = await execute(program, args, { timeout: QUERY_MS }).catch(() => undefined);
   return text?.split("\n").flatMap((line) => (line.trim() ? [line.trim().split("|")] : []));
@@ -73,7 +73,7 @@ export async function scancel(id: string): Promise<void> {
   await query("scancel", ["--state=PENDING", id]);
 }
 
-/** `days-hours:minutes:seconds` and Slurm's shorter forms, in seconds. */
+/** Converts `days-hours:minutes:seconds` and Slurm's shorter forms to seconds. */
 export function parseTime(text: string): number | undefined {
   const [, days, rest] = /^(?:(\d+)-)?(\d+(?::\d+){0,2})$/.exec(text) ?? [];
   if (rest === undefined) return undefined;
@@ -82,14 +82,14 @@ export function parseTime(text: string): number | undefined {
   return fields.reduce((sum, value, i) => sum + value * units[i], 86_400 * Number(days ?? 0));
 }
 
-/** Rounded up to minutes. */
+/** The limit is rounded up to minutes. */
 export function formatTimeLimit(seconds: number): string {
   const minutes = Math.max(1, Math.ceil(seconds / 60));
   const clock = [Math.floor(minutes / 60) % 24, minutes % 60, 0].map((n) => String(n).padStart(2, "0")).join(":");
   return minutes < 1440 ? clock : `${Math.floor(minutes / 1440)}-${clock}`;
 }
 
-/** What a job may ask for. What Slurm does not tell is unbounded. */
+/** The most that a job may ask for. A limit that Slurm does not state is infinite. */
 export interface Bounds {
   /** One more than the highest index of an array. */
   readonly arraySize: number;
@@ -98,7 +98,7 @@ export interface Bounds {
   readonly seconds: number;
 }
 
-/** Of the largest node in some partitions, by default in the default one. */
+/** Reads the bounds of the largest node in some partitions, by default in the default partition. */
 export async function readBounds(partitions: string | undefined): Promise<Bounds> {
   const [config = [], rows = []] = await Promise.all([
     query("scontrol", ["show", "config"]),
@@ -122,7 +122,7 @@ export async function readBounds(partitions: string | undefined): Promise<Bounds
 }
 
 export interface JobState {
-  /** Such as PENDING or TIMEOUT. */
+  /** Slurm's word for the state, such as PENDING or TIMEOUT. */
   readonly state: string;
   /** Why it is pending. */
   readonly reason?: string;

@@ -13,7 +13,7 @@ export function shellWord(text: string): string {
   return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-/** What the user's own sbatch options settle, so that we neither ask against them nor size the job without them. */
+/** The resources that the user's own sbatch options set. We do not override them, and size the job to fit them. */
 export interface SbatchOptions {
   readonly args: readonly string[];
   readonly partition?: string;
@@ -62,7 +62,7 @@ export function parseSbatchOptions(args: readonly string[], env: NodeJS.ProcessE
   };
 }
 
-/** What a job asks Slurm for. What is left out, the user has asked for. */
+/** The resources that a job asks Slurm for. A field is absent if the user's options set it. */
 export interface Request {
   readonly cores: number;
   readonly memoryBytes?: number;
@@ -71,7 +71,7 @@ export interface Request {
 
 export interface Batch {
   readonly script: string;
-  /** For sbatch, before the user's. */
+  /** These go to sbatch before the user's arguments. */
   readonly args: readonly string[];
 }
 

@@ -15,14 +15,14 @@ const FILE = "submissions.json";
 const TAIL_BYTES = 4096;
 
 export interface Submission {
-  /** Slurm's id. */
+  /** Slurm's id for the job. */
   readonly job: string;
-  /** The id of the cut that its parts belong to. */
+  /** The id of the table that its parts belong to. */
   readonly table: string;
   /** In milliseconds since 1970. */
   readonly at: number;
   readonly logFolder: string;
-  /** Instead, the path that the user chose for the messages, with Slurm's `%` patterns. */
+  /** The log path that the user chose instead, with Slurm's `%` patterns. */
   readonly logPattern?: string;
   readonly request: Request;
   /** Absent for the job that finishes. */
@@ -40,7 +40,7 @@ export function logFolderOf({ output, paths }: Settings): string {
   return paths.output === output ? statePath(paths, FOLDERS.cluster, "logs") : `${output}.logs`;
 }
 
-/** The oldest first. */
+/** Returns the submissions, oldest first. */
 export async function readSubmissions(paths: JobPaths): Promise<Submission[]> {
   const submissions = (await readState(paths, FOLDERS.cluster, FILE))?.submissions;
   return Array.isArray(submissions) ? submissions : [];
@@ -68,7 +68,7 @@ export function placedFinish(submissions: readonly Submission[]): Placed | undef
   return last && { ...last, task: last.job };
 }
 
-/** Undefined if its name holds what only Slurm knows. */
+/** Returns the path of a job's log, or undefined if its name has a pattern that only Slurm can fill in. */
 export function logOf({ logFolder, logPattern, task }: Placed): string | undefined {
   if (logPattern === undefined) return joinLocation(logFolder, logName(task));
   const [job, index] = task.split("_");

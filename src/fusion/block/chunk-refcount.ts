@@ -1,5 +1,6 @@
-// Telling when no task will read a chunk again. Left in the cache, it would displace those that the next row of tasks
-// still needs, or take fresh pages from the system, which costs as much as fusing it.
+// Counts the tasks that read a chunk, so that it can leave the cache after the last one. If it stayed, it would
+// displace chunks that the next row of tasks needs, or take fresh pages from the system, which costs as much as fusing
+// it.
 import { type Affine, invert, transformBounds } from "../../geometry/affine.js";
 import { boxOfSize, centresOf, intersect, overlaps } from "../../geometry/box.js";
 import { cellsUnder } from "../../geometry/cells.js";

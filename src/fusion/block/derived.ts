@@ -1,4 +1,4 @@
-// The sources of higher levels: a level that is stored already, and any source at half its size.
+// The voxel sources for coarser levels: a level that is stored already, and any source at half its size.
 import { DATA_TYPES } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
 import { type Box, scaleBox, split } from "../../geometry/box.js";

@@ -15,7 +15,7 @@ import { type Placement, windowOf } from "../views/placement.js";
 import { type DetailedWindow, detailedWindows, prepareView } from "./records.js";
 import type { VoxelSource } from "./voxel-source.js";
 
-/** How the views of one channel become voxels. */
+/** The settings by which the views of one channel are fused. */
 export type Recipe = Pick<Numerics, "dataType" | "fusion" | "ignoreZeros" | "ignoreNaN" | "masks"> &
   Pick<OutputChannel, "range"> & {
     /** Whether values below the type's range are the noise of a corrected view, and so do not count as clipped. */
@@ -51,7 +51,7 @@ function sparing(access: ChunkAccess, windows: readonly Window[]): ChunkAccess {
 
 let records: number | undefined;
 
-/** The fusion of some views, on the grid that they were placed on. */
+/** A voxel source that fuses views on the grid that they were placed on. */
 export class FusedVoxels implements VoxelSource {
   readonly #views: SpatialIndex<Placement>;
   readonly #recipe: Recipe;
@@ -78,7 +78,7 @@ export class FusedVoxels implements VoxelSource {
     return this.#views.search(box).some((view) => view.warp || windowOf(view, box));
   }
 
-  /** A warp is taken to be slight, and content weights to be known. */
+  /** This assumes that warps are slight, and that content weights are cached. */
   *chunksFor(box: Box): Generator<Chunk> {
     for (const view of this.#needs.voxels ? this.#views.search(box) : []) {
       const window = windowOf(view, box);

@@ -30,7 +30,7 @@ export class PyramidWriter {
   /** For each higher level, the block that is being put together. */
   readonly #open: ({ cell: Vec3; raster: Raster } | undefined)[] = [];
 
-  /** `writers` has one for each level of the stage. */
+  /** `writers` has one writer for each level of the stage. */
   constructor(job: Job, stage: Stage, writers: readonly ArrayWriter[]) {
     this.#job = job;
     this.#stage = stage;

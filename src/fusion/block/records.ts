@@ -1,4 +1,5 @@
-// What the kernels need of each view in a piece: its record, its window, the nodes of its warp, its content weights.
+// Prepares what the kernels need of each view in a piece: its record, its window, the nodes of its warp and its content
+// weights.
 
 import { exceedsFloat32, isFloat } from "../../base/data-type.js";
 import type { Affine } from "../../geometry/affine.js";
@@ -52,7 +53,7 @@ function describeMap(record: number, m: Affine, window: Box, readsNext: readonly
   }
 }
 
-/** Where a view's record goes, and where the room for all else begins. */
+/** `record` is the address of a view's record, and `address` is where the room for its other data begins. */
 interface Slot {
   readonly record: number;
   readonly address: number;

@@ -1,4 +1,4 @@
-// Writing a block that is too large to hold, as consecutive slabs that are fused and encoded one at a time.
+// Writes a block that is too large to hold, as consecutive slabs that are fused and encoded one at a time.
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { type Box, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
@@ -23,7 +23,7 @@ function* slabsOf({ min, size }: Box, maxVoxels: number): Generator<Box> {
   }
 }
 
-/** Fills a raster with what a source has within `valid`, and with 0 elsewhere. False if it wrote nothing. */
+/** Fills a raster with what a source has within `valid`, and with 0 elsewhere. It returns false if it wrote nothing. */
 export async function fillPadded(source: VoxelSource, raster: Raster, valid: Box): Promise<boolean> {
   const box = intersect(raster.box, valid);
   if (!box || !source.touches(box)) return false;
@@ -42,7 +42,7 @@ export function* chunksOfEach(source: VoxelSource, boxes: Iterable<Box>, valid: 
 
 export interface SlabJob {
   readonly source: VoxelSource;
-  /** The block as it is stored, and the volume. */
+  /** `stored` is the box of the block with its padding, and `valid` is the box of the volume. */
   readonly stored: Box;
   readonly valid: Box;
   readonly dataType: DataType;

@@ -1,4 +1,4 @@
-// A flat or dark field on a coarse level: the means of the pixels that each of the level's voxels stands for.
+// Computes a flat or dark field for a coarse level. Each voxel is the mean of the pixels that it covers.
 import { AXES, perAxis, product } from "../../geometry/vector.js";
 import { boxOfChunk } from "../../loader/chunks/chunk.js";
 import type { ComputeChunk } from "../../loader/fetch/compute.js";

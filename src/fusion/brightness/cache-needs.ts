@@ -5,8 +5,8 @@ import type { InputView } from "../views/placement.js";
 import { CORRECTED_MAKER } from "./corrected.js";
 
 /**
- * For the views of one volume, whose corrected chunks take `chunkBytes`: their fields, which every chunk reads, and the
- * stored chunks that are cut into several corrected ones.
+ * Counts the extra bytes for the views of one volume, whose corrected chunks take `chunkBytes`. Those are their fields,
+ * which every chunk reads, and the stored chunks that are cut into several corrected ones.
  */
 function neededBy(views: readonly InputView[], chunkBytes: number): number {
   const fields = new Map<number, number>();
@@ -25,7 +25,7 @@ function neededBy(views: readonly InputView[], chunkBytes: number): number {
   return [...fields.values()].reduce((sum, bytes) => sum + bytes, storedShare * chunkBytes);
 }
 
-/** For the volume that needs most. */
+/** Returns the extra bytes for the volume that needs most. */
 export function correctionCacheBytes(volumes: Iterable<readonly InputView[]>, chunkBytes: number): number {
   return [...volumes].reduce((most, views) => Math.max(most, neededBy(views, chunkBytes)), 0);
 }

@@ -22,7 +22,7 @@ export interface Coefficients {
   readonly hash: string;
 }
 
-/** Returns what opens the grid of a view. */
+/** Returns a function that opens the grid of a view. */
 export async function openCoefficients(
   container: string,
   { intensityGroup = "", intensityDataset = "intensity" }: Options,

@@ -68,8 +68,8 @@ export class Comparer {
   }
 
   /**
-   * Of the corrected views, on a coarse level. Its voxels hide saturation, and the two views' seldom line up. So where it
-   * leaves doubt, a few patches of level 0 get a say.
+   * Fits the line between the corrected views on a coarse level. Coarse voxels hide saturation, and seldom line up
+   * between the views. So if the fit is uncertain, a few patches of level 0 are fitted too.
    */
   async line(a: SizedView, b: SizedView): Promise<Line | undefined> {
     const [first, second] = [await this.#correctedLevels(a), await this.#correctedLevels(b)];
@@ -86,7 +86,7 @@ export class Comparer {
     return fine.cells > 0 && fine.variance < line.variance ? fine : line;
   }
 
-  /** Of the stored views, on level 0: a coarser one would hide the blur. */
+  /** Measures the sharpness of the stored views on level 0, because a coarser level would hide the blur. */
   async sharpness(a: SizedView, b: SizedView): Promise<Sharpness | undefined> {
     const [first, second] = [await this.#comparing.storedLevels(a), await this.#comparing.storedLevels(b)];
     const chosen = first && second && finestOf(a, first, b, second);

@@ -1,4 +1,4 @@
-// Computing one chunk of a corrected view.
+// Computes one chunk of a corrected view.
 
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
 import type { Box } from "../../geometry/box.js";
@@ -14,7 +14,7 @@ import { copyBox, passingAccess, readFloats } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { type CorrectionRecipe, type FieldUse, MAX_CORRECTED_ROW, MAX_CORRECTED_VOXELS } from "./corrected.js";
 
-/** More than the conversion to float32 writes ahead of what it reads. */
+/** This is more than the conversion to float32 writes ahead of what it reads. */
 const LEAD_BYTES = 64;
 
 const scratch = new Scratch();
@@ -37,7 +37,10 @@ async function loadFloats(access: ChunkAccess, array: ArrayRef, box: Box, addres
     kernels().call.unpackRows(TYPE_CODES[dataType], false, false, count, 1, stored, 0, address, 0);
 }
 
-/** The two nodes around a voxel along one axis, and its place between them. Beyond the outer nodes, these hold. */
+/**
+ * The two nodes around a voxel along one axis, and the voxel's place between them. Beyond the outer nodes, their values
+ * apply.
+ */
 type Between = readonly [lower: number, upper: number, t: number];
 
 /** A grid of gains and offsets, interpolated along x and z for one chunk. The kernel interpolates along y. */

@@ -21,14 +21,14 @@ export interface Field {
   readonly isDeep: boolean;
 }
 
-/** v ↦ gain · v + offset */
+/** A gain maps v to gain · v + offset. */
 export type Gain = readonly [gain: number, offset: number];
 
 /** The steps, in the order in which they apply. */
 export interface Correction {
   readonly dark?: Field;
   readonly flat?: Field & {
-    /** Of the light in it, by which it is divided. */
+    /** The mean of the light in the flat field, by which the field is divided. */
     readonly mean: number;
     /** Whether the dark field must be subtracted from it too. */
     readonly holdsDark: boolean;
@@ -37,7 +37,7 @@ export interface Correction {
   readonly gain?: Gain;
 }
 
-/** A `Field` in a recipe, which names arrays by their places in the maker's inputs. */
+/** A `Field` in a recipe, which names arrays by their places in the computed array's inputs. */
 export interface FieldUse extends Omit<Field, "array"> {
   readonly input: number;
 }
@@ -58,7 +58,7 @@ export interface BinningRecipe {
   readonly factors: Vec3;
 }
 
-/** The stored chunk, cut along its slowest axes if it is too large. */
+/** Corrected chunks have the size of the stored ones, cut along the slowest axes if that is too large. */
 function chunkSizeOf({ size, chunkSize }: ArrayLayout): Vec3 {
   const whole = perAxis((axis) => Math.min(size[axis], chunkSize[axis]));
   let cut = withAxis(whole, 0, Math.min(whole[0], MAX_CORRECTED_ROW));

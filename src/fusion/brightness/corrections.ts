@@ -1,4 +1,4 @@
-// The corrections that are given and not solved: by flags, by the XML, and by the files that these name.
+// The corrections that flags, the XML and their side files state, as opposed to those that are solved.
 import { createHash, type Hash } from "node:crypto";
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
@@ -42,7 +42,7 @@ export class Corrections {
     this.#sources = sources;
   }
 
-  /** `views` are the selected ones. */
+  /** `views` are the views that will be fused. */
   static async open(
     catalog: Catalog,
     views: readonly ViewEntry[],

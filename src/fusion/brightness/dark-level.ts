@@ -14,11 +14,11 @@ const ROUNDS = 12;
 interface DarkLevel {
   readonly level: number;
   readonly variance: number;
-  /** Of differences between the views' own levels that are too small to have shown. */
+  /** The variance of differences between the views' own dark levels that are too small to be detected. */
   readonly unseenVariance: number;
 }
 
-/** Most of the least variance is a matter of weight, and no error. */
+/** The floor of a variance mostly serves to limit weights, and is no real error. */
 function varianceOfSlope({ variance }: Line): number {
   return variance - 0.99 * LEAST_VARIANCE;
 }
@@ -38,7 +38,7 @@ function squaredErrors(line: Line, level: number): number {
   return miss ** 2 / variance;
 }
 
-/** Undefined unless the lines meet in one point. */
+/** Returns undefined unless the lines meet in one point. */
 function findDarkLevel(measured: readonly Line[]): DarkLevel | undefined {
   const telling = measured.filter(({ logSlope, variance }) => logSlope ** 2 > TELLING_ERRORS ** 2 * variance);
   if (telling.length < LEAST_TELLING) return undefined;

@@ -1,17 +1,20 @@
-// Which of the images given with --flat-field or --dark-field belongs to a view.
+// Decides which of the images given with --flat-field or --dark-field belongs to a view.
 
 import { badOption } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import type { Setup } from "../../loader/catalog/catalog.js";
 import { sizeOf } from "../../storage/io/read.js";
 
-/** `0=`, `0:1=` or `*:1=`, at the start or after a comma. */
+/** Matches `0=`, `0:1=` or `*:1=`, at the start or after a comma. */
 const KEY = /(?:^|,)\s*(\d+|\*)(?:[:,](\d+|\*))?\s*=/g;
 const PLACEHOLDER = /\{(c|channel|i|illumination)\}/g;
 
 export type Light = Pick<Setup, "channel" | "illumination">;
 
-/** The channels and illuminations of the whole dataset, and of the views that are fused. */
+/**
+ * A light is a pair of a channel and an illumination. These are the lights of the whole dataset, and of the views that
+ * are fused.
+ */
 export interface Lights {
   readonly all: readonly Light[];
   readonly selected: readonly Light[];
@@ -66,7 +69,7 @@ function fits({ channel, illumination }: Entry, light: Light): boolean {
   return (channel ?? light.channel) === light.channel && (illumination ?? light.illumination) === light.illumination;
 }
 
-/** The entry that names most of a light wins, and of equals the last. */
+/** The most specific entry for a light wins. Among equally specific ones, the last wins. */
 function rankOf({ channel, illumination }: Entry): number {
   return (channel === undefined ? 0 : 2) + (illumination === undefined ? 0 : 1);
 }

@@ -1,4 +1,4 @@
-// Opening flat and dark fields, and checking them against the views.
+// Opens flat and dark fields, and checks them against the views.
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatVector } from "../../base/format.js";
 import type { Box } from "../../geometry/box.js";
@@ -23,7 +23,7 @@ export type OpenField = Field & Summary;
 
 /** Bounds what a damaged header can make us open. No dataset has as many, so the count is refused anyway. */
 const MAX_CHANNELS = 1024;
-/** A file, and the array within it. */
+/** Matches the path of a file followed by the path of an array within it. */
 const HDF5_ARRAY = /^(.*\.(?:h5|hdf5?))(?:[\\/](.+))?$/i;
 
 /** The format of the N5 or Zarr array in a folder, if there is one. */

@@ -1,4 +1,4 @@
-// Choosing among the illuminations of each tile.
+// Chooses among the illuminations of each tile.
 import { formatList } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
@@ -70,7 +70,7 @@ export async function rankIlluminations(views: readonly SizedView[], comparer: C
   return Object.fromEntries(ranked);
 }
 
-/** Of views that coincide, only the best stays. So where the best is missing, the next one stands in. */
+/** Keeps only the best of each group of coinciding views. If the best one is missing, the next one is kept. */
 export function keepBest<T extends SizedView>(views: readonly T[], rankings: Rankings): T[] {
   const dropped = new Set<T>();
   for (const group of coincidingViews(views)) {
@@ -89,7 +89,7 @@ export function choicesOf(rankings: Rankings): IlluminationChoice[] {
   return choices.sort((a, b) => a.angle - b.angle || a.tile - b.tile);
 }
 
-/** `illumination 0 for tiles 0, 2; illumination 1 for tile 1` */
+/** Formats the choices, such as `illumination 0 for tiles 0, 2; illumination 1 for tile 1`. */
 export function describeChoices(choices: readonly IlluminationChoice[]): string {
   const hasAngles = choices.some(({ angle }) => angle !== choices[0].angle);
   const ids = [...new Set(choices.map(({ illumination }) => illumination))].sort((a, b) => a - b);

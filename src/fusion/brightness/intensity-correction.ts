@@ -1,5 +1,5 @@
-// All that is done about the brightness of a selection, for a job or a live source: what is given, what is solved, and
-// the views that result.
+// Corrects the brightness of the selected views, for a job or a live source. It applies the corrections that are given,
+// and solves gains and illuminations.
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
@@ -25,9 +25,9 @@ const SOME_GAIN: Gain = [1, 1];
 export type ReadableDataset = Pick<OpenDataset, "catalog" | "client" | "pyramidOf">;
 
 export interface ViewsToCorrect {
-  /** Those to fuse. */
+  /** The views to fuse. */
   readonly selected: readonly SizedView[];
-  /** Those of all channels and time points. Decisions rest on these, so that separate runs agree. */
+  /** The views of all channels and time points. Decisions rest on these, so that separate runs agree. */
   readonly all: readonly SizedView[];
 }
 
@@ -93,7 +93,7 @@ export class IntensityCorrection {
     });
   }
 
-  /** Of the side files. */
+  /** The paths of the side files. */
   get paths(): string[] {
     return this.#corrections?.paths ?? [];
   }

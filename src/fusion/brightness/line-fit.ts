@@ -1,5 +1,5 @@
-// The line that relates the values of two views in their overlap. It is fitted to the means of small cells, which
-// forgive noise and a registration that is a voxel off.
+// Fits the line that relates the values of two views in their overlap. It uses the means of small cells, which tolerate
+// noise and a registration that is a voxel off.
 import { cellCounts } from "../../geometry/cells.js";
 import { AXES, product, type Vec3 } from "../../geometry/vector.js";
 import { type Patch, shapeWithin } from "../../overlaps/patches.js";
@@ -20,10 +20,10 @@ const TRIMMING_ROUNDS = 4;
 
 /** b − meanB ≈ exp(logSlope) · (a − meanA). The moments are those of the cells. */
 export interface Line {
-  /** 0 if the views have no point in common that counts. */
+  /** The number of cells. It is 0 if the views have no usable point in common. */
   readonly cells: number;
   readonly logSlope: number;
-  /** Of `logSlope`. */
+  /** The variance of `logSlope`. */
   readonly variance: number;
   /** The part of `variance` that is due to rounding, which no other level would lessen. */
   readonly rounding?: number;
@@ -130,7 +130,7 @@ function fit(cells: readonly Cell[], isRounded: boolean): Line {
   const { meanA, meanB, varianceA, varianceB, covariance } = moments;
   const r = Math.min(1, covariance / Math.sqrt(varianceA * varianceB));
   const scatter = (1 - r * r) / (r * r * (cells.length - 2));
-  // Variation as small as the rounding of float32 is none.
+  // A variation as small as the rounding of float32 does not count.
   const varies = varianceA > 1e-12 * meanA ** 2 && varianceB > 1e-12 * meanB ** 2;
   if (!(varies && r > 0 && cells.length > 5 && scatter * LEAST_SIGNIFICANCE ** 2 < 1))
     return { ...moments, logSlope: 0, variance: Infinity };
@@ -155,7 +155,10 @@ export function upperMedian(values: readonly number[]): number {
   return Float64Array.from(values).sort()[values.length >> 1];
 }
 
-/** The most certain of the lines that come from dropping cells far from the line before: dust, shadows, a moved cell. */
+/**
+ * Refits after dropping cells far from the line, such as dust, shadows or a moved cell, and returns the most certain
+ * fit.
+ */
 function fitRobustly(cells: readonly Cell[], isRounded: boolean): Line {
   let line = fit(cells, isRounded);
   let best = line;
@@ -175,7 +178,7 @@ function fitRobustly(cells: readonly Cell[], isRounded: boolean): Line {
   return best;
 }
 
-/** For an overlap without structure. A background that is no higher than its noise tells nothing. */
+/** Guesses a line for an overlap without structure. A background that is no higher than its noise tells nothing. */
 function guessFrom(line: Line, cellVoxels: number): Line {
   const { meanA, meanB, varianceA, varianceB } = line;
   const isLit = meanA > 2 * Math.sqrt(varianceA * cellVoxels) && meanB > 2 * Math.sqrt(varianceB * cellVoxels);

@@ -1,4 +1,4 @@
-// A gain and an offset for each setup, with which the views of a channel agree in their overlaps.
+// Solves a gain and an offset for each setup, so that the views of a channel agree in their overlaps.
 
 import { formatCount, formatList } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
@@ -14,7 +14,7 @@ const MOST_TIMEPOINTS = 3;
 /** Gains that span more than this rarely come from the light, and more often from shading that adds up across a mosaic. */
 const SUSPECT_SPAN = 8;
 
-/** An overlap, between setups. `a` of the line is `from`. */
+/** An overlap between two setups. The line's `a` is the setup `from`. */
 interface Match {
   readonly from: number;
   readonly to: number;
@@ -22,12 +22,15 @@ interface Match {
 }
 
 export interface Matching {
-  /** By setup. */
+  /** The gains by setup id. */
   readonly gains: Record<number, Gain>;
   readonly warnings: readonly string[];
 }
 
-/** The first, the last and the middle time point of a channel, and any other that has a setup which those lack. */
+/**
+ * Compares the views at the first, the last and the middle time point of a channel, and at any other that has a setup
+ * which those lack.
+ */
 async function matchesIn(volumes: readonly (readonly SizedView[])[], comparer: Comparer): Promise<Match[]> {
   const ordered = new Set([volumes[0], volumes[volumes.length - 1], volumes[volumes.length >> 1], ...volumes]);
   const [matches, seen] = [[] as Match[], new Set<number>()];
@@ -73,7 +76,7 @@ function solve(setups: readonly number[], matches: readonly Match[]): { gains: G
     return { from, to, difference: a * meanA - b * meanB, weight: cells / (misfit / level + 1e-4) };
   });
   const offsets = solveDifferences(setups.length, levels).values;
-  // As many digits as the kernel takes.
+  // Gains are rounded to the digits that the kernel uses.
   const rounded = (value: number): number => Number(value.toPrecision(7)) + 0;
   return { gains: setups.map((_, node) => [rounded(Math.exp(logs[node])), rounded(offsets[node])]), groups };
 }

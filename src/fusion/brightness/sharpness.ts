@@ -1,5 +1,6 @@
-// How sharp two views of the same place are: the energy of their finest detail, over that of their coarse structure. So
-// neither gain nor offset counts. Noise would pass for detail, so only the detail that is proven to be none is counted.
+// Measures how sharp two views of the same place are. Sharpness is the energy of the finest detail over that of the
+// coarse structure, so neither gain nor offset counts. Noise would pass for detail, so only detail that cannot be noise
+// is counted.
 import { cellAt, cellCounts } from "../../geometry/cells.js";
 import { AXES, perAxis, product } from "../../geometry/vector.js";
 import type { Patch } from "../../overlaps/patches.js";
@@ -52,7 +53,7 @@ class Energies {
     return this.squares[view] / (this.count || 1);
   }
 
-  /** What of a view's energy the other one predicts, which cannot be noise. */
+  /** The part of a view's energy that the other view predicts, and that therefore cannot be noise. */
   sharedOf(view: number): number {
     const chance = CHANCE * Math.sqrt((this.squares[0] * this.squares[1]) / this.count);
     return this.products > chance ? (this.products - chance) ** 2 / this.squares[1 - view] / this.count : 0;

@@ -1,4 +1,4 @@
-// Reading a side array once, chunk by chunk, for what a plan must know of it.
+// Reads a side array once, chunk by chunk, for the figures that a plan needs.
 
 import { FuseError } from "../../base/errors.js";
 import { mixBits } from "../../base/statistics.js";
@@ -12,7 +12,10 @@ import { Scratch } from "../../storage/bytes/scratch.js";
 export interface Summary {
   readonly mean: number;
   readonly least: number;
-  /** Of the values and their places, however they are stored. It tells a changed file, and is no defence against forgery. */
+  /**
+   * A hash of the values and their positions, however they are stored. It detects a changed file, and is no defence
+   * against forgery.
+   */
   readonly hash: string;
 }
 

@@ -1,4 +1,4 @@
-// The little about brightness that every plan needs. The rest is loaded only if it is asked for.
+// The few checks of brightness that every plan needs. The rest of this folder loads only when a correction is used.
 
 import { formatCount, formatList } from "../../base/format.js";
 import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
@@ -20,7 +20,7 @@ export function needsIntensityCorrection({ images }: Catalog, views: readonly Vi
   return views.length > 0 && (isAsked || views.some((view) => images.flatFieldOf?.(view)?.active));
 }
 
-/** The names of those that apply, in their order. */
+/** Returns the names of the corrections that apply, in their order. */
 export function correctionsOf({ brightness }: Job): string[] {
   const inUse = SIDE_INPUTS.filter((kind) => brightness?.sideInputs[kind] !== undefined);
   return brightness?.gains ? [...inUse, "matched intensities"] : inUse;

@@ -1,4 +1,4 @@
-// Numbers for each cell of a view: measuring them from its voxels, and collecting them from their cached chunks.
+// Measures numbers for each cell of a view from its voxels, and collects them from their cached chunks.
 import { threadId } from "node:worker_threads";
 import { type Box, boxOfSize, intersect, scaleBox } from "../../geometry/box.js";
 import { cellBox, cellCounts, cellIndex, rasterOrder } from "../../geometry/cells.js";
@@ -10,7 +10,7 @@ import { chunksFrom, loadWindow } from "../sampling/window.js";
 import type { DerivedCache } from "./derived-cache.js";
 import { type Field, MEASURING_BYTES } from "./field.js";
 
-/** The cells of one window. */
+/** This many cells are measured from one window. */
 const MEASURED_AT_ONCE: Vec3 = [16, 16, 1];
 
 export interface Content {

@@ -8,9 +8,9 @@ import type { Chunk } from "../../loader/chunks/chunk.js";
 const KINDS = ["moments", "weights", "occupancy"] as const;
 
 /**
- * Chunks that are small but dear. They lie in the shared cache, at negative indices of the array that they come from,
- * and the thread keeps the recent ones too: making one passes so much input through a small cache that all others
- * would be dropped, and be made again without end.
+ * Chunks that are small but slow to compute. They lie in the shared cache, at negative indices of the array that they
+ * come from, and the thread keeps the recent ones too: making one passes so much input through a small cache that all
+ * others would be dropped, and be made again without end.
  */
 export class DerivedCache {
   readonly #own: LRUCache<string, Float32Array>;

@@ -33,7 +33,7 @@ export interface Field {
   readonly extent: Vec3;
   readonly meanSigma: Vec3;
   readonly energySigma: Vec3;
-  /** Both have a voxel for each cell. They are never stored, and share the id of the input's array. */
+  /** These two arrays have a voxel for each cell. They are never stored, and share the id of the input's array. */
   readonly moments: ArrayRef;
   readonly weights: ArrayRef;
 }

@@ -1,4 +1,4 @@
-// Moving a view's blending ramps from the faces of its array to the edge of its data, where it is padded with zeros.
+// Moves a view's blending ramps from the faces of its array to the edge of its data, where it is padded with zeros.
 // Along each axis, the data around a cell ends at the last voxel before a cell that holds only zeros. So scattered
 // zeros start no ramp.
 import { asVoxels } from "../../base/data-type.js";
@@ -13,7 +13,7 @@ import { OWN_OCCUPANCY_BYTES } from "./field.js";
 
 /** The longest ramp at a padding, in cells. It bounds what is read around an overlap. */
 const MAX_RAMP_CELLS = 32;
-/** As in kernels/assembly/weight.ts. */
+/** This must equal the constant in kernels/assembly/weight.ts. */
 const LEAST_FACTOR = 1e-6;
 
 /** A byte for each axis, with a bit for each plane of the cell that holds data. */

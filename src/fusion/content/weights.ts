@@ -1,5 +1,5 @@
-// Making the chunks of a view's content weights: from its voxels the moments of each cell, and from those the weights.
-// Voxels that are no data are left out of every mean, so that the edge of a padding does not pass for detail.
+// Computes the chunks of a view's content weights: from its voxels the moments of each cell, and from those the
+// weights. Voxels that are no data are left out of every mean, so that the edge of a padding does not pass for detail.
 import type { Box } from "../../geometry/box.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
@@ -27,7 +27,7 @@ const weightChunks = new DerivedCache("weights", OWN_CACHE_BYTES);
 
 let buffers: { readonly taps: number; readonly floats: number[] } | undefined;
 
-/** The first of `floats` takes the moments. */
+/** The first of `floats` holds the moments. */
 function ownBuffers(): NonNullable<typeof buffers> {
   buffers ??= {
     taps: kernels().allocate(4096),
@@ -102,7 +102,7 @@ function weigh({ meanSigma, energySigma, extent }: Field, box: Box, inner: Box, 
   return weights.map((count, at) => (count > 0 ? energies[at] / count : 0));
 }
 
-/** One chunk of `field.weights`. */
+/** Returns one chunk of `field.weights`. */
 export async function weightsOf(content: Content, chunk: Chunk): Promise<Float32Array> {
   const { field, ignoresZeros, context } = content;
   const { cache } = context.access;

@@ -1,4 +1,4 @@
-// Fusing one chunk of a live source, on whichever thread serves the block queue.
+// Fuses one chunk of a live source, on whichever thread serves the block queue.
 import { perAxis } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { bytesOf, isZero } from "../../kernels/raster.js";
@@ -45,7 +45,7 @@ export const computeChunk: ComputeChunk = async (chunk, options, context) => {
   const recipe = options as LiveRecipe;
   const { origin, step } = recipe.frame;
   const box = boxOfChunk(chunk);
-  // A voxel's margin on each side; the placements decide exactly.
+  // The bounds get a margin of one voxel. The placements then decide exactly.
   const bounds = {
     low: perAxis((axis) => origin[axis] + (box.min[axis] - 1) * step[axis]),
     high: perAxis((axis) => origin[axis] + (box.min[axis] + box.size[axis]) * step[axis]),

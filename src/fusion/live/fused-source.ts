@@ -8,14 +8,17 @@ import { LIVE_OPTIONS, parseOptions } from "../options/options.js";
 import { selectViews } from "../plan/selection.js";
 import { liveSource, planLive } from "./live-fusion.js";
 
-/** As for `fuse`, but with one channel and one time point: by default the first. `block` is the size of a chunk. */
+/**
+ * The options are those of `fuse`, but with one channel and one time point, by default the first. `block` is the size
+ * of a chunk.
+ */
 export type FusedSourceOptions = Pick<FuseOptions, (typeof LIVE_OPTIONS)[number]>;
 
 export interface FusedSource extends Source {
-  /** The ids of what it shows. */
+  /** The ids of the channel and the time point that the source shows. */
   readonly channel: number;
   readonly timepoint: number;
-  /** What planning found amiss, such as a view that `nonRigid` leaves affine. */
+  /** Problems that planning found, such as a view that `nonRigid` leaves affine. */
   readonly warnings: readonly string[];
 }
 

@@ -50,14 +50,14 @@ export interface LiveFusion extends Numerics {
   readonly warnings: readonly string[];
 }
 
-/** Where a source departs from the plan. */
+/** The settings in which one source differs from the plan. */
 export interface Variant {
   readonly fusion?: FusionType;
   readonly block?: Vec3;
   readonly group?: number;
 }
 
-/** Smaller than a stored block, because a viewer waits for each. */
+/** The default chunk is smaller than a stored block, because a viewer waits for each. */
 export function liveBlock(size: Vec3, { block }: Options, dataType: Numerics["dataType"]): Vec3 {
   const wanted = block ?? (size[2] === 1 ? [512, 512, 1] : [64, 64, 64]);
   const cut = perAxis((axis) => Math.min(wanted[axis], size[axis]));

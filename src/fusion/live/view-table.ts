@@ -1,5 +1,5 @@
-// The views of one volume, in shared memory. An order for a fused chunk carries the table by reference, so it costs the
-// main thread the same whether the chunk needs one view or 17,000.
+// The views of one volume, in shared memory. A request for a fused chunk carries the table by reference, so it costs
+// the main thread the same whether the chunk needs one view or 17,000.
 import { asBuffer } from "../../base/data-type.js";
 import { type Affine, transformBounds } from "../../geometry/affine.js";
 import type { Bounds } from "../../geometry/box.js";
@@ -36,7 +36,10 @@ interface Span {
   readonly length: number;
 }
 
-/** JSON, with fill values as text, since they may be NaN, infinite or −0. V8's own serializer takes 6 KiB a record. */
+/**
+ * Records are JSON, with fill values as text, because they may be NaN, infinite or −0. V8's own serializer takes 6 KiB
+ * for each record.
+ */
 function encode(view: LiveView, spanOf: (floats: Float32Array) => Span): string {
   const asText = (value: unknown): string => (Object.is(value, -0) ? "-0" : String(value));
   return JSON.stringify(view, (key, value: unknown) =>

@@ -7,7 +7,7 @@ import { isObject } from "../../storage/io/json.js";
 import type { Parser } from "./parsers.js";
 import { oneOf } from "./parsers.js";
 
-/** By channel id. The key `undefined` stands for all other channels. */
+/** The fusion type by channel id. The key `undefined` stands for all other channels. */
 export type FusionChoice = Map<number | undefined, FusionType>;
 
 export function fusionChoice(value: unknown, name = "fusion"): FusionChoice {
@@ -16,7 +16,7 @@ export function fusionChoice(value: unknown, name = "fusion"): FusionChoice {
     return typeof each === "string" ? each.split(",") : [each];
   };
   const choice: FusionChoice = new Map();
-  // A repeated flag overrides what came before it, but within one value a repeat is a slip.
+  // A repeated flag overrides what came before it, but within one value a repeat is a mistake.
   for (const each of Array.isArray(value) && value.length > 0 ? value : [value]) {
     const named = new Set<number | undefined>();
     for (const item of asItems(each)) {

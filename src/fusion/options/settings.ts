@@ -19,13 +19,13 @@ export interface Settings {
   readonly options: Options;
   readonly context: RunContext;
   readonly input: string;
-  /** Absolute. */
+  /** The absolute location of the output. */
   readonly output: string;
   /** Where the blocks and the state go. */
   readonly paths: JobPaths;
   readonly format: Job["format"];
   readonly compression: Compression;
-  /** Takes the place of the input, and of every option that shapes the output. */
+  /** A given grid with its arrays. It replaces the input, and every option that shapes the output. */
   readonly target?: Target;
 }
 
@@ -53,7 +53,7 @@ export interface Target {
   /** Its views are the ones to fuse. There may be none. */
   readonly catalog: Catalog;
   readonly grid: Grid;
-  /** Of each level, as `fitFactors` leaves them. */
+  /** The factors of each level, as `fitFactors` returns them. */
   readonly factors: readonly Vec3[];
   /** 1 if level 0 is the input, and only the levels above it are written. */
   readonly firstLevel: 0 | 1;

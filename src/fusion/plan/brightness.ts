@@ -1,4 +1,5 @@
-// Brightness within the plan of a job: its arrays, and a share of the memory limit for reading voxels before the workers start.
+// Adds the correction of brightness to the plan of a job. Comparing views reads voxels before the workers start, so it
+// gets a share of the memory limit.
 import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { KIB, MIB } from "../../base/format.js";
@@ -14,17 +15,17 @@ import { THREAD_BYTES } from "./budget.js";
 import type { DatasetPlan, OnProblem, Plan } from "./plan.js";
 import { planResources } from "./resources.js";
 
-/** The patches, cells and garbage of one comparison, and its code. */
+/** The memory for the patches, cells, garbage and code of one comparison. */
 const COMPARING_BYTES = 20 * MIB;
-/** A view's overlaps, and its part of the solver. */
+/** The memory for a view's overlaps, and for its part of the solver. */
 const VIEW_BYTES = 4 * KIB;
 /** Neighbours share few chunks, so a larger cache would not help. */
 const MOST_CACHE_BYTES = 128 * MIB;
-/** For less than this, further threads take longer to start than one to do it all. */
+/** Below these sizes, more threads take longer to start than one thread takes for all the work. */
 const [THREADED_VOXELS, THREADED_VIEWS] = [2 ** 28, 400];
 const [SETTLING_ROUNDS, SETTLING_MS] = [20, 25];
 
-/** What deciding takes beyond the room of one worker: the buffers of a thread that compares, and the heap. */
+/** Returns the memory that comparisons need beyond that of one worker: their buffers, and the heap. */
 async function reserveFor(contents: ReadableDataset, views: readonly InputView[]): Promise<number> {
   // Comparisons read other levels than fusion does.
   const levels = await contents.pyramidOf(views[0]).catch(() => []);
@@ -47,7 +48,8 @@ async function withinLimit<T>(plan: Plan, compare: (workers: number) => Promise<
   const spareBytes = Math.max(0, resources.limit.bytes - resources.peakBytes - cacheBytes);
   const affordable = Math.min(resources.workers, Math.floor(spareBytes / (THREAD_BYTES + reservedBytes)));
   const isWorthThreads = affordable > 1 && (voxels > THREADED_VOXELS || views.length > THREADED_VIEWS);
-  // Never the main thread, whose heap would stay some 40 MiB larger. One thread has the room of a worker yet to start.
+  // The main thread never compares, because its heap would stay about 40 MiB larger. One thread fits into the memory of
+  // a worker that has not started yet.
   const workers = resources.threads || (isWorthThreads ? affordable : 1);
   const allowedBytes = process.memoryUsage.rss() + reservedBytes + spareBytes;
   const release = leaseFetchers({ threads: 0, cacheBytes });

@@ -1,5 +1,5 @@
-// Dividing the memory limit. Every buffer is counted from its size; what the runtime takes is measured by `npm run
-// bench memory`, and stands here rounded up.
+// Divides the memory limit. Every buffer is counted from its size; what the runtime takes is measured by `npm run bench
+// memory`, and stands here rounded up.
 
 import { DATA_TYPES, exceedsFloat32 } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
@@ -28,23 +28,29 @@ import { WARPING_BYTES } from "../sampling/control-grid.js";
 import { WINDOWS_BYTES } from "../sampling/pieces.js";
 import { BOXES_BYTES } from "../sampling/window.js";
 
-/** An idle thread with our code loaded and compiled, and its allowances for garbage. */
+/** The memory of an idle thread with our code loaded and compiled, including its allowances for garbage. */
 export const THREAD_BYTES = 20 * MIB + HEAP_GROWTH_BYTES + GARBAGE_BYTES;
 /** What the process adds after planning: the worker pool, records, and the 15 to 35 MiB that V8's own threads keep. */
 const MAIN_GROWTH_BYTES = 30 * MIB;
-/** sharp, and the projections. */
+/** The memory of sharp and of the projections. */
 const PREVIEW_BYTES = 48 * MIB;
-/** The WebAssembly zstd, which alone can stream. */
+/** The memory of the WebAssembly zstd, which is the only one that can stream. */
 const STREAMING_ZSTD_BYTES = 16 * MIB;
 const SLAB_BYTES = 4 * MIB;
 /** The kernels' memory cannot pass 4 GiB. */
 const MAX_BLOCK_BUFFER_BYTES = 2 * GIB;
-/** A worker's cache, in chunks: with fewer it cannot work, and with fewer than the second it is not worth adding. */
+/**
+ * The cache for one worker, in chunks. With fewer it cannot work, and with fewer than the second figure it is not worth
+ * adding.
+ */
 const LEAST_CHUNKS = 2;
 const FAIR_CHUNKS = 10;
-/** Beside the work of a larger task a round trip is nothing, and one that waits for a busy worker would delay the end. */
+/**
+ * For a larger task, the round trip to the main thread is negligible, and queueing it behind a busy worker would delay
+ * the end.
+ */
 const SMALL_TASK_VOXELS = 256 ** 3;
-/** The smallest limit that is named leaves this much for the next start to differ, as by workers that start early. */
+/** The smallest limit that a message suggests has this margin, because the next start may hold a little more. */
 const ADVICE_MARGIN_BYTES = 6 * MIB;
 const ADVICE_MARGIN_SHARE = 0.03;
 
@@ -56,7 +62,7 @@ export interface MemoryStrategy {
   readonly fusesAgain: boolean;
   /** What a worker may spend on transfers, if the job has any. */
   readonly transferLimits?: TransferLimits;
-  /** With two, one is made while the other waits for its first chunks or its last upload. */
+  /** With two, a worker fuses one task while the other waits for its first chunks or its last upload. */
   readonly tasksPerWorker?: number;
 }
 
@@ -71,7 +77,7 @@ export interface MemoryDemand {
   /** The most views in one volume. */
   readonly viewCount: number;
   readonly threads: number;
-  /** Given, or else the most that are of use. */
+  /** The number of workers that was asked for, or else the most that are of use. */
   readonly workers: number;
   readonly workersAreFixed: boolean;
   /** What reading a block of the preview's level takes, if a preview is wanted. */
@@ -83,7 +89,7 @@ export interface Budget {
   readonly workers: number;
   readonly threads: number;
   readonly strategy: MemoryStrategy;
-  /** Everything but the cache. */
+  /** The memory of everything but the cache. */
   readonly fixedBytes: number;
   readonly leastCacheBytes: number;
   readonly mostCacheBytes: number;
@@ -108,7 +114,7 @@ function blockBytesOf({ levels, dataType }: Job, level: number): number {
   return product(levels[level].blockSize) * DATA_TYPES[dataType].bytes;
 }
 
-/** Reading one of a job's own blocks back. */
+/** The memory that reading back one of the job's own blocks takes. */
 export function readBackBytes(job: Job, level: number): number {
   return CODECS[job.compression.name].decodeBytes(blockBytesOf(job, level));
 }
@@ -175,7 +181,10 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   };
 }
 
-/** From the fastest to the leanest. Slabs only pay for blocks that are larger than a slab's own needs. */
+/**
+ * Lists the strategies from the fastest to the one with the least memory. Slabs only pay for blocks that are larger
+ * than a slab's own needs.
+ */
 function strategiesFor(job: Job): MemoryStrategy[] {
   const bufferBytes = blockBufferBytes(job).reduce((a, b) => a + b);
   const whole = bufferBytes <= MAX_BLOCK_BUFFER_BYTES ? [{ fusesAgain: false }] : [];

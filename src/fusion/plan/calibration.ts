@@ -1,5 +1,5 @@
-// What a world unit is. BigStitcher makes it the finest voxel side, other writers make it a physical unit, and some
-// leave the calibration out of the transforms altogether.
+// Finds the physical size of a world unit. BigStitcher makes it the finest voxel side, other writers make it a physical
+// unit, and some leave the calibration out of the transforms altogether.
 
 import { median } from "../../base/statistics.js";
 import { columnLengths } from "../../geometry/affine.js";
@@ -22,7 +22,7 @@ export interface Calibration {
 
 const UPRIGHT_COSINE = Math.cos((5 * Math.PI) / 180);
 
-/** Taken about the first value, so that equal values give exactly that value. */
+/** The mean is taken about the first value, so that equal values give exactly that value. */
 function mean(values: readonly number[]): number {
   return values[0] + values.reduce((sum, value) => sum + (value - values[0]), 0) / values.length;
 }
@@ -31,7 +31,7 @@ function ratioOf([x, y, z]: Vec3): number {
   return z / ((x + y) / 2);
 }
 
-/** The least of the sides that mean something: the depth of a plane does not. */
+/** Returns the shortest side of a voxel. The depth of a single plane does not count. */
 function finestOf(sides: Vec3, size: Vec3): number {
   return Math.min(...AXES.filter((axis) => axis < 2 || size[2] > 1).map((axis) => sides[axis]));
 }

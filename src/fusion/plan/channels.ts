@@ -7,9 +7,9 @@ import { type FusionChoice, fusionChoice } from "../options/fusion-choice.js";
 import type { Options } from "../options/options.js";
 import { flagOf } from "../options/parsers.js";
 
-/** Green and magenta first, which stay apart for colour-blind eyes. */
+/** Green and magenta come first, because colour-blind people can tell them apart. */
 const PALETTE = ["00FF00", "FF00FF", "00FFFF", "FF0000", "FFFF00", "0000FF"];
-/** The colours in which laser lines are usually shown, by the wavelength up to which they hold. */
+/** The colours in which laser lines are usually shown, each with the longest wavelength that gets it. */
 const LASER_COLORS = [
   [430, "0000FF"],
   [465, "00FFFF"],

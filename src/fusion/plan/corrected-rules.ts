@@ -1,4 +1,4 @@
-// Jobs that were begun under numerics 1. One continues as it is, unless a rule that has been corrected since changes its
+// A job that was begun under numerics 1 continues as it is, unless a rule that has been corrected since changes its
 // voxels. Then all its tasks are done again, so that no output mixes the two.
 
 import { DATA_TYPES } from "../../base/data-type.js";
@@ -37,7 +37,7 @@ export function correctedRules({ identity, job: old }: StoredJob, { job, ...foun
   return isOld ? Object.entries(rules).flatMap(([rule, applies]) => (applies ? [rule] : [])) : [];
 }
 
-/** The same for the part of a job, which has only its stored views to judge by. */
+/** Does the same for one part of a job, which has only its stored views to judge by. */
 export async function correctedRulesOfViews(
   stored: StoredJob,
   views: readonly InputView[],

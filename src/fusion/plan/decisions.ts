@@ -27,7 +27,7 @@ export interface InputDefaults<V extends InputView> {
   readonly samples: readonly ChunkSample[];
 }
 
-/** Cameras give neither 32 nor 64 bits, and a mean of two labels would be a third. */
+/** Cameras give neither 32 nor 64 bits, so such integers are taken for labels. */
 export function holdLabels(views: readonly InputView[]): boolean {
   const isLabels = (view: InputView): boolean =>
     view.setup.holdsLabels === true || storedArrayOfView(view).layout.dataType.endsWith("int32");

@@ -35,7 +35,7 @@ export function numericsOf(
   return {
     dataType: options.dtype ?? (masks ? "uint8" : (wider ?? stored)),
     ignoreNaN: (types.some(isFloat) && (combinesViews || masks) && !maskOffset) || undefined,
-    // A blend of two labels would be a third.
+    // Labels are not blended, because a blend of two labels would be a third label.
     fusion: named ?? (interpolation === "nearest" ? "closest" : "blend"),
     ...{ interpolation, nonRigid, ignoreZeros, masks, maskOffset },
     blendRange: options.blendRange ?? [40, 40, 40],

@@ -1,4 +1,4 @@
-// What to do about the job that an output already holds: continue it, start it over, or refuse.
+// Decides what to do about the job that an output already holds: continue it, start it over, or refuse.
 
 import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";

@@ -168,7 +168,7 @@ export function deriveGrid(catalog: Catalog, views: readonly SizedView[], option
   };
 }
 
-/** The refusal of a grid that no view reaches. */
+/** The error for a grid that no view reaches. */
 export function outsideViews(path: string, grid: Grid): FuseError {
   const box = `the box of ${formatVector(grid.size)} voxels from (${grid.origin.join(", ")})`;
   return badOption(`${path}: no selected view reaches into ${box}. Check --bounding-box: it is in world units.`);

@@ -1,4 +1,4 @@
-// Whether a command asks for the job that an output already holds.
+// Decides whether a command asks for the job that an output already holds.
 
 import { createHash } from "node:crypto";
 import { formatList } from "../../base/format.js";
@@ -80,7 +80,7 @@ function viewDifferences(before: Identity, now: Identity): string[] {
   ];
 }
 
-/** Only their values count, and not their paths. */
+/** Side files are compared by their values, and not by their paths. */
 function sideInputDifferences(before: Job, now: Job): string[] {
   const [old, current] = [before, now].map((job) => new Map(Object.entries(job.brightness?.sideInputs ?? {})));
   return [...new Set([...old.keys(), ...current.keys()])].flatMap((kind) => {
@@ -91,8 +91,9 @@ function sideInputDifferences(before: Job, now: Job): string[] {
 }
 
 /**
- * How a command differs from the stored job; nothing if it may continue it. An option differs only if it was given
- * differently and to another effect, so neither spelling out a default nor a new default in a later version counts.
+ * Lists how a command differs from the stored job. If the list is empty, it may continue the job. An option differs
+ * only if it was given differently and to another effect, so neither spelling out a default nor a new default in a
+ * later version counts.
  */
 export function differences(before: { identity: Identity; job: Job }, now: { identity: Identity; job: Job }): string[] {
   if (before.identity.numerics > now.identity.numerics)

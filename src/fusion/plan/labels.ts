@@ -1,5 +1,3 @@
-// Integers of 32 and 64 bits are mostly labels, and a mean of two labels is a third.
-
 import { boxOfSize } from "../../geometry/box.js";
 import type { Job } from "../../output/volume/job.js";
 import type { ViewIndex } from "../views/view-index.js";

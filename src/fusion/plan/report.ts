@@ -1,4 +1,4 @@
-// A plan in figures, with advice.
+// Reports a plan in figures, with advice.
 
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { formatBytes, formatCount, formatLimit, formatList, formatNumber, formatVector } from "../../base/format.js";
@@ -34,7 +34,7 @@ export interface VolumeFacts {
   readonly size: Vec3;
   readonly dataType: DataType;
   readonly voxelSize: Vec3;
-  /** Of the centre of voxel 0, in `unit`. */
+  /** The centre of voxel 0, in `unit`. */
   readonly origin: Vec3;
   readonly unit: string | undefined;
   /** Why this grid was chosen. */
@@ -46,7 +46,7 @@ export interface VolumeFacts {
   /** Whether zeros count as no data, and whether the voxels are labels, each by an option or by what the input holds. */
   readonly ignoreZeros: boolean;
   readonly interpolation: Interpolation;
-  /** The same in words, where it is not the ordinary case. */
+  /** The same in words. It is empty in the ordinary case. */
   readonly treatment: readonly string[];
   /** The corrections of brightness that apply, in their order, whether a flag or the XML asks for them. */
   readonly corrections?: readonly string[];

@@ -1,5 +1,5 @@
-// Jobs that are started at the same time in one process. The memory limit bounds the process, so they take turns unless
-// the limits of all have room for all.
+// The memory limit bounds the whole process. So jobs that are started at the same time in one process take turns,
+// unless every limit has room for all of them.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { collectEverything } from "../../base/garbage.js";

@@ -24,15 +24,15 @@ export interface Resources extends Budget {
   readonly onceLimitBytes: number;
 }
 
-/** Workers never keep quite in step, so the cache gets more than the played-through order asks for. */
+/** Workers never keep quite in step, so the cache gets more than the simulation asks for. */
 const CACHE_HEADROOM = 1.2;
 
 export interface ResourceRequest {
-  /** Plays the order of reading through piece by piece, which is slower. */
+  /** Simulates the order of reading piece by piece, which is slower. */
   readonly thoroughly?: boolean;
-  /** By default this one. */
+  /** The machine to plan for. By default it is this one. */
   readonly machine?: Machine;
-  /** How many there are for the workers to share. By default all of the fusion. */
+  /** The number of tasks that the workers share. By default these are all tasks of the fusion stage. */
   readonly tasks?: number;
 }
 
@@ -61,7 +61,7 @@ export function planResources(
     limit,
   );
   const reuse = estimateReuse(job, viewIndex, budget.workers, thoroughly);
-  // Room for the remote chunks that have come ahead of need.
+  // The cache also needs room for remote chunks that are loaded ahead.
   const sampledBytes = samples.reduce((sum, { bytes }) => sum + (bytes ? footprintOf(bytes.length) : 0), 0);
   const aheadBytes = budget.workers * (budget.strategy.transferLimits?.loadBytes ?? 0) + sampledBytes;
   const onceBytes =

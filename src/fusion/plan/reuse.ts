@@ -1,6 +1,6 @@
-// How often input chunks will be decoded, for any size of cache. The order in which the workers will read them is
-// played through once. The cache drops the chunk used longest ago, so a chunk is decoded again exactly when the other
-// chunks used since its last use do not fit beside it: that distance is measured for every use.
+// Estimates how often input chunks will be decoded, for any size of cache, by simulating the order in which the workers
+// read them. The cache drops the least recently used chunk. So a chunk is decoded again exactly when the other chunks
+// that were used since its last use do not fit beside it. That distance is measured for every use.
 import { DATA_TYPES } from "../../base/data-type.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder } from "../../geometry/cells.js";
@@ -15,13 +15,13 @@ import { storedPart } from "../sampling/window.js";
 import type { Placement } from "../views/placement.js";
 import type { ViewIndex } from "../views/view-index.js";
 
-/** Longer jobs are judged by a stretch from their middle. */
+/** A job with more uses of chunks is judged by a stretch from its middle. */
 const MAX_USES = 40_000;
-/** Smaller blocks are played through in cells of this edge. */
+/** Smaller blocks are simulated in cells of this edge. */
 const LEAST_CELL = 64;
 
 export interface Reuse {
-  /** The cache with which every chunk is decoded once. */
+  /** The size of the cache with which every chunk is decoded once. */
   readonly onceBytes: number;
   /** Bytes decoded for each byte of input, with a cache of this size. */
   decodesWith(cacheBytes: number): number;
@@ -60,7 +60,7 @@ function* cellsOf(job: Job, task: Task): Generator<Box> {
 class Distances {
   uses = 0;
   firstBytes = 0;
-  /** The part of those that was cut from other chunks, which takes room but no decoding. */
+  /** The part of those bytes that was cut from other chunks, which takes room but no decoding. */
   cutBytes = 0;
   /** The most that a cache without a limit holds, as it drops the chunks that are used up. */
   mostLiveBytes = 0;
@@ -115,7 +115,10 @@ interface Playback {
   readonly byPieces: boolean;
 }
 
-/** Plays tasks from `first` on, the workers taking turns. Returns the work played, or undefined if it reached the end. */
+/**
+ * Simulates tasks from `first` on, with the workers taking turns. Returns the simulated work, or undefined if it
+ * reached the end.
+ */
 function play(
   { job, viewIndex, stage, volume, workers, byPieces }: Playback,
   first: number,
@@ -132,7 +135,7 @@ function play(
         const views = viewIndex.viewsIn(volume, box);
         yield* byPieces ? piecesOf(box, views, windowsIn) : [{ box, windows: windowsIn(box, views) }];
       }
-      // Corrections read further arrays, which are not played.
+      // Corrections read further arrays, which are not simulated.
       const releasing = idle || job.brightness ? [] : viewIndex.viewsIn(volume, task.box);
       for (const [chunk, readers] of readersOfChunks(job, task, releasing)) distances.release(chunk, readers);
     }

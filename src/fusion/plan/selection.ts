@@ -5,7 +5,6 @@ import { type Catalog, nameOfView, type ViewEntry } from "../../loader/catalog/c
 import type { Options } from "../options/options.js";
 
 export interface Selection {
-  /** The views to fuse. */
   readonly views: readonly ViewEntry[];
   /** The views that the default grid covers: those of all channels and time points, so that separate runs overlay. */
   readonly gridViews: readonly ViewEntry[];

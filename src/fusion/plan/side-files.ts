@@ -1,4 +1,5 @@
-// The preview and the memory log lie outside the output. Each begins in a way by which a later run knows it as ours.
+// Guards the preview and the memory log, which lie outside the output. Each begins with a mark by which a later run
+// recognizes it.
 
 import { existsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";

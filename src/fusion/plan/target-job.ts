@@ -1,4 +1,4 @@
-// Planning for a target (../target.ts): nothing is derived but the tasks.
+// Plans a job whose grid and arrays are given. Only the tasks are derived.
 import type { Job, Numerics } from "../../output/volume/job.js";
 import { stagesFor } from "../../output/volume/layout.js";
 import type { Settings, Target } from "../options/settings.js";

@@ -2,7 +2,7 @@ import { crc32 } from "node:zlib";
 
 export const PREVIEW_MARK = "tEXtSoftware\0volfuse";
 
-/** The signature and the header chunk. */
+/** The bytes of the signature and the header chunk. */
 const PNG_HEADER_BYTES = 33;
 
 /** Adds a text chunk that names volfuse to a PNG. */

@@ -6,14 +6,14 @@ import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 
-/** The largest value along the third axis, in bins. −∞ where nothing was seen. */
+/** The largest value along the third axis, in bins. A bin without data holds −∞. */
 export interface Projection {
   readonly width: number;
   readonly height: number;
   readonly values: Float32Array;
 }
 
-/** Along z, y and x. The last has z across and y down, so that it can stand beside the first. */
+/** The projections along z, y and x. The last has z across and y down, so that it can stand beside the first. */
 export type Projections = Readonly<Record<"xy" | "xz" | "zy", Projection>>;
 
 function blank(width: number, height: number): Projection {

@@ -1,4 +1,4 @@
-// Watching the input while a job runs: for files that are saved anew, and for chunks that are not there.
+// Watches the input while a job runs, for files that are saved again and for chunks that are missing.
 
 import { FuseError } from "../../base/errors.js";
 import type { Box } from "../../geometry/box.js";
@@ -20,10 +20,13 @@ import { findChangedView } from "../sample/fingerprint.js";
 import { keyOfView, storedArrayOfView } from "../sample/read.js";
 import type { InputView, Placement } from "../views/placement.js";
 
-/** Checked again at the end of a run, which also covers remote input and chunks that were replaced one by one. */
+/**
+ * This many checksums are checked again at the end of a run. That also covers remote input, and chunks that were
+ * replaced one by one.
+ */
 const CLOSING_CHECKS = 2;
 
-/** Changes when a local array is saved anew. */
+/** Returns a text that changes when a local array is saved again. */
 function stampOf({ address }: ArrayRef): string {
   for (const file of metadataFilesOf(address)) {
     const state = localStats(file);
@@ -45,7 +48,7 @@ export class InputChanged extends FuseError {
 
 export class InputWatch {
   readonly #plan: Plan;
-  /** By the id of the stored array. */
+  /** The key is the id of the stored array. */
   readonly #arrays = new Map<number, { readonly view: InputView; readonly stamp: string; missing?: RangeSet }>();
   readonly stop: () => void;
 

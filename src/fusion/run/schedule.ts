@@ -1,4 +1,4 @@
-// Handing out the tasks that are not done, stage by stage.
+// Hands out the tasks that are not done, stage by stage.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
@@ -34,8 +34,9 @@ export interface Schedule {
 }
 
 /**
- * Tasks that no view touches are recorded in whole runs and never reach a worker, unless the arrays are given and may
- * hold old blocks there. Yields nothing now and then.
+ * Yields the tasks for the workers, and now and then undefined, so that the event loop can turn. Tasks that no view
+ * touches are recorded as whole ranges and never reach a worker, unless the arrays are given and may hold old blocks
+ * there.
  */
 function* tasksToDo(
   { job, viewIndex, workers: { sharedProgress }, log, toDo }: Schedule,

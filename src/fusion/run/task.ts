@@ -1,4 +1,4 @@
-// One task, on a worker: its blocks in order, through to their files.
+// Runs one task on a worker: it computes the blocks in order, and writes their files.
 
 import { threadId } from "node:worker_threads";
 import { heldBytes, trimHeap } from "../../base/garbage.js";
@@ -36,7 +36,7 @@ import type { VoxelSource } from "../block/voxel-source.js";
 import type { FusionContext } from "../sampling/window.js";
 import type { TaskRequest, WorkerInit } from "./protocol.js";
 
-/** The grain in which fused voxels are best asked for. */
+/** Fused voxels are fastest to compute in boxes of this size. */
 const FUSED_GRAIN: Vec3 = [128, 128, 128];
 const CHECKPOINTS_PER_TRIM = 16;
 

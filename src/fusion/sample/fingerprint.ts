@@ -1,4 +1,4 @@
-// Telling whether the input still has the voxels that a job began with.
+// Checks whether the input still has the voxels that a job began with.
 
 import { isDeepStrictEqual } from "node:util";
 import { crc32 } from "node:zlib";
@@ -13,7 +13,7 @@ import type { ProbeResult } from "./read.js";
 import { keyOfView, ProbeReader, storedArrayOfView } from "./read.js";
 import type { ChunkSample } from "./sample.js";
 
-/** Those that tell the most come first. */
+/** The checks of chunks with content come first, because they tell the most. */
 export function fingerprintOf(samples: readonly ChunkSample[]): VoxelCheck[] {
   const sorted = samples.toSorted((a, b) => Number(a.isUniform) - Number(b.isUniform));
   return sorted.map(({ view, box, checksum }) => ({ view: keyOfView(view), box, checksum }));

@@ -1,4 +1,4 @@
-// Reading a few chunks of the input on the main thread, for decisions and for the job's fingerprint. It uses neither the
+// Reads a few chunks of the input on the main thread, for decisions and for the job's fingerprint. It uses neither the
 // cache nor its loading buffers, so that nothing stays resident when the workers start.
 
 import { isDeepStrictEqual } from "node:util";

@@ -36,9 +36,9 @@ export interface ChunkSample extends Probe {
   readonly isUniform: boolean;
   readonly hasNaN: boolean;
   readonly zeros: ZeroPattern;
-  /** Only measured if it was asked for. */
+  /** The range of the values. It is measured only for a `targetType`. */
   readonly values?: ValueRange;
-  /** Kept of the first remote chunks, so that the job need not fetch them again. */
+  /** The voxels are kept for the first remote chunks, so that the job need not fetch them again. */
   readonly bytes?: Uint8Array;
 }
 

@@ -1,4 +1,4 @@
-// Whether the input's values fit the type that --dtype asks for.
+// Checks whether the input's values fit the type that --dtype asks for.
 
 import type { DataType, Voxels } from "../../base/data-type.js";
 import { DATA_TYPES } from "../../base/data-type.js";
@@ -10,7 +10,7 @@ const MIN_SPAN = 16;
 /** Noise and a few bright voxels may just pass a type's range. They are clipped, and the job warns of them. */
 const [MAX_CLIPPED_SHARE, MAX_OVERSHOOT] = [0.25, 1.5];
 
-/** Of the finite values. */
+/** The range of the finite values. */
 export interface ValueRange {
   readonly min: number;
   readonly max: number;

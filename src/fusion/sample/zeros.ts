@@ -1,6 +1,6 @@
-// Telling padding from zeros that are values. Padding is a solid region at the outside of an array, and the data next to
-// it starts at full brightness. Photon counts have zeros scattered among their values, and an image whose background was
-// subtracted fades into its zeros.
+// Tells padding from zeros that are values. Padding is a solid region at the outside of an array, and the data next to
+// it starts at full brightness. Photon counts have zeros scattered among their values, and an image whose background
+// was subtracted fades into its zeros.
 
 import type { DataType, Voxels } from "../../base/data-type.js";
 import { isFloat } from "../../base/data-type.js";

@@ -12,20 +12,20 @@ import { FIT_LENGTH, fitAt } from "../warp/fit.js";
 import type { PlacedWarp } from "../warp/tree.js";
 import { SHELVED_TREE_BYTES, treeOf } from "../warp/tree-spill.js";
 
-/** These three are as in kernels/assembly/warp.ts. */
+/** These three must equal the constants in kernels/assembly/warp.ts. */
 const NODE_SPACING = 10;
 const NODE_BYTES = 64;
 const NODES_AT = 160;
 
 const NODE_CACHE_BYTES = 8 * MIB;
-/** All that a thread keeps for warps. */
+/** The memory that a thread keeps for warps. */
 export const WARPING_BYTES = NODE_CACHE_BYTES + SHELVED_TREE_BYTES;
 /** A box with more nodes is fused in parts, so that the nodes of all its views stay in the cache meanwhile. */
 const MAX_NODES = 4096;
 const BRICK: Vec3 = [8, 4, 4];
 /** The nodes that are fitted together. Which cells are far depends on it, so it is fixed to the grid too. */
 const GROUP: Vec3 = [4, 4, 2];
-/** In a box as small as this, the displacement of each voxel is worked out, however wild the cell around it. */
+/** In a box as small as this, the displacement of each voxel is worked out, however distorted the cell around it. */
 const FEW_VOXELS = 64;
 
 type WarpedView = Placement & { readonly warp: PlacedWarp };

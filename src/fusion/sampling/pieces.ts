@@ -1,5 +1,5 @@
-// Cutting a box into pieces whose windows fit a fixed buffer together. That bounds the memory whatever the transforms
-// are, and keeps what the kernels read in the CPU's caches.
+// Cuts a box into pieces whose windows fit a fixed buffer together. That bounds the memory whatever the transforms are,
+// and keeps what the kernels read in the CPU's caches.
 import { FuseError } from "../../base/errors.js";
 import { KIB } from "../../base/format.js";
 import type { Box } from "../../geometry/box.js";
@@ -8,7 +8,7 @@ import { AXES, product, type Vec3, withAxis } from "../../geometry/vector.js";
 import { type Placement, windowOf } from "../views/placement.js";
 
 export const WINDOWS_BYTES = 3072 * KIB;
-/** These two are as in kernels/assembly/view.ts. */
+/** These two must equal the constants in kernels/assembly/view.ts. */
 const MAX_ROW = 1024;
 export const VIEW_RECORD_BYTES = 448;
 /** The longest row of a window, which goes through the staging buffer whole. */
@@ -25,7 +25,7 @@ const MAX_PARTS = 16;
 export interface Window {
   readonly view: Placement;
   readonly box: Box;
-  /** What else the view needs room for. */
+  /** The bytes that the view needs besides its window. */
   readonly extraBytes?: number;
 }
 

@@ -1,5 +1,5 @@
-// Filling a window from the cache: chunk, staging buffer, window. The kernels cannot reach shared memory, and the
-// staging buffer is small enough to stay in the CPU's cache.
+// Fills a window from the cache, by way of a staging buffer. The kernels cannot reach shared memory, and the staging
+// buffer is small enough to stay in the CPU's cache.
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
@@ -14,7 +14,7 @@ import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { MAX_WINDOW_ROW, WINDOWS_BYTES, type Window, windowStrides } from "./pieces.js";
 
 const STAGING_BYTES = 8 * MAX_WINDOW_ROW + 64;
-/** For the values that float32 cannot hold: a float64 for each word of the windows. */
+/** Values that float32 cannot hold are kept here, as a float64 for each word of the windows. */
 export const BOXES_BYTES = 2 * WINDOWS_BYTES;
 const RUN_BYTES = 64 * KIB;
 /** Rows are copied in one go with the gaps between them, unless a gap costs more than a copy of its own. */

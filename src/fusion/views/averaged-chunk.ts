@@ -1,4 +1,4 @@
-// Computing one chunk of an averaged level: the mean of the data under each voxel.
+// Computes one chunk of an averaged level: the mean of the data under each voxel.
 
 import type { Voxels } from "../../base/data-type.js";
 import { asBuffer, asVoxels, DATA_TYPES } from "../../base/data-type.js";

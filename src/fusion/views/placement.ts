@@ -1,4 +1,4 @@
-// How one view lies on the output grid.
+// Places one view on the output grid.
 
 import { isFloat } from "../../base/data-type.js";
 import {
@@ -28,7 +28,7 @@ export interface Placement {
   readonly gridToView: Affine;
   /** Adds a displacement to the position that `gridToView` gives. */
   readonly warp?: PlacedWarp;
-  /** It covers low ≤ p < high. */
+  /** The view covers the positions low ≤ p < high. */
   readonly covered: Bounds;
   readonly ramp: Vec3;
   readonly sampler: Sampler;
@@ -38,7 +38,7 @@ export interface Placement {
 const COVER_TOLERANCE = 1e-8;
 const COVERED_FROM = -0.5 - COVER_TOLERANCE;
 const NO_SLACK: Bounds = { low: ZERO, high: ZERO };
-/** More than the affine kernel's positions can be off. */
+/** This margin is larger than any error of the affine kernel's positions. */
 const POSITION_MARGIN = 1e-6;
 
 /** A level's voxels may be this much larger than the grid's. */
@@ -46,7 +46,7 @@ export const LEVEL_TOLERANCE = 1.02;
 
 export type Frame = Pick<Grid, "origin" | "step">;
 
-/** From voxels of an input level to voxels of the grid. */
+/** Returns the transform from voxels of an input level to voxels of the grid. */
 export function levelToGrid(voxelToWorld: Affine, factors: Vec3, { origin, step }: Frame): Affine {
   const toWorld = compose(
     voxelToWorld,
@@ -177,7 +177,7 @@ export function windowOf(placement: Placement, box: Box, slack: Bounds = NO_SLAC
   return { min: [min[0], min[1], min[2]], size: [size[0], size[1], size[2]] };
 }
 
-/** In voxels: how far from whole an offset may be and still count as whole. */
+/** An offset counts as whole if it is within this many voxels of a whole number. */
 export const WHOLE_TOLERANCE = 1e-6;
 
 /** A selected view, with the level that fusion reads. */

@@ -24,7 +24,9 @@ export function groupByVolume<T extends Pick<InputView, "setup" | "timepoint">>(
   return groups;
 }
 
-/** Which views lie where. Only the volume in use is placed and indexed, so time points cost next to nothing. */
+/**
+ * Finds the views that lie in a box. Only the volume in use is placed and indexed, so time points cost next to nothing.
+ */
 export class ViewIndex {
   readonly groups: ReadonlyMap<number, readonly InputView[]>;
   readonly #job: Job;

@@ -1,4 +1,4 @@
-// Opening the arrays of the selected views, so that every fault in their metadata shows before anything is written.
+// Opens the arrays of the selected views, so that every fault in their metadata shows before anything is written.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";

@@ -12,7 +12,7 @@ const FEW_POINTS = 512;
 /** What the kernel takes of a cell, and gives for a place. */
 const MOMENTS_LENGTH = CELL.count + 1;
 export const FIT_LENGTH = 12;
-/** In float64. Each of the three buffers holds this many. */
+/** The length of each of the three buffers, in float64 values. */
 const BATCH_LENGTH = 2048;
 
 let buffers: number | undefined;

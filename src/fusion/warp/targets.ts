@@ -1,5 +1,5 @@
-// Where matched points should meet. Correspondences that share an end are one feature of the specimen, and its target
-// is the mean of the world positions that the correspondences give it.
+// Finds where matched points should meet. Correspondences that share an end are one feature of the specimen, and its
+// target is the mean of the world positions that the correspondences give it.
 import type { ViewEntry } from "../../loader/catalog/catalog.js";
 import type { ListName } from "../../loader/points/point-list.js";
 import type { Matches } from "../../loader/points/points.js";
@@ -21,7 +21,10 @@ export interface Pairs {
 /** Numbers the points of all lists, and joins them into features. */
 class Features {
   readonly #parents: number[] = [];
-  /** By list, and then by id. An array is fast for the usual ids 0, 1, 2 and still holds any others. */
+  /**
+   * The numbers are indexed by list and then by id. An array is fast for the usual ids 0, 1, 2, and still holds any
+   * others.
+   */
   readonly #numbers = new Map<string, number[]>();
 
   get count(): number {
@@ -95,7 +98,10 @@ function addEnds({ points, seen }: Ends, { voxelToWorld: m }: ViewEntry, feature
   }
 }
 
-/** Of a view's ends in one feature, the first counts. `taken` marks the features for which `mark` has one. */
+/**
+ * If a view has several points in one feature, only the first is used. `taken` marks the features in which the view
+ * `mark` has one.
+ */
 function pairsOf(
   { points, seen }: Ends,
   features: Features,

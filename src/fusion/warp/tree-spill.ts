@@ -1,5 +1,5 @@
-// Trees that wait on disk, so that the points of a long time series do not fill the memory. They lie in one temporary
-// file without a name, which all threads of the process can read and which goes when the process does.
+// Keeps trees on disk, so that the points of a long time series do not fill the memory. They lie in one temporary file
+// without a name, which all threads of the process can read and which goes when the process does.
 import { randomUUID } from "node:crypto";
 import { openSync, readSync, unlinkSync, writeSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -22,7 +22,7 @@ function openShelf(): number {
   return file;
 }
 
-/** Undefined if the tree must stay in memory, because it is too large or the temporary folder has no room. */
+/** Writes a tree to disk. It returns undefined if the tree is too large, or the temporary folder has no room. */
 export function spillTree({ points, cells }: Tree, hash: string): SpilledTree | undefined {
   if (places.has(hash) || points.byteLength + cells.byteLength > SHELVED_TREE_BYTES) return places.get(hash);
   try {
@@ -44,7 +44,7 @@ export function spillTree({ points, cells }: Tree, hash: string): SpilledTree | 
 let buffer: Float32Array | undefined;
 let last: { readonly hash: string; readonly tree: Tree } | undefined;
 
-/** A shelved tree lasts until the next call. */
+/** A tree that is read from disk is valid until the next call. */
 export function treeOf({ tree, hash }: Pick<Warp, "tree" | "hash">): Tree {
   if ("points" in tree) return tree;
   if (last?.hash !== hash) {

@@ -8,7 +8,7 @@ export interface Tree {
    * it less where the view's affine transform puts the target, in voxels of level 0. A leaf's points are adjacent.
    */
   readonly points: Float32Array;
-  /** In preorder, laid out as `CELL` says. */
+  /** The cells are in preorder, each laid out as `CELL` says. */
   readonly cells: Float32Array;
 }
 
@@ -20,13 +20,13 @@ export interface SpilledTree {
   readonly cellsLength: number;
 }
 
-/** What bends one view. Plain data, on shared memory. */
+/** The deformation of one view. It is plain data on shared memory. */
 export interface Warp {
   readonly tree: Tree | SpilledTree;
   readonly centre: Vec3;
   /** How far beyond its affine bounds the view may come to lie, in world units. */
   readonly reach: number;
-  /** Of the points and the centre. */
+  /** A hash of the points and the centre. */
   readonly hash: string;
 }
 
@@ -160,7 +160,7 @@ export function buildTree(points: Float32Array): Tree {
   return { points, cells: builder.cells.subarray(0, builder.count * CELL.length) };
 }
 
-/** A copy in one piece of shared memory. */
+/** Copies a tree into one piece of shared memory. */
 export function shareTree({ points, cells }: Tree): Tree {
   const shared = new Float32Array(new SharedArrayBuffer(points.byteLength + cells.byteLength));
   shared.set(points);

@@ -1,4 +1,4 @@
-// From a dataset's interest points to the warp of each selected view.
+// Computes the warp of each selected view from a dataset's interest points.
 import { createHash } from "node:crypto";
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount, formatList, MIB, quote } from "../../base/format.js";
@@ -19,7 +19,7 @@ import { spillTree } from "./tree-spill.js";
 const REACH_VOXELS = 50;
 /** Points whose scatter across some plane is less than this, in voxels, say nothing about the slope across it. */
 const LEAST_THICKNESS = 0.01;
-/** Trees beyond this much wait on disk. */
+/** Trees beyond this many bytes are kept on disk. */
 const HELD_BYTES = 16 * MIB;
 
 type Keep = (tree: Tree, hash: string) => Warp["tree"];
@@ -69,7 +69,7 @@ function spansView(seen: Float64Array, size: Vec3): boolean {
   );
 }
 
-/** Undefined if the points are too few or too flat for an affine fit. */
+/** Returns undefined if the points are too few or too flat for an affine fit. */
 function warpOf({ voxelToWorld, size }: SizedView, { seen, targets }: Pairs, keep: Keep): Warp | undefined {
   if (!spansView(seen, size)) return undefined;
   const middle = perAxis((axis) => size[axis] / 2);
@@ -134,7 +134,7 @@ function affineWarnings(views: readonly ViewEntry[], why: string): string[] {
 }
 
 export interface Warps {
-  /** By `viewKey`. */
+  /** The key is `viewKey`. */
   readonly warps: ReadonlyMap<string, Warp>;
   readonly warnings: readonly string[];
 }

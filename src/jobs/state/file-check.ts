@@ -1,4 +1,4 @@
-// Reading recorded files back. Data is not flushed file by file, so a power cut can leave zeros in the latest ones.
+// Reads recorded files back. Data is not flushed file by file, so a power cut can leave zeros in the latest ones.
 
 import { crc32 } from "node:zlib";
 import { FuseError, messageOf } from "../../base/errors.js";

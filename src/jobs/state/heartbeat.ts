@@ -1,4 +1,4 @@
-// Each run keeps a note in its site that says who it is and how it is doing.
+// Each run keeps a heartbeat file in its job's state, which says which process it is and how it is doing.
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { codeOf } from "../../base/errors.js";
@@ -13,7 +13,7 @@ export interface Heartbeat {
   readonly id: string;
   readonly host: string;
   readonly pid: number;
-  /** Equal for processes that can see each other by pid. */
+  /** It is equal for processes that can see each other by pid. */
   readonly pidSpace: string;
   /** When the process began, by the kernel's count, which tells it from a later one with its pid. */
   readonly birth?: string;
@@ -25,14 +25,14 @@ export interface Heartbeat {
   readonly maxMemoryBytes: number;
   /** What the cgroup or the scheduler allows. */
   readonly hardLimitBytes?: number;
-  /** With the voxels that this run has made. */
+  /** The progress, with the work that this run has done itself. */
   readonly progress?: Progress & { readonly made?: number };
   /** The scheduler's name for the job that it runs in, and when that will be ended. */
   readonly schedulerJob?: string;
   readonly deadline?: number;
 }
 
-/** A run on another machine counts as dead once its note has been still for this long. */
+/** A run on another machine counts as dead once its heartbeat has not changed for this long. */
 export const SILENCE_MS = 20_000;
 const NEAR_LIMIT = 0.8;
 
@@ -58,7 +58,7 @@ function processState(pid: number): { state: string; birth: string } | undefined
   return fields && { state: fields[0], birth: fields[19] };
 }
 
-/** Undefined for a run on another machine, where only its heartbeat can tell. */
+/** Returns undefined for a run on another machine, where only its heartbeat can tell. */
 export function isAliveHere(heartbeat: Heartbeat): boolean | undefined {
   if (heartbeat.pidSpace !== pidSpace()) return undefined;
   const found = processState(heartbeat.pid);
@@ -70,7 +70,7 @@ export function isAliveHere(heartbeat: Heartbeat): boolean | undefined {
   }
 }
 
-/** At a glance, by the clocks of both machines. */
+/** Judges without waiting for a beat, and so trusts the clocks of both machines. */
 export function seemsAlive(heartbeat: Heartbeat): boolean {
   return isAliveHere(heartbeat) ?? isFresh(heartbeat);
 }
@@ -83,7 +83,7 @@ export function thisProcess(): Pick<Heartbeat, "host" | "pid" | "pidSpace" | "bi
   return { host: hostname(), pid: process.pid, pidSpace: pidSpace(), birth: processState(process.pid)?.birth };
 }
 
-/** The latest first. A note that is caught in the middle of its renewal is read again. */
+/** Returns the heartbeats, latest first. One that is caught while it is being rewritten is read again. */
 export async function readHeartbeats(paths: JobPaths): Promise<Heartbeat[]> {
   const names = (await namesIn(paths.state)).filter((name) => /^run-.*\.json$/.test(name));
   const read = await mapConcurrent(names, async (name) => (await readState(paths, name)) ?? readState(paths, name));
@@ -96,7 +96,7 @@ export function approachedLimit({ peakBytes, maxMemoryBytes, hardLimitBytes }: H
   return [hardLimitBytes, maxMemoryBytes].find((limit) => limit !== undefined && peakBytes >= NEAR_LIMIT * limit);
 }
 
-/** What there is to say of a run that ended without removing its note. */
+/** Describes a run that ended without removing its heartbeat. */
 export function describeKilledRun(heartbeat: Heartbeat): string {
   const { pid, host, updatedAt, rssBytes, peakBytes, maxMemoryBytes, hardLimitBytes } = heartbeat;
   const facts = `The last run (process ${pid} on ${host}) was killed after ${formatTime(updatedAt)}, when it held ${formatBytes(rssBytes)} of memory (peak ${formatBytes(peakBytes)})`;

@@ -1,5 +1,5 @@
-// The notes of the runs are the lock: a run writes its own, then looks for others, and gives way to any that is alive.
-// That needs no locking from the store.
+// The heartbeats of the runs are the lock: a run writes its own, then looks for others, and gives way to any that is
+// alive. That needs no locking from the store.
 
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -21,18 +21,18 @@ import { type JobPaths, statePath } from "./paths.js";
 
 /** In a bucket each beat is a paid request. */
 const [FILE_BEAT_MS, BUCKET_BEAT_MS] = [1000, 5000];
-/** The clocks of two machines may differ, so even an old note is watched for a few beats. */
+/** The clocks of two machines may differ, so even an old heartbeat is watched for a few beats. */
 const LEAST_BEATS = 3;
 const NOTE_LENGTH = 2048;
 const LONGEST_PAUSE_MS = 5000;
 
 export type RunLimits = Pick<Heartbeat, "maxMemoryBytes" | "hardLimitBytes" | "schedulerJob" | "deadline">;
 
-/** How a run waits for its turn. Without this it is refused. */
+/** How a run waits for the lock. Without these options, a run that finds the lock taken is refused. */
 export interface WaitOptions {
-  /** Asked before each new try. If true, the wait ends without the site. */
+  /** It is called before each new try. If it returns true, the wait ends without the lock. */
   isNeedless(): Promise<boolean>;
-  /** Told once. */
+  /** It is called once, when the wait begins. */
   onWait?(holder: Heartbeat): void;
 }
 
@@ -45,7 +45,7 @@ export class JobLock {
   readonly id = randomBytes(6).toString("hex");
   readonly paths: JobPaths;
   readonly beatMs: number;
-  /** The notes of the runs that died before this one, the latest first. */
+  /** The heartbeats of the runs that died before this one, latest first. */
   dead: readonly Heartbeat[] = [];
   #heartbeat: Heartbeat;
   #hasNote = false;
@@ -85,7 +85,7 @@ export class JobLock {
     return writeWhole(statePath(this.paths, name), this.temporary(), JSON.stringify(content), true);
   }
 
-  /** Takes the site for this run, and removes the leftovers of dead ones. False if `patience` found that needless. */
+  /** Takes the lock, and removes the leftovers of dead runs. It returns false if `wait.isNeedless` ended the wait. */
   async acquire(signal?: AbortSignal, wait?: WaitOptions): Promise<boolean> {
     for (let round = 0, isTold = false; ; round++) {
       const waitsFor =
@@ -102,7 +102,7 @@ export class JobLock {
     }
   }
 
-  /** Renews the note. A beat that comes while the one before is still on its way is passed on with the next. */
+  /** Renews the heartbeat. If the last write is still under way, the new figures go out with the next one. */
   beat(progress?: Heartbeat["progress"]): Promise<void> {
     const rssBytes = process.memoryUsage.rss();
     const peakBytes = Math.max(rssBytes, this.#heartbeat.peakBytes);
@@ -122,10 +122,11 @@ export class JobLock {
     await removeFile(statePath(this.paths, `run-${this.id}.json`));
   }
 
-  /** Returns the note of the run that is in the way, if any. */
+  /** Returns the heartbeat of the run that is in the way, if any. */
   async #try(signal: AbortSignal | undefined, passesStalled: boolean): Promise<Heartbeat | undefined> {
     await makeFolder(this.temporaryFolder);
-    // The note goes in before the others are read: of two runs that start together, at least one sees the other.
+    // The heartbeat is written before the others are read. So of two runs that start together, at least one sees the
+    // other.
     await this.beat().catch(() => {});
     const others = (await readHeartbeats(this.paths)).filter(({ id }) => id !== this.id);
     // Tasks can be done twice without harm, so a run that can wait does not wait for one that is suspended or hangs.
@@ -138,7 +139,7 @@ export class JobLock {
     }
     await this.#sweep([this.id, ...stalled.map(({ id }) => id)]);
     if (!this.#hasNote) {
-      // On a full disk the note fits only once the leftovers are gone.
+      // On a full disk the heartbeat fits only once the leftovers are gone.
       await this.beat();
       return this.#try(signal, passesStalled).finally(() => {
         this.dead = rest;
@@ -175,7 +176,10 @@ export class JobLock {
     return undefined;
   }
 
-  /** Removes the notes and temporary files of other runs. One that is only just starting finds this run, and gives way. */
+  /**
+   * Removes the heartbeats and temporary files of other runs. One that is only just starting finds this run, and gives
+   * way.
+   */
   async #sweep(spared: readonly string[]): Promise<void> {
     for (const name of await namesIn(this.paths.state)) {
       if (/^run-.*\.(json|tmp)$/.test(name) && !spared.some((id) => name.includes(id)))

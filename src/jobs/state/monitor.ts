@@ -1,4 +1,4 @@
-// The main thread's rounds during a run: progress, the run's note, and the memory log.
+// A timer on the main thread that reports progress, renews the heartbeat and writes the memory log.
 
 import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
@@ -14,7 +14,7 @@ import type { JobLock } from "./lock.js";
 const ROUND_MS = 200;
 /** The rate is that of the last minute. */
 const RATE_ROUNDS = 60_000 / ROUND_MS;
-/** A job that is still young after this long takes its cache, by so much a round, before it has filled it. */
+/** If a job has only just begun after this long, its cache is made resident step by step, before the job fills it. */
 const SETTLE_MS = 1000;
 const SETTLE_BYTES = 32 * MIB;
 
@@ -24,7 +24,7 @@ export interface MonitorOptions {
   readonly limitBytes: number;
   readonly memoryLog?: string;
   readonly onProgress?: (progress: Progress) => void;
-  /** Hears of a failure in a round, the callback's included. */
+  /** It is called if a round fails, also if `onProgress` throws. */
   readonly onFailure: (error: unknown) => void;
 }
 
@@ -76,7 +76,7 @@ export class Monitor {
     this.round();
   }
 
-  /** The last round leaves its figures in the note. */
+  /** The last round leaves its figures in the heartbeat. */
   round(isLast = false): void {
     try {
       const [time, rssBytes] = [performance.now(), process.memoryUsage.rss()];

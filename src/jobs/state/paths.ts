@@ -7,13 +7,13 @@ export const STATE_FOLDER = ".volfuse";
 export const FOLDERS = {
   /** The states of jobs that fill one container side by side, by name. */
   jobs: "jobs",
-  /** The notes and records of each part, until they are gathered. */
+  /** The heartbeats and records of each part, until they are merged. */
   parts: "parts",
-  /** What else a job keeps that was cut into parts. */
+  /** The other files of a job that was cut into parts. */
   cluster: "cluster",
 } as const;
 
-/** Where blocks go, and where the runs that make them keep their state. One run at a time works on a site. */
+/** Where a job's blocks go, and where its runs keep their state. One run at a time works on these paths. */
 export interface JobPaths {
   readonly output: string;
   readonly state: string;
@@ -32,13 +32,13 @@ export function partPaths(paths: JobPaths, part: number): JobPaths {
   return { output: paths.output, state: statePath(paths, FOLDERS.parts, String(part)) };
 }
 
-/** The sites of the parts that have been started. */
+/** Returns the paths of the parts that have been started. */
 export async function listPartPaths(paths: JobPaths): Promise<JobPaths[]> {
   const names = await namesIn(statePath(paths, FOLDERS.parts));
   return names.filter((name) => /^\d+$/.test(name)).map((name) => partPaths(paths, Number(name)));
 }
 
-/** The name of a site's job, if it has one. */
+/** Returns the name of a job, if it has one. */
 export function jobNameOf({ output, state }: JobPaths): string | undefined {
   return state === jobPathsOf(output, nameOf(state)).state ? nameOf(state) : undefined;
 }

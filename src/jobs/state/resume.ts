@@ -14,13 +14,13 @@ import { FILES, readDamagedTasks } from "./state-files.js";
 import type { FileRecord, TaskRecord } from "./task-log.js";
 import { readRecords } from "./task-log.js";
 
-/** What the logs of a site and of its parts say, checked against the files. */
+/** What the logs of a job and of its parts say, checked against the files. */
 export interface Records {
   /** The recorded tasks whose files are all there at their recorded size. */
   readonly done: RangeSet;
   /** How many other tasks are recorded. */
   readonly faulty: number;
-  /** Whether a record is one of those that hold. A task that was done twice may have one that does and one that does not. */
+  /** Whether a record is valid. A task that was done twice may have one valid and one invalid record. */
   holds(record: TaskRecord): boolean;
   readonly parts: readonly JobPaths[];
 }
@@ -69,7 +69,7 @@ export async function checkRecords(paths: JobPaths, isPart = false): Promise<Rec
   };
 }
 
-/** Has the next run do these tasks again, if they are recorded. */
+/** Marks these tasks, so that the next run does them again if they are recorded. */
 export async function markForRedoing(tasks: Ranges, lock: JobLock): Promise<void> {
   const [marked, done] = [await readDamagedTasks([lock.paths]), await readRecords([lock.paths])];
   for (const [first, end] of tasks) {
@@ -78,7 +78,7 @@ export async function markForRedoing(tasks: Ranges, lock: JobLock): Promise<void
   if (marked.size > 0) await lock.writeState(FILES.damaged, { tasks: [...marked] });
 }
 
-/** If an error is about a file that a task of this job stored, has the next run do that task again. */
+/** If an error is about a file that a task of this job stored, marks that task so that the next run does it again. */
 async function recordDamageFrom(error: unknown, lock: JobLock): Promise<void> {
   const { paths } = lock;
   const { output } = paths;

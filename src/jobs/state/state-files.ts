@@ -14,7 +14,7 @@ export const FILES = {
   job: "job.json",
   /** The records of runs that have ended. */
   tasks: "tasks.log",
-  /** There once the metadata is published. */
+  /** It exists once the metadata is published. */
   finished: "finished.json",
   /** Tasks in which `verify` found a fault. */
   damaged: "damaged.json",
@@ -26,7 +26,7 @@ export const FILES = {
   series: "series.json",
   /** In the partial, the packed files in which `verify` found a fault. */
   repack: "repack.json",
-  /** In the partial, there once the output is packed and the job may go before its records. */
+  /** In OUTPUT.partial, it exists once the output is packed, so that the job may be removed before its records. */
   packed: "packed.json",
 } as const;
 
@@ -36,7 +36,7 @@ export async function readIfThere(location: string): Promise<string | undefined>
   return bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
 }
 
-/** Undefined for text that a crash cut short. */
+/** Returns undefined for text that a crash cut short. */
 export function parseObject(text: string | undefined): JsonObject | undefined {
   try {
     const value: unknown = JSON.parse(text ?? "");

@@ -37,7 +37,6 @@ function decodeRecord(line: Buffer): TaskRecord | undefined {
   return isComplete ? (JSON.parse(json.toString()) as TaskRecord) : undefined;
 }
 
-/** The log of one run. */
 export interface TaskLog {
   append(record: TaskRecord): void;
   /** Resolves once every line is stored. */
@@ -54,15 +53,18 @@ export async function runLogsOf(paths: JobPaths): Promise<string[]> {
 }
 
 export interface RecordReading {
-  /** Whether a record is sound. Many are asked at once, and a task may have several. */
+  /** Whether a record is valid. It is called for many records at once, and a task may have several. */
   readonly check?: (record: TaskRecord, paths: JobPaths, log: string) => Promise<boolean>;
-  /** Gets the sound records in turn, and returns whether one counts. None comes for a task that has counted. */
+  /**
+   * Gets the valid records in turn, and returns whether one counts. It gets no further record of a task that has
+   * counted.
+   */
   readonly visit?: (record: TaskRecord, paths: JobPaths, line: Uint8Array) => boolean | Promise<boolean>;
 }
 
 /**
- * Streams the records of all logs of some sites, and returns the tasks whose records counted. A run that ends meanwhile
- * moves its records to its site's common log, and a finish to that of the last site, so those are read last.
+ * Streams the records in all logs of a job and its parts, and returns the tasks whose records counted. A run that ends
+ * meanwhile moves its records to its own common log, and a finish moves them to the job's, so those logs are read last.
  */
 export async function readRecords(
   allPaths: readonly JobPaths[],
@@ -90,7 +92,9 @@ export async function readRecords(
   return done;
 }
 
-/** Replaces the logs of a run's site by one that holds the records which `keep` accepts, those of `others` too. */
+/**
+ * Replaces the logs of a locked job by one log. It holds the records that `keep` accepts, including those of `others`.
+ */
 export async function compactLogs(
   lock: JobLock,
   keep: (record: TaskRecord) => boolean,

@@ -1,7 +1,7 @@
 /** Shared words through which the main thread follows and stops the workers, without a message. */
 export class SharedProgress {
   readonly memory: SharedArrayBuffer;
-  /** A stop flag, the voxels done, and the bytes that the workers hold. */
+  /** The words are a stop flag, the work done, and the bytes that the workers hold. */
   readonly #words: BigInt64Array;
   #reportedBytes = 0;
 

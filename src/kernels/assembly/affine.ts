@@ -1,8 +1,7 @@
-// Sampling along any line through the window, in two short loops: positions, then gathering.
-//
-// Positions are 32.32 fixed-point numbers, stepped from a float64 anchor at every 256th voxel of the output grid.
-// Integer addition is exact, so a voxel gets the same position wherever its run starts, and the error stays under
-// 3e-8. They are then rounded to 2^-23, which puts a position that should be whole at a fraction of exactly 0.
+// Samples along any line through the window, in two short loops: positions, then gathering. Positions are 32.32
+// fixed-point numbers, stepped from a float64 anchor at every 256th voxel of the output grid. Integer addition is
+// exact, so a voxel gets the same position wherever its run starts, and the error stays under 3e-8. They are then
+// rounded to 2^-23, which puts a position that should be whole at a fraction of exactly 0.
 import { constant, evenLanes, oddLanes } from "./lanes";
 import { gatherSamples, SPAN, SPAN_BYTES, STAGE } from "./stage";
 import { Axis, axisOf, FIXED_ONE, View } from "./view";

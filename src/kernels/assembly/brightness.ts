@@ -1,4 +1,4 @@
-// Correcting the brightness of float32 voxels, in place: dark field, flat field, a grid of gains, and one gain.
+// Corrects the brightness of float32 voxels, in place: dark field, flat field, a grid of gains, and one gain.
 
 /** What a corrected voxel becomes in place of 0, where 0 means no data. It rounds to 0 in every integer type. */
 const ALMOST_ZERO: f32 = 1e-20;

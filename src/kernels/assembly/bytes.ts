@@ -1,4 +1,4 @@
-// Work on plain bytes, for the codecs.
+// Kernels on plain bytes, for the codecs.
 
 /** Whether all `length` bytes are 0. It stops at the first that is not. */
 export function isZero(at: usize, length: usize): bool {

@@ -20,7 +20,7 @@ export enum Fusion {
   Closest,
   Content,
   BlendContent,
-  /** 1 wherever a view covers. */
+  /** The result is 1 wherever a view covers. */
   Mask,
 }
 
@@ -29,8 +29,8 @@ export enum Sampler {
   Copy,
   Translation,
   Affine,
-  /** Affine, over values that may be NaN. */
+  /** Affine sampling of values that may be NaN. */
   GuardedAffine,
-  /** Affine, taking the nearest voxel. */
+  /** Affine sampling that takes the nearest voxel. */
   Nearest,
 }

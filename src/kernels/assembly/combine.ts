@@ -1,4 +1,4 @@
-// Fusing a run of voxels that the same views cover. Every function leaves `count` words at `out`.
+// Fuses a run of voxels that the same views cover. Every function leaves `count` words at `out`.
 import { Fusion } from "./codes";
 import { multiplyByContent } from "./content";
 import { constant, fillWords } from "./lanes";
@@ -42,7 +42,7 @@ export function weighFor(fusion: Fusion, view: View, from: i32, count: i32, out:
   if (view.content !== 0) multiplyByContent(view, from, count, out);
 }
 
-/** Replaces each of `best` by its like of `others` where that is larger. */
+/** Replaces each value of `best` by the corresponding one of `others`, if that is larger. */
 export function keepLarger(best: usize, others: usize, count: i32, asWords: bool): void {
   if (asWords) {
     keepLargerWords(best, others, count);

@@ -6,7 +6,7 @@ import { axisOf, ROW_BYTES, row, rowOf, View } from "./view";
 const KNOTS: usize = memory.data(ROW_BYTES, 16);
 const FACTORS: usize = memory.data(ROW_BYTES, 16);
 const QUARTERS: usize = memory.data<f32>([0, 0.25, 0.5, 0.75], 16);
-/** For each column of a row of cells, which is no longer than a row of a piece. */
+/** These buffers have an entry for each column of a row of cells, which is no longer than a row of a piece. */
 const COUNTS: usize = memory.data(ROW_BYTES, 16);
 const MEANS: usize = memory.data(ROW_BYTES, 16);
 const SQUARES: usize = memory.data(ROW_BYTES, 16);
@@ -46,7 +46,7 @@ export function multiplyByContent(view: View, from: i32, count: i32, out: usize)
   }
 }
 
-/** Finite, and not `absent`. */
+/** A value is data if it is finite and not `absent`. */
 function isData(v: v128, absent: v128): v128 {
   return v128.and(f32x4.eq(f32x4.sub(v, v), f32x4.splat(0)), f32x4.ne(v, absent));
 }

@@ -1,4 +1,4 @@
-// From float32 to the output's type. Integers round half up and clamp, and NaN becomes 0.
+// Converts from float32 to the output's type. Integers round half up and clamp, and NaN becomes 0.
 import { Type } from "./codes";
 import { constant } from "./lanes";
 import { floatsToWords, loadWord } from "./words";
@@ -21,7 +21,7 @@ export function takeClipped(): f64 {
   return count;
 }
 
-/** v ↦ (v − low) · top / span, in place. In float64, so that a result of exactly k + 0.5 rounds up. */
+/** Computes v ↦ (v − low) · top / span in place. It uses float64, so that a result of exactly k + 0.5 rounds up. */
 export function rescale(words: usize, count: i32, low: f64, top: f64, span: f64): void {
   const lows = f64x2.splat(low);
   const tops = f64x2.splat(top);
@@ -65,7 +65,7 @@ function clamp(v: v128, low: v128, high: v128): v128 {
   return f32x4.pmin(f32x4.pmax(v128.and(v, f32x4.eq(v, v)), low), high);
 }
 
-/** −1 in the lanes outside below ≤ v < above. */
+/** Returns −1 in the lanes that lie outside below ≤ v < above. */
 function isBeyond(v: v128, below: v128, above: v128): v128 {
   return v128.or(f32x4.lt(v, below), f32x4.ge(v, above));
 }

@@ -32,7 +32,7 @@ function halveRow<T>(at: usize, toX: usize, toY: usize, toZ: usize, count: i32, 
   }
 }
 
-/** As `halveRows`. Labels are compared as bits, so only their width matters. */
+/** Works like `halveRows`. Labels are compared as bits, so only their width matters. */
 // biome-ignore format: one line for each group of arguments
 export function halveLabels(
   voxelBytes: i32, count: i32, rows: i32,

@@ -1,5 +1,5 @@
-// Fusing a run that its views cover only in part, because they are warped or hold zeros that are no data.
-// Each voxel goes through the arithmetic of combine.ts for the views that do cover it, and so gets the same bits.
+// Fuses a run that its views cover only in part, because they are warped or hold zeros that are no data. Each voxel
+// goes through the arithmetic of combine.ts for the views that do cover it, and so gets the same bits.
 import { spanFrom } from "./affine";
 import { Fusion } from "./codes";
 import { keepLarger, matchWords, TIE_RATIO, takesMean, viewAt, weighFor } from "./combine";
@@ -134,7 +134,9 @@ function combineSpan(
   }
 }
 
-/** As `combine`. `covered` gets all bits for the voxels that some view covers; the others are left undefined. */
+/**
+ * Works like `combine`. `covered` gets all bits for the voxels that some view covers; the others are left undefined.
+ */
 // biome-ignore format: one line for each group of arguments
 export function combineMasked(
   fusion: Fusion, views: usize, viewCount: i32,

@@ -1,5 +1,5 @@
-// Fusing a piece of a block, row by row. A row falls into runs that the same views cover, and stays in the CPU's
-// first cache from sampling to storing.
+// Fuses a piece of a block, row by row. A row falls into runs that the same views cover, and stays in the CPU's first
+// cache from sampling to storing.
 import { Fusion, Type } from "./codes";
 import { combine, takesMean } from "./combine";
 import { rescale, storeRow } from "./convert";
@@ -10,7 +10,7 @@ import { coverPiece, coverRow, locatePiece, ROW_BYTES, row, VIEW_BYTES, View } f
 import { keepInReach } from "./warp";
 import { prepareRamp } from "./weight";
 
-/** More than the buffer of windows can hold. */
+/** This is more views than the buffer of windows can hold. */
 const MAX_VIEWS: i32 = 8192;
 
 const WORDS: usize = memory.data(ROW_BYTES, 16);

@@ -11,7 +11,7 @@ import { stageWarp } from "./warp";
 const NEAREST: usize = memory.data(SPAN_BYTES, 16);
 const SHARES: usize = memory.data(SPAN_BYTES, 16);
 
-/** For a view without a warp. */
+/** Samples a view that has no warp. */
 export function sampleRun(view: View, from: i32, count: i32, out: usize): void {
   const sampler = view.sampler;
   if (sampler === Sampler.Translation) sampleTranslation(view, from, count, out);
@@ -41,7 +41,9 @@ function dropGaps(view: View, from: i32, count: i32, out: usize, covered: usize)
   }
 }
 
-/** For any view, within one span. `covered` gets all bits for a voxel that has a sample; the others' samples are 0. */
+/**
+ * Samples any view within one span. `covered` gets all bits for a voxel that has a sample; the others' samples are 0.
+ */
 export function sampleSpan(view: View, from: i32, count: i32, out: usize, covered: usize): void {
   if (view.warp !== 0) stageWarp(view, from, count, covered);
   else fillWords(covered, count, i32x4.splat(-1));
@@ -53,7 +55,7 @@ export function sampleSpan(view: View, from: i32, count: i32, out: usize, covere
   keepLanes(out, count, covered);
 }
 
-/** Sets the words to 0 whose lane in `mask` is. */
+/** Sets each word to 0 if its lane in `mask` is 0. */
 export function keepLanes(words: usize, count: i32, mask: usize): void {
   for (let at: usize = 0, end: usize = count << 2; at < end; at += 16) {
     v128.store(words + at, v128.and(v128.load(words + at), v128.load(mask + at)));

@@ -1,4 +1,4 @@
-// Reading a window at staged positions: for each voxel of a span, the address of its lower corner and its fractions.
+// Reads a window at staged positions: for each voxel of a span, the address of its lower corner and its fractions.
 import { Sampler } from "./codes";
 import { isPresent } from "./gaps";
 import { constant, evenLanes, lerp, loadPairs, oddLanes } from "./lanes";
@@ -14,7 +14,7 @@ const SIDE_BY_SIDE: usize = memory.data<i32>([0, 4, 8, 12], 16);
 // What `gather` interpolates. These are types, so that each gets a loop of its own.
 type Finite = i32;
 type MaybeNaN = f32;
-/** 1 for each value that is data, else 0. */
+/** This type gives 1 for each value that is data, and 0 for any other. */
 export type Presence = u8;
 
 /** `lerp`; where b may be NaN, it ignores b at t = 0. */
@@ -62,7 +62,10 @@ function inOrder(v: v128, isBackwards: bool): v128 {
   return isBackwards ? v128.shuffle<u32>(v, v, 3, 2, 1, 0) : v;
 }
 
-/** The same, bit for bit, if they lie side by side from `first` on. That takes half as many loads, and no merging. */
+/**
+ * Gives the same samples, bit for bit, if they lie side by side from `first` on. That takes half as many loads, and no
+ * merging.
+ */
 function adjacent<T>(first: usize, at: usize, toY: usize, toZ: usize, isBackwards: bool): v128 {
   const ty = inOrder(v128.load(at, STAGE + 2 * SPAN_BYTES), isBackwards);
   const tz = inOrder(v128.load(at, STAGE + 3 * SPAN_BYTES), isBackwards);

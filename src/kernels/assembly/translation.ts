@@ -1,4 +1,5 @@
-// Sampling where the output grid steps through the window by whole voxels. Each writes `count` words to `out`.
+// Samplers for views where the output grid steps through the window by whole voxels. Each writes `count` words to
+// `out`.
 import { constant, lerp } from "./lanes";
 import { axisOf, row, View } from "./view";
 

@@ -8,7 +8,7 @@ export const ROW_BYTES: i32 = 4 * MAX_ROW + 64;
 
 /** Up to this many voxels a step off a row of the window, most groups of four voxels lie side by side in one. */
 const MAX_DRIFT: f64 = 0.05;
-/** 1 as a 32.32 fixed-point number. */
+/** The number 1 in 32.32 fixed point. */
 export const FIXED_ONE: f64 = 4294967296.0;
 
 /** One axis of the input. Output voxel (x, y, z) lies at p = (offset + perY·y + perZ·z) + perX·x on it. */

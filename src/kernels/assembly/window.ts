@@ -1,4 +1,4 @@
-// Filling a window: stored voxels of any type and byte order become 32-bit words, so that one sampler serves all.
+// Fills a window. Stored voxels of any type and byte order become 32-bit words, so that one sampler serves all.
 import { Type } from "./codes";
 import { storeWord } from "./words";
 

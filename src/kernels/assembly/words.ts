@@ -53,7 +53,9 @@ export function floatsToWords(words: usize, count: i32): void {
   }
 }
 
-/** Replaces each of `best` by its like of `others` where that is larger. NaN is larger than any number. */
+/**
+ * Replaces each word of `best` by the corresponding one of `others`, if that is larger. NaN is larger than any number.
+ */
 export function keepLargerWords(best: usize, others: usize, count: i32): void {
   for (const end = best + (count << 2); best < end; best += 4, others += 4) {
     const value = loadWord(best);
@@ -61,7 +63,10 @@ export function keepLargerWords(best: usize, others: usize, count: i32): void {
   }
 }
 
-/** Replaces each of `words` by its like of `fallback` where its like of `others` has another value. */
+/**
+ * Replaces each of `words` by the corresponding word of `fallback`, if the corresponding word of `others` has another
+ * value.
+ */
 export function keepEqualWords(words: usize, others: usize, fallback: usize, count: i32): void {
   for (let at: usize = 0, end: usize = count << 2; at < end; at += 4) {
     if (loadWord(words + at) !== loadWord(others + at)) store<u32>(words + at, load<u32>(fallback + at));

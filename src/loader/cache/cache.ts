@@ -17,7 +17,7 @@ export interface CacheStats {
 /** Takes a chunk's bytes, or undefined for a chunk that is not stored. It must be done with them when it returns. */
 export type ChunkUser = (bytes: ChunkBytes | undefined) => void;
 
-/** The right and the duty to load a chunk. Others wait until one of the two methods is called. */
+/** The holder of a claim must load the chunk. Other threads wait until one of the two methods is called. */
 export interface Claim {
   fulfil(bytes: Uint8Array | undefined): void;
   abandon(): void;
@@ -55,7 +55,7 @@ export class SharedCache {
     };
   }
 
-  /** Whether a chunk is there, and not merely loading. */
+  /** Whether a chunk is in the cache, and not merely loading. */
   has(arrayId: number, chunkIndex: number): boolean {
     return this.#locked(() => this.#tables.state[this.#slots.find(arrayId, chunkIndex)] === READY);
   }
@@ -111,7 +111,7 @@ export class SharedCache {
     return undefined;
   }
 
-  /** One of the `readers` that a chunk has in all is done with it. After the last it is dropped. */
+  /** Records that one of a chunk's `readers` is done with it. After the last one, the chunk is dropped. */
   release(arrayId: number, chunkIndex: number, readers: number): void {
     const { state, pins, releases } = this.#tables;
     this.#locked(() => {

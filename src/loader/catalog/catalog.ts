@@ -13,9 +13,9 @@ export interface Setup {
   readonly angle: number;
   readonly illumination: number;
   readonly size?: Vec3;
-  /** As stated, in `unit`. It describes the view and never places it. */
+  /** The voxel size as the dataset states it, in `unit`. It describes the view and never places it. */
   readonly voxelSize?: Vec3;
-  /** As written in the file. */
+  /** The unit as it is written in the file. */
   readonly unit?: string;
   /** True if the file says that its voxels are labels. */
   readonly holdsLabels?: boolean;
@@ -24,7 +24,7 @@ export interface Setup {
 export interface ViewEntry {
   readonly setup: Setup;
   readonly timepoint: number;
-  /** From the voxel centres of level 0, which are integers, to the world. */
+  /** The transform from the voxel centres of level 0, which are integers, to the world. */
   readonly voxelToWorld: Affine;
 }
 
@@ -32,7 +32,7 @@ export interface ChannelInfo {
   readonly name?: string;
   /** Six hexadecimal digits, RRGGBB. */
   readonly color?: string;
-  /** In nanometers. */
+  /** The wavelength is in nanometers. */
   readonly emissionWavelength?: number;
 }
 
@@ -40,7 +40,7 @@ export interface ChannelInfo {
 export interface Piece {
   readonly min: Vec3;
   readonly size: Vec3;
-  /** As the dataset states it. */
+  /** The size of the view that was split, as the dataset states it. */
   readonly wholeSize?: Vec3;
 }
 
@@ -67,7 +67,10 @@ export interface InterestPointsEntry {
   readonly timepoint: number;
   readonly setup: number;
   readonly label: string;
-  /** As written: a list of `interestpoints.zarr` or `.n5` in the base path, or the stem of text files relative to it. */
+  /**
+   * The path as it is written. It names a list of `interestpoints.zarr` or `.n5` in the base path, or the stem of text
+   * files relative to it.
+   */
   readonly path: string;
   /** For a filtered label, the one that holds its points. */
   readonly base?: string;
@@ -108,12 +111,12 @@ export interface Catalog {
   readonly channels: ReadonlyMap<number, ChannelInfo>;
   /** The ids that an XML lists, in order, even if all their views are missing. */
   readonly listed?: { readonly channels: readonly number[]; readonly timepoints: readonly number[] };
-  /** By id. Whatever has no entry is named by its id. */
+  /** The names by id. Whatever has no entry is named by its id. */
   readonly names: Readonly<Record<NamedAttribute, ReadonlyMap<number, string>>>;
   /** Named boxes, in world coordinates. */
   readonly boxes: ReadonlyMap<string, Bounds>;
   readonly interestPoints: readonly InterestPointsEntry[];
-  /** By `viewKey`. */
+  /** The key is `viewKey`. */
   readonly intensityAdjustments: ReadonlyMap<string, IntensityAdjustment>;
   readonly images: ImageSource;
   /** Set where images lie by their own metadata: a voxel centre of the first, through which the default grid runs. */

@@ -8,7 +8,9 @@ import type { ArrayAddress, ArrayLayout } from "../../storage/array/chunked-arra
 export interface ComputedArray {
   /** The path in the build of a module that exports a `ComputeChunk` as `computeChunk`. */
   readonly module: string;
-  /** Plain data for it. It is copied to a thread with every chunk, so anything large must be shared memory. */
+  /**
+   * Plain data for that function. It is copied to a thread with every chunk, so anything large must be shared memory.
+   */
   readonly recipe: unknown;
   /** The arrays that it reads. They stand here, and not in the recipe, so that plans and stored jobs can find them. */
   readonly inputs?: readonly ArrayRef[];
@@ -23,7 +25,7 @@ export interface ArrayRef {
   readonly id: number;
   readonly address: ArrayAddress;
   readonly layout: ArrayLayout;
-  /** With a maker, the address only names the array in messages. */
+  /** For a computed array, the address only names the array in messages. */
   readonly computed?: ComputedArray;
 }
 
@@ -70,7 +72,7 @@ export interface CutSource {
   readonly box: Box;
 }
 
-/** The voxels that a chunk is, if its array is cut from another. */
+/** If a chunk's array is cut from another one, returns the box of that other array which the chunk holds. */
 export function sourceOfCut(chunk: Chunk): CutSource | undefined {
   const { inputs, offset } = chunk.array.computed ?? {};
   if (!inputs || !offset) return undefined;

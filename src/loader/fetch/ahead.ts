@@ -1,4 +1,4 @@
-// Asking for remote chunks before they are needed, so that requests overlap each other and the work on earlier chunks.
+// Requests remote chunks before they are needed, so that requests overlap each other and the work on earlier chunks.
 import { boxOfSize, intersect, scaleBox } from "../../geometry/box.js";
 import { ONE, perAxis, sameVector } from "../../geometry/vector.js";
 import {
@@ -72,7 +72,7 @@ export class ReadAhead {
     this.#advance();
   }
 
-  /** The loads that are under way go on. */
+  /** Stops loading ahead. The loads that are under way go on. */
   stop(): void {
     [this.#steps, this.#rest, this.#askedBytes, this.#heldBytes] = [undefined, undefined, [], 0];
   }

@@ -1,4 +1,4 @@
-// Computing a chunk on the calling thread, whichever that is. A maker may read arrays that are computed in turn.
+// Computes a chunk on the calling thread. A computed array may read arrays that are computed in turn.
 
 import { importBuilt } from "../../base/built-files.js";
 import { trimHeap } from "../../base/garbage.js";
@@ -46,13 +46,12 @@ export function loadOrComputeChunk(access: ChunkAccess, chunk: Chunk, use?: Chun
   return computed ? make(access, chunk, computed, use) : loadChunk(access.cache, chunk, use);
 }
 
-/** How a thread gets at chunks. */
 export interface ChunkAccess {
   readonly cache: SharedCache;
   /** Has a chunk loaded through the block queue. Without it, the thread loads for itself. */
   readonly fetch?: (chunk: Chunk) => Promise<void>;
   /** Throws if what this thread is making is no longer wanted. */
   readonly checkpoint?: () => void;
-  /** Hears that the cache lacks a chunk that is needed now. */
+  /** It is called when the cache lacks a chunk that is needed now. */
   readonly onMiss?: () => void;
 }

@@ -13,7 +13,6 @@ import type { Delivery } from "./queue.js";
 import { type FetchRequest, serveFetchRequest } from "./request.js";
 
 export interface FetchReport {
-  /** Names the chunk. */
   readonly key: string;
   readonly error?: PackedError;
   readonly delivery?: Delivery;
@@ -21,7 +20,7 @@ export interface FetchReport {
   readonly heldBytes: number;
 }
 
-// The number of fetchers multiplies their requests.
+// Each fetcher keeps few requests open, because there may be many fetchers.
 setTransferLimits(LEAN_ALLOWANCE);
 const takeAbsent = collectAbsentChunks();
 parentPort?.on("message", async (request: FetchRequest) => {

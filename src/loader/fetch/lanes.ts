@@ -1,5 +1,5 @@
-// What bounds a thread's memory for loading. It has one lane for loads of any size, which is all that files need. A
-// remote load mostly waits, so further lanes are opened for those, as far as the thread's allowance goes.
+// Bounds a thread's memory for loading. A thread has one lane for loads of any size, which is all that files need. A
+// remote load mostly waits, so further lanes are opened for those, within the thread's transfer limits.
 
 import { MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";

@@ -1,4 +1,4 @@
-// Loading a chunk on the calling thread, whichever that is: a fetcher, a worker, or the main thread.
+// Loads a chunk on the calling thread, which may be a fetcher, a worker, or the main thread.
 
 import { FuseError } from "../../base/errors.js";
 import { collectGarbage } from "../../base/garbage.js";

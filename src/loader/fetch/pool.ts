@@ -12,7 +12,7 @@ import { isFetchedRemotely, lanesFor, MAX_LANES } from "./lanes.js";
 import { BlockQueue, type Outcome, type QueueEntry } from "./queue.js";
 import { type FetchRequest, serveFetchRequest } from "./request.js";
 
-/** A ticket that is being served. */
+/** A queue entry that is being served. */
 interface Job {
   readonly ticket: QueueEntry;
   readonly cache: SharedCache;
@@ -49,7 +49,7 @@ export class FetcherPool {
   readonly #cacheOf: () => SharedCache;
   readonly #fetchers = new Set<Fetcher>();
   readonly #jobs = new Map<QueueEntry, Job>();
-  /** Tickets that have cost a thread its life once. They do not get a third one. */
+  /** The entries during whose load a thread has died. If a second thread dies on one, it fails. */
   readonly #suspects = new WeakSet<QueueEntry>();
   readonly #ownJobs: Jobs = new Map();
   readonly #ownStop = stopFlag();

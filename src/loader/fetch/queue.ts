@@ -8,9 +8,9 @@ export const MAX_HINTS = 16384;
 const PATIENCE_MS = 2000;
 
 export interface Priority {
-  /** 0 comes first. */
+  /** Priority 0 comes first. */
   readonly priority: number;
-  /** Who asks. Clients with the same priority take turns. */
+  /** The dataset that asks. Clients with the same priority take turns. */
   readonly client: object;
   readonly signal?: AbortSignal;
 }
@@ -20,7 +20,6 @@ export interface Delivery {
   readonly bytes: Uint8Array | undefined;
 }
 
-/** How a load ended. */
 export type Outcome = { readonly error: unknown } | { readonly delivery?: Delivery };
 
 export interface Request extends Priority {
@@ -29,7 +28,7 @@ export interface Request extends Priority {
 }
 
 export interface Hint extends Priority {
-  /** Hears of a failed load, which nobody else would. */
+  /** It is called if the load fails, since no caller waits for it. */
   readonly onFailure?: (chunk: Chunk, error: unknown) => void;
 }
 
@@ -38,7 +37,7 @@ interface Want extends Request, Hint {
   readonly settle?: (outcome: Outcome) => void;
 }
 
-/** A chunk in the queue. It waits in the line of its most urgent want, until a fetcher takes it. */
+/** A chunk in the queue. It waits in the line of its most urgent request, until a fetcher takes it. */
 export interface QueueEntry {
   readonly chunk: Chunk;
   readonly key: string;
@@ -57,7 +56,7 @@ function first<T>(items: Iterable<T>): T | undefined {
 export class BlockQueue {
   readonly #tickets = new Map<string, QueueEntry>();
   readonly #lines = new Map<number, Map<object, Set<QueueEntry>>>();
-  /** Waiting tickets that a caller awaits. */
+  /** The number of waiting entries that a caller awaits. */
   readonly #awaited = new Set<QueueEntry>();
   readonly #bySignal = new WeakMap<AbortSignal, Map<Want, QueueEntry>>();
   /** The turn in which each client was last served. */
@@ -67,7 +66,7 @@ export class BlockQueue {
   #waiting = 0;
   #turn = 0;
 
-  /** `onUnwanted` hears of a taken ticket whose last want is dropped. */
+  /** `onUnwanted` is called when nobody wants an entry any more that a fetcher has already taken. */
   constructor(onWork: () => void, onUnwanted: (ticket: QueueEntry) => void = () => {}) {
     this.#onWork = onWork;
     this.#onUnwanted = onUnwanted;
@@ -174,7 +173,7 @@ export class BlockQueue {
     if (ticket.isTaken && ticket.wants.size === 0) this.#onUnwanted(ticket);
   }
 
-  /** Puts a ticket where its wants and its state say that it belongs. */
+  /** Moves an entry to the line where its requests and its state say that it belongs. */
   #requeue(ticket: QueueEntry): void {
     let line: Want | undefined;
     let isAwaited = false;
@@ -215,7 +214,10 @@ export class BlockQueue {
     return first(next[1]);
   }
 
-  /** Of the lines whose first chunk has waited too long, that of the client served longest ago. Never a prefetch. */
+  /**
+   * Among the lines whose first chunk has waited too long, finds that of the client served longest ago. Prefetches
+   * never count.
+   */
   #overdue(): QueueEntry | undefined {
     const limit = performance.now() - PATIENCE_MS;
     let best: { ticket: QueueEntry; served: number } | undefined;
@@ -229,7 +231,10 @@ export class BlockQueue {
     return best?.ticket;
   }
 
-  /** The client with the longest line pays, at its lowest priority, so that it cannot push out another's hints. */
+  /**
+   * Drops a hint of the client with the longest line, at its lowest priority, so that no client can push out another's
+   * hints.
+   */
   #forgetOneHint(): void {
     const totals = new Map<object, number>();
     for (const clients of this.#lines.values()) {

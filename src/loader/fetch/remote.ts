@@ -11,7 +11,7 @@ interface Answer {
   readonly error?: PackedError;
 }
 
-/** The main thread's end. Whatever is still wanted is dropped when the port closes. */
+/** Serves the main thread's end of the port. Whatever is still wanted is dropped when the port closes. */
 export function serveQueue(queue: BlockQueue, port: MessagePort): void {
   port.on("message", (question: Question) => {
     if ("soon" in question) {
@@ -27,7 +27,7 @@ export function serveQueue(queue: BlockQueue, port: MessagePort): void {
   port.on("close", () => queue.dismiss(port, new Error("the task has ended")));
 }
 
-/** The worker's end. */
+/** The worker's end of the port. */
 export class RemoteQueue {
   readonly #port: MessagePort;
   readonly #pending = new Map<number, (error?: PackedError) => void>();
@@ -49,7 +49,7 @@ export class RemoteQueue {
     });
   }
 
-  /** Has chunks loaded that will be needed soon. */
+  /** Requests chunks that will be needed soon. */
   announce(soon: readonly Chunk[]): void {
     if (soon.length > 0) this.#port.postMessage({ soon } satisfies Question);
   }

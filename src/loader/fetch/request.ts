@@ -1,4 +1,4 @@
-// Serving one ticket of the block queue, on a fetcher thread or on the main thread.
+// Serves one entry of the block queue, on a fetcher thread or on the main thread.
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
 import type { CacheMemory } from "../cache/memory.js";
 import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
@@ -11,7 +11,7 @@ export interface FetchRequest {
   readonly delivers: boolean;
   /** One shared word, set once nobody wants the chunk any more. */
   readonly stop: Int32Array;
-  /** A thread may have started before their URLs were given. */
+  /** The credentials of URLs are sent along, because a thread may have started before they were given. */
   readonly secrets: readonly string[];
 }
 

@@ -44,7 +44,7 @@ function numbersOf(value: unknown): number[] | undefined {
   return numbers.length > 1 && numbers.every(Number.isFinite) ? (numbers as number[]) : undefined;
 }
 
-/** In seconds, as Fiji's N5 plugins state it, and we too. */
+/** Returns the time step in seconds, from the attribute that Fiji's N5 plugins and our outputs write. */
 export function statedTimeStep({ attributes: { frameInterval, timeUnit = "s" } }: TreeNode): number | undefined {
   return inSeconds(Number(frameInterval), timeUnit);
 }
@@ -55,7 +55,7 @@ export function factorsOf(value: unknown): Vec3 | undefined {
   return factors?.every((factor) => factor > 0) ? perAxis((axis) => factors[axis] ?? 1) : undefined;
 }
 
-/** From lists with an entry for each letter of `order`, or for its last letters. */
+/** Reads a placing from lists that have an entry for each letter of `order`, or for its last letters. */
 function placing(order: string, sides: unknown, offsets: unknown, units: unknown): Placing | undefined {
   const [scale, shift] = [numbersOf(sides), numbersOf(offsets)];
   if (!scale) return undefined;

@@ -151,7 +151,7 @@ async function volumesImage(root: TreeNode, keyOf: VolumeKey): Promise<StoredIma
   };
 }
 
-/** The image that a node is, as opposed to those that it holds. `parent` may be the OME-Zarr of which it is a level. */
+/** Returns the image if the node itself is one. `parent` may be the OME-Zarr image of which the node is a level. */
 export async function imageAt(node: TreeNode, parent?: TreeNode): Promise<StoredImage | undefined> {
   if (isArray(node)) return imageOf(node, (parent && (await levelOfParent(node, parent))) ?? arrayPyramid([node]));
   if (node.format === "zarr" && multiscalesOf(node).length > 0) return imageOf(node, await multiscalePyramid(node));

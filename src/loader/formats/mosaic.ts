@@ -19,7 +19,7 @@ import {
 
 /** The images of the same channels. */
 interface Layer {
-  /** From the names of the files. */
+  /** The label comes from the names of the files. */
   readonly label?: string;
   readonly images: readonly StoredImage[];
 }

@@ -1,4 +1,4 @@
-// What the names of files say.
+// Rules for the names of files.
 import { FuseError } from "../../base/errors.js";
 import { nameOf } from "../../storage/store/location.js";
 

@@ -9,11 +9,11 @@ import { inOneUnit, type Placing } from "./stored-image.js";
 import { factorsFromSizes, spatial, type TreeNode } from "./tree.js";
 
 export interface Multiscale extends Placing {
-  /** Finest first. Each holds all channels and time points. */
+  /** The levels, finest first. Each holds all channels and time points. */
   readonly levels: readonly LevelEntry[];
   /** The paths of their arrays in the group. */
   readonly keys: readonly string[];
-  /** In seconds. */
+  /** The time step is in seconds. */
   readonly timeStep?: number;
   readonly holdsLabels: boolean;
 }

@@ -17,7 +17,7 @@ import type { StoredImage } from "./stored-image.js";
 /** How deep in an output an array lies at most: `setup0/timepoint0/s0`. */
 const OUTPUT_DEPTH = 3;
 
-/** False also where a server or a permission does not let us know. */
+/** It also returns false if a server or a permission hides the answer. */
 export async function isFile(location: string): Promise<boolean> {
   return (await kindAt(location).catch(() => undefined)) === "file";
 }
@@ -85,8 +85,8 @@ function vectorOf(value: unknown): Vec3 | undefined {
 }
 
 /**
- * A TIFF series with a folder for each volume, or one that we wrote. Our note holds what a plain TIFF cannot: the names
- * of the channels, the exact voxel size, and how many planes there must be.
+ * A TIFF series with a folder for each volume, or one that we wrote. Our record holds what a plain TIFF cannot: the
+ * names of the channels, the exact voxel size, and how many planes there must be.
  */
 export async function readSeries(folder: string, names: readonly string[]): Promise<StoredImage | undefined> {
   const job = field(field(await readJson(joinLocation(folder, ".volfuse/series.json")), "stored"), "job");

@@ -6,7 +6,7 @@ import { joinLocation } from "../../storage/store/location.js";
 import type { StoredImage } from "./stored-image.js";
 import { tiffImages } from "./tiff.js";
 
-/** What stands before a number that counts each thing. A name of digits alone counts planes. */
+/** The words that precede the number of a plane, a channel or a time point. A name of digits alone counts planes. */
 const LABELS = {
   z: /(^|[^a-z])(z|plane|slice|section)[_ -]?$|Z$|^[\d_ -]*$/,
   c: /(^|[^a-z])(c|ch|channel)[_ -]?$/,

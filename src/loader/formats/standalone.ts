@@ -156,7 +156,10 @@ async function classify(folder: string, name: string, siblings: ReadonlySet<unkn
   return node && { name, kind: multiscalesOf(node).length > 0 ? "container" : "other", node, isResult: isOurs };
 }
 
-/** What describes voxels comes before the voxels, and of Fiji's two tile configurations the registered one. */
+/**
+ * A file that describes voxels is preferred to the voxels. Of Fiji's two tile configurations, the registered one is
+ * preferred.
+ */
 function chooseEntries(entries: readonly Entry[]): Entry[] {
   const ofKind = (kind: EntryKind): Entry[] => entries.filter((entry) => entry.kind === kind);
   const registered = new Set(ofKind("tiles").map(({ name }) => name.replace(/\.registered(?=\.txt$)/i, "\0")));
@@ -193,7 +196,7 @@ async function openListedFolder(folder: string): Promise<Catalog | string | unde
   throw new FuseError("BAD_INPUT", `${folder}: it holds several datasets: ${formatList(chosen, 6)}. ${advice}`);
 }
 
-/** Undefined if the folder holds nothing that can be fused. */
+/** Returns undefined if the folder holds nothing that can be fused. */
 export async function openFolder(folder: string): Promise<Catalog | string | undefined> {
   await refuseUnfinished(folder);
   const node = await openNode(folder);

@@ -10,7 +10,7 @@ import { parseUnit } from "../catalog/units.js";
 const MAX_VIEWS = 2_000_000;
 
 export interface Placing {
-  /** In `unit`. */
+  /** The voxel size is in `unit`. */
   readonly voxelSize?: Vec3;
   readonly unit?: string;
   /** The centre of voxel 0, in `unit`, where the file states it. */
@@ -19,7 +19,7 @@ export interface Placing {
 
 /** A pyramid for each channel and time point. */
 export interface StoredImage extends Placing {
-  /** For messages. */
+  /** The name that messages use. */
   readonly name: string;
   /** The files or folders that hold it. */
   readonly paths: readonly string[];
@@ -29,14 +29,14 @@ export interface StoredImage extends Placing {
   readonly dataType: DataType;
   readonly channels: readonly ChannelInfo[];
   readonly timepoints: number;
-  /** What had to be assumed about it. */
+  /** What had to be assumed about the image. */
   readonly notice?: string;
-  /** What of it is left out. */
+  /** What is left out of the image. */
   readonly warning?: string;
-  /** In seconds. */
+  /** The time step is in seconds. */
   readonly timeStep?: number;
   readonly holdsLabels?: boolean;
-  /** By indices from 0. */
+  /** The channel and the time point are indices from 0. */
   levelsOf(channel: number, timepoint: number): Promise<LevelEntry[]>;
 }
 
@@ -51,7 +51,7 @@ export function unitRatio(from: string | undefined, to: string | undefined): num
   return a && b ? a.nanometers / b.nanometers : 1;
 }
 
-/** Lengths in a unit for each axis, in the unit of x. */
+/** Converts lengths that have a unit for each axis into the unit of x. */
 export function inOneUnit(voxelSize: Vec3, origin: Vec3 | undefined, units: readonly unknown[]): Placing {
   const names = [0, 1, 2].map((axis) => (typeof units[axis] === "string" && units[axis]) || undefined);
   const convert = (lengths: Vec3): Vec3 => perAxis((axis) => lengths[axis] * unitRatio(names[axis], names[0]));
@@ -79,7 +79,7 @@ export interface PlacedImage {
   /** The id of its first channel. */
   readonly firstChannel: number;
   readonly voxelToWorld: Affine;
-  /** An image that cannot be opened has a stand-in, which fails when it is asked for its levels. */
+  /** An image that cannot be opened has a placeholder, which fails when it is asked for its levels. */
   readonly image: Omit<StoredImage, "size" | "dataType"> & Partial<StoredImage>;
 }
 

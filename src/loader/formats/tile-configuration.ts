@@ -16,7 +16,7 @@ import { refuseVendorFile } from "./names.js";
 import { describeExtent, type PlacedImage, type StoredImage, viewsOfImages } from "./stored-image.js";
 import { commentedNames, lineError, parseTileLines, type TileLine } from "./tile-lines.js";
 
-/** About 250,000 tiles as Fiji writes them. */
+/** This allows about 250,000 tiles as Fiji writes them. */
 const MAX_TEXT_BYTES = 16 * MIB;
 const CONVERT = "Open it in Fiji and save it as TIFF.";
 

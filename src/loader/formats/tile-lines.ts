@@ -5,13 +5,13 @@ import type { Vec3 } from "../../geometry/vector.js";
 import { parseDecimal } from "../../storage/io/text.js";
 
 export interface TileLine {
-  /** Counted from 1. */
+  /** Lines are counted from 1. */
   readonly line: number;
   readonly name: string;
   /** The middle field, where it is a number. */
   readonly series?: number;
   readonly multiseries: boolean;
-  /** In pixels. */
+  /** The offset is in pixels. */
   readonly offset: Vec3;
 }
 

@@ -9,7 +9,7 @@ import { joinLocation } from "../../storage/store/location.js";
 
 export interface TreeArray {
   readonly address: ArrayAddress;
-  /** Slowest axis first, in every format. */
+  /** The slowest axis comes first, in every format. */
   readonly shape: readonly number[];
   /** In the same order, where the format keeps them outside the attributes. */
   readonly axisNames?: unknown;
@@ -21,11 +21,11 @@ export interface TreeNode {
   /** The file with its attributes, for messages. */
   readonly file: string;
   readonly attributes: JsonObject;
-  /** Undefined for a group. */
+  /** It is undefined for a group. */
   readonly array?: TreeArray;
-  /** By a path of one or more names. */
+  /** Opens a descendant by a path of one or more names. */
   child(key: string): Promise<TreeNode | undefined>;
-  /** What it holds, less metadata. None on a web server, which cannot list. */
+  /** Lists the members without the metadata files. The list is empty on a web server, which cannot list. */
   names(): Promise<string[]>;
 }
 

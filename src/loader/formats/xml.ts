@@ -95,8 +95,8 @@ function xmlFault(file: string, line: number, problem: string, cause?: unknown):
 type Handler = (element: XmlElement) => unknown;
 
 /**
- * By the end of an element's path, such as `MissingViews/MissingView`; a last `*` stands for any name. A handled element
- * is not in its parent's tree.
+ * The key is the end of an element's path, such as `MissingViews/MissingView`; a last `*` stands for any name. A
+ * handled element is not in its parent's tree.
  */
 export type XmlHandlers = Readonly<Record<string, Handler>>;
 

@@ -23,7 +23,7 @@ export function nameOfList({ timepoint, setup, label }: ListName): string {
 
 async function readN5Detections(group: string): Promise<Detections | undefined> {
   const positions = await readN5Table(joinLocation(group, "interestpoints/loc"), 3);
-  // A lone id of 0 is a block of zeros.
+  // A table that holds only the id 0 is a block of zeros, which writers leave out.
   const ids = await readN5Table(joinLocation(group, "interestpoints/id"), 1, positions?.length === 3 ? 0 : 1);
   return ids && positions && { ids, positions };
 }

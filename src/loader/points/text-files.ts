@@ -6,7 +6,7 @@ import { MAX_ROWS, tooManyRows } from "./n5-table.js";
 import type { Correspondences, Detections, ListName } from "./point-list.js";
 
 const MAX_LINE = 4096;
-/** A spreadsheet or an editor may have put in another. */
+/** A spreadsheet or an editor may have replaced the tabs. */
 const SEPARATORS = ["\t", ";", ",", /\s+/];
 const POINT_COLUMNS = ["id", "x", "y", "z"];
 const MATCH_COLUMNS = ["id", ...["timepoint_id", "viewsetup_id", "label", "id"].map((name) => `corresponding_${name}`)];
@@ -62,7 +62,7 @@ async function readRows(
   return found;
 }
 
-/** NaN for what is no number. */
+/** Returns NaN for a text that is no number. */
 function numberOf(field: string): number {
   return parseDecimal(field) ?? Number.NaN;
 }

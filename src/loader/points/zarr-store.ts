@@ -13,7 +13,7 @@ import type { Correspondences, Detections, ListName, StoredList } from "./point-
 import { type RowRange, readZarrRows } from "./zarr-table.js";
 
 const INDEX_COLUMNS = 6;
-/** The labels of one time point. */
+/** This many groups hold the labels of one time point. */
 const RECENT_GROUPS = 16;
 
 interface Entry {
@@ -22,7 +22,7 @@ interface Entry {
   readonly partners: (RowRange & { readonly name: ListName })[];
 }
 
-/** `entries` is by setup. */
+/** The key of `entries` is the setup. */
 interface Generation {
   readonly path: string;
   readonly entries: ReadonlyMap<number, Entry>;
@@ -99,7 +99,7 @@ export class ZarrPoints {
     this.#path = path;
   }
 
-  /** Undefined if there is no store. */
+  /** Returns undefined if there is no store. */
   static async open(path: string): Promise<ZarrPoints | undefined> {
     const attributes = await attributesOf(path);
     if (!attributes) return undefined;
@@ -109,7 +109,7 @@ export class ZarrPoints {
       const advice = "Detect and match them again in a current BigStitcher, or move it away to use interestpoints.n5.";
       throw new FuseError("UNSUPPORTED", `${path}: ${problem}. ${advice}`);
     }
-    // They would override the tables.
+    // Staged edits would override the tables.
     const staged = !canList(path) ? [] : await namesIn(joinLocation(path, "staging"));
     if (staged.some((name) => name.endsWith(".stage"))) {
       const problem = "it holds changes to the interest points that BigStitcher has not finished saving";
@@ -119,7 +119,7 @@ export class ZarrPoints {
     return new ZarrPoints(path);
   }
 
-  /** Undefined if the store lacks the list. */
+  /** Returns undefined if the store lacks the list. */
   async find({ timepoint, setup, label }: ListName): Promise<StoredList | undefined> {
     const group = joinLocation(this.#path, folderOfLabel(label), `tp${timepoint}`);
     const generation = await (this.#groups.get(group) ?? remember(this.#groups, group, readGeneration(group)));

@@ -20,7 +20,7 @@ function addBdvSetup(hdf5: Hdf5Writer, setup: number, { levels, dataType }: Pick
   hdf5.addTable(`${path}/subdivisions`, { values: Int32Array.from(levels.flatMap((level) => level.blockSize)), shape });
 }
 
-/** For readers that do not look at the XML, such as Fiji's HDF5 plugin. */
+/** The voxel size is also stated here, for readers that do not look at the XML, such as Fiji's HDF5 plugin. */
 function calibrationOf({ grid, levels }: Job, level: number): Attributes {
   const unit = parseUnit(grid.unit);
   if (!unit) return {};

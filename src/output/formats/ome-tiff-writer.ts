@@ -42,7 +42,7 @@ interface Place {
 interface Level {
   readonly tags: Directory;
   readonly tileCounts: Vec3;
-  /** All of its empty tiles share this one. Not every reader takes a tile of no bytes. */
+  /** All empty tiles of the level share this one, because not every reader takes a tile of no bytes. */
   readonly blank: Place;
 }
 

@@ -18,7 +18,7 @@ function element(name: string, attributes: Attributes, ...children: string[]): s
   return `<${name}${pairs.join("")}${children.length > 0 ? `>${children.join("")}</${name}>` : "/>"}`;
 }
 
-/** Such as PositionX and PositionXUnit. */
+/** Makes attributes such as PositionX and PositionXUnit. */
 function lengths(name: string, vector: readonly number[], unit: string): Attributes {
   return Object.fromEntries(
     [..."XYZ"].flatMap((axis, i) => [

@@ -1,5 +1,6 @@
-// A packed file outlives its state folder, so it carries what is needed of that: a mark near its start, which says
-// that we wrote it, and at its end a seal with a note, its length and its checksum. Readers of TIFF and HDF5 see neither.
+// A packed file outlives its state folder, so it carries what is needed of that state. A mark near its start says that
+// we wrote it, and a seal at its end holds the job's record, the file's length and its checksum. Readers of TIFF and
+// HDF5 see neither.
 import { crc32 } from "node:zlib";
 import { asBuffer } from "../../base/data-type.js";
 import { crc32WithPatch, crc32WithZeros } from "../../storage/bytes/checksum.js";
@@ -9,7 +10,7 @@ import { withReader } from "../../storage/io/read.js";
 import { createFile } from "../../storage/io/write.js";
 import type { ByteRange, OutputFile, Reader } from "../../storage/store/store.js";
 
-/** It follows the format's own header. */
+/** The mark follows the format's own header. */
 export const MARK = Buffer.from("\0volfuse pack 1\0");
 const MARK_WITHIN_BYTES = 128;
 /** The note's length and CRC-32, the file's length, the CRC-32 of all before the note, and the mark again. */
@@ -19,7 +20,7 @@ export function sealBytes(note: string): number {
   return Buffer.byteLength(note) + FOOTER_BYTES;
 }
 
-/** Sums what passes, since a file tells its checksum only when nothing can be added any more. */
+/** Sums the bytes as they pass, because the seal needs the checksum before the file is closed. */
 export class SealedFile implements Sink {
   readonly #file: OutputFile;
   #checksum = 0;
@@ -76,9 +77,12 @@ export async function writeSealed(
 export interface Inspection {
   readonly bytes: number;
   readonly isOurs: boolean;
-  /** Whether it is too short for a mark, or starts with zeros, as a power cut leaves a file. It is then nobody's image. */
+  /**
+   * Whether it is too short for a mark, or starts with zeros, as a power cut leaves a file. Such a file holds no image,
+   * and may be replaced.
+   */
   readonly isStub: boolean;
-  /** Undefined once the file has been cut short or added to. */
+  /** It is undefined if the file was cut short or added to. */
   readonly seal?: { readonly note: string; readonly summedBytes: number; readonly checksum: number };
 }
 

@@ -1,6 +1,6 @@
-// The one guard for everything that a command replaces or removes. Nothing here changes anything. There are three cases:
-// what the same job wrote is replaced freely; an earlier result needs --overwrite (`guardReplacing`); and the input, or
-// anything that is not the kind of thing that the command writes, is never replaced (`taken`).
+// The one guard for everything that a command replaces or removes. Nothing here changes anything. There are three
+// cases: what the same job wrote is replaced freely; an earlier result needs --overwrite (`guardReplacing`); and the
+// input, or anything that is not the kind of thing that the command writes, is never replaced (`outputExists`).
 
 import { FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
@@ -23,7 +23,7 @@ export function isSystemFile(name: string): boolean {
 
 const OTHER_OUTPUT = "Choose another output with -o";
 
-/** The refusal of something that is never replaced. */
+/** The error for something that is never replaced. */
 export function outputExists(location: string, problem: string, advice = OTHER_OUTPUT): FuseError {
   return new FuseError("OUTPUT_EXISTS", `${location}: ${problem}. ${advice}.`);
 }

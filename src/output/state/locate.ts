@@ -14,14 +14,16 @@ export function partialPathsOf(output: string): JobPaths {
   return jobPathsOf(output + PARTIAL_SUFFIX);
 }
 
-/** The output that a site's job is for. */
+/** Returns the output that the job at these paths is for. */
 export function outputOf({ output }: JobPaths, { format }: Pick<Job, "format">): string {
   return outputFormat({ format }).packer && output.endsWith(PARTIAL_SUFFIX)
     ? output.slice(0, -PARTIAL_SUFFIX.length)
     : output;
 }
 
-/** The site of the job for an output of any format: its partial for as long as that holds one, else the output itself. */
+/**
+ * Finds the paths of the job for an output of any format. They lie in OUTPUT.partial for as long as that holds a job.
+ */
 export async function findJobPaths(output: string): Promise<JobPaths> {
   const partial = partialPathsOf(output);
   if ((await sizeOf(statePath(partial, "job.json"))) !== undefined) return partial;
@@ -43,7 +45,10 @@ export async function keepsState({ output }: JobPaths): Promise<boolean> {
   return (await kindAt(output)) !== "file";
 }
 
-/** The sites of the named jobs in an output, or else its only one. Those of a single file are in its partial. */
+/**
+ * Lists the paths of the named jobs in an output, or else of its only job. Those of a single file lie in
+ * OUTPUT.partial.
+ */
 export async function listJobPaths(output: string): Promise<JobPaths[]> {
   const home = (await kindAt(output)) === "file" ? partialPathsOf(output) : jobPathsOf(output);
   const names = await namesIn(statePath(home, FOLDERS.jobs));

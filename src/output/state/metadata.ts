@@ -1,4 +1,4 @@
-// Writing, checking and withdrawing an output's metadata.
+// Writes, checks and removes an output's metadata.
 
 import { isDeepStrictEqual } from "node:util";
 import { mapConcurrent } from "../../base/map-concurrent.js";
@@ -34,7 +34,7 @@ export function imageMetadataOf(output: string, job: Job, details: Partial<Image
   return outputFormat(job).imageMetadata(job, { output, source: "", ranges: [], ...details });
 }
 
-/** In their order, because the last ones tell a reader that all is there. */
+/** The files are written in their order, because the last ones tell a reader that everything is there. */
 export async function writeDocuments(
   output: string,
   documents: Iterable<MetadataFile>,

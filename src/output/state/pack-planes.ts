@@ -34,7 +34,7 @@ export async function packPlanes(
 ): Promise<void> {
   const { output, job, signal, advance } = packing;
   const [width, height, planes] = job.grid.size;
-  // Within the output, which may be on another disk than the partial.
+  // The temporary files lie within the output, which may be on another disk than OUTPUT.partial.
   const temporaries = statePath(jobPathsOf(output), "planes.tmp");
   await abortUploads(output);
   await removeTree(temporaries);

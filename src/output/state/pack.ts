@@ -83,7 +83,7 @@ export async function pack(
     await packPlanes(packer, packing, note, workers);
   } else {
     await abortUploadsOf(output);
-    // Durable, because the only other copy is about to go.
+    // The file is flushed to the disk, because the only other copy is about to be removed.
     const target = { location: output, temporary: lock.temporary(), note: sealTextOf(note), durable: true };
     await writeSealed(target, async (file) => {
       await packer.write(file, packing, sealBytes(target.note));

@@ -1,4 +1,4 @@
-// What a packed output says of itself, and what may be replaced there. Nothing here changes anything.
+// Reads the job record of a packed output, and checks what may be replaced there. Nothing here changes anything.
 
 import { formatList } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
@@ -14,7 +14,10 @@ import { guardReplacing, isSystemFile, outputExists } from "./guard.js";
 import { partialPathsOf } from "./locate.js";
 import { checkStoredJob, type StoredJob, type Totals } from "./stored-job.js";
 
-/** A single file has it in its seal. A series keeps it in its state folder, and each plane's seal has the `fusion`. */
+/**
+ * The record of the job that was packed. A single file has it in its seal. A series keeps it in its state folder, and
+ * each plane's seal has the `fusion`.
+ */
 export interface PackedJob {
   readonly stored: StoredJob;
   readonly totals: Totals;
@@ -69,7 +72,7 @@ export async function countIntactFiles(
   return sums;
 }
 
-/** "faulty" is ours to write: it is missing, cut short, or names the file as it was called before. */
+/** A "faulty" XML may be written again. It is missing, cut short, or names the file as it was called before. */
 export async function stateOfXml(output: string): Promise<"ours" | "faulty" | "foreign"> {
   const text = await readIfThere(xmlPathOf(output));
   if (!text) return "faulty";

@@ -1,4 +1,4 @@
-// Removing OUTPUT.partial, once the output no longer needs it.
+// Removes OUTPUT.partial, once the output no longer needs it.
 
 import { JobLock } from "../../jobs/state/lock.js";
 import { type JobPaths, statePath } from "../../jobs/state/paths.js";
@@ -8,7 +8,7 @@ import { namesIn } from "../../storage/io/read.js";
 import { removeFile } from "../../storage/io/write.js";
 import { clearJob } from "./resume.js";
 
-/** Removes all that we wrote there, and releases the run. */
+/** Removes all that we wrote there, and releases the lock. */
 export async function discardPartial(lock: JobLock): Promise<void> {
   const { paths } = lock;
   // The job goes first and in one step. With the job but without its records, the next run would fuse everything again.

@@ -10,7 +10,7 @@ export interface Status {
   readonly tasks: { readonly done: number; readonly total: number };
   readonly files: number;
   readonly bytes: number;
-  /** Of the run at work. */
+  /** The run that is at work, if there is one. */
   readonly run?: {
     readonly host: string;
     readonly pid: number;
@@ -29,7 +29,7 @@ export interface Fault {
 
 export interface Verification {
   readonly output: string;
-  /** Finished, and without a fault. */
+  /** True if the output is finished and has no fault. */
   readonly ok: boolean;
   readonly finished: boolean;
   readonly files: number;

@@ -1,4 +1,4 @@
-// Bringing an output to a state from which tasks can run: begun anew, or with a true list of what is done.
+// Brings an output to a state from which tasks can run: begun anew, or with a true list of what is done.
 
 import { boxOfSize, intersect } from "../../geometry/box.js";
 import { cellsUnder, rasterOrder } from "../../geometry/cells.js";
@@ -62,7 +62,8 @@ export async function clearJob(paths: JobPaths, signal?: AbortSignal): Promise<v
   const owned = await readOwnedNames(paths);
   const xml = xmlPathOf(output);
   if (owned.some((name) => name.startsWith("setup")) && (await isOurXml(xml))) await removeFile(xml);
-  // Metadata first, so that the old image never opens with blocks missing; and the job before its blocks.
+  // The metadata goes first, so that the old image never opens with blocks missing. The job also goes before its
+  // blocks.
   const isMetadata = (name: string): boolean => name.includes(".");
   for (const name of owned.filter(isMetadata)) await removeTree(joinLocation(output, name));
   await removeParts(paths);

@@ -64,7 +64,7 @@ export function checkStoredJob(path: string, found: unknown): StoredJob {
   return stored as unknown as StoredJob;
 }
 
-/** For commands that only make sense on an output of ours. */
+/** Reads the job, and refuses an output that is not ours. */
 export async function requireStoredJob(paths: JobPaths): Promise<StoredJob> {
   const stored = await readStoredJob(paths);
   if (stored) return stored;
@@ -74,7 +74,7 @@ export async function requireStoredJob(paths: JobPaths): Promise<StoredJob> {
   );
 }
 
-/** Plain names only, so that a damaged list can never point outside the output. */
+/** Only plain names are returned, so that a damaged list can never point outside the output. */
 export async function readOwnedNames(paths: JobPaths): Promise<string[]> {
   const names = (await readState(paths, FILES.owned))?.names;
   const isPlain = (name: unknown): name is string => typeof name === "string" && /^\.?\w[\w.-]*$/.test(name);
@@ -103,7 +103,7 @@ export interface Identity {
   readonly numerics: number;
   /** The options that were given. */
   readonly asked: Readonly<Record<string, unknown>>;
-  /** By "time point,channel". */
+  /** The key is "time point,channel". */
   readonly views: Readonly<Record<string, VolumeViews>>;
   /** For a copy, a digest of the sizes and times of the files that it is made from. */
   readonly files?: string;

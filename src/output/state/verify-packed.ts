@@ -28,7 +28,7 @@ import type { Fault, Status, Verification } from "./results.js";
 
 const UNSEALED = "was cut short or changed after fuse wrote it";
 
-/** Undefined for a folder that holds no series. */
+/** Returns undefined for a folder that holds no series. */
 async function requireNote(output: string): Promise<PackedJob | "unsealed" | undefined> {
   const note = await readPackedJobRecord(output);
   if (note || (await kindAt(output)) !== "file") return note;

@@ -18,7 +18,7 @@ import type { Fault, Verification } from "./results.js";
 import { readTotals, requireStoredJob } from "./stored-job.js";
 import { verifyPacked } from "./verify-packed.js";
 
-/** In the site whose log has the task, so that a part mends its own. */
+/** Damage is recorded beside the log that has the task, so that each part repairs its own. */
 async function recordDamage(paths: JobPaths, tasks: readonly number[]): Promise<string | undefined> {
   try {
     const content = JSON.stringify({ tasks: [...new Set([...(await readDamagedTasks([paths])), ...tasks])] });

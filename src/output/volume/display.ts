@@ -46,7 +46,7 @@ export function takeSamples(raster: Raster, spacing: Vec3, samples: number[]): v
   }
 }
 
-/** From the 0.1th to the 99.9th percentile. */
+/** The range runs from the 0.1th to the 99.9th percentile. */
 export function displayRange(samples: ArrayLike<number>, dataType: DataType): DisplayRange {
   const sorted = Float64Array.from(samples).sort();
   const at = (share: number): number => sorted[Math.round(share * (sorted.length - 1))] ?? 0;

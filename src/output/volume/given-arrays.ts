@@ -1,4 +1,4 @@
-// A job whose grid and arrays are given. The arrays exist already, so it neither writes nor withdraws metadata, and it
+// A job whose grid and arrays are given. The arrays exist already, so it neither writes nor removes metadata, and it
 // owns nothing but their blocks: it replaces those that are there, and removes those that are now empty.
 
 import { boxOfSize, intersect } from "../../geometry/box.js";

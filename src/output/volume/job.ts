@@ -18,7 +18,7 @@ export interface Grid {
   readonly physicalOrigin: Vec3;
   readonly voxelSize: Vec3;
   readonly unit?: string;
-  /** Why this grid was chosen, for people. */
+  /** A sentence that says why this grid was chosen. */
   readonly reason: string;
 }
 
@@ -44,15 +44,18 @@ export interface OutputChannel {
   readonly color: string;
   /** The intensities that become 0 and the type's largest value. */
   readonly range?: readonly [number, number];
-  /** Instead of the job's. */
+  /** If set, it replaces the job's type of fusion. */
   readonly fusion?: FusionType;
   /** Set if the job ignores the zeros that pad other channels, but 0 is a value in this one. */
   readonly keepsZeros?: boolean;
-  /** In nanometers. */
+  /** The wavelength is in nanometers. */
   readonly emissionWavelength?: number;
 }
 
-/** What decides the value of a fused voxel, besides the views and the grid. What is absent is off, or linear. */
+/**
+ * What decides the value of a fused voxel, besides the views and the grid. An absent switch is off, and an absent
+ * interpolation is linear.
+ */
 export interface Numerics {
   readonly dataType: DataType;
   readonly fusion: FusionType;
@@ -84,7 +87,7 @@ export interface Job extends Numerics {
   readonly brightness?: Brightness;
   /** A name in the table of output formats, or "given" for arrays that exist already. */
   readonly format: string;
-  /** With the format "given", and only then. */
+  /** It is set exactly if the format is "given". */
   readonly arrays?: GivenArrays;
   readonly compression: Compression;
   readonly grid: Grid;
@@ -119,12 +122,12 @@ export interface GivenLevel {
 
 export interface GivenVolume {
   readonly prefix: string;
-  /** Instead of the keys of the levels. */
+  /** If set, these replace the keys of the levels. */
   readonly keys?: readonly string[];
-  /** Its place within a Zarr array. */
+  /** The volume's place within a Zarr array. */
   readonly channel: number;
   readonly timepoint: number;
-  /** Of its level 0, if that is smaller than the grid. */
+  /** The size of its level 0, if that is smaller than the grid. */
   readonly size?: Vec3;
 }
 

@@ -1,4 +1,5 @@
-// Blocks, shards and tasks. Nothing here depends on the machine, so any run can continue any other.
+// Chooses the sizes of blocks, shards and tasks. Nothing here depends on the machine, so any run can continue any
+// other.
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
 import { formatBytes, formatNumber, formatVector } from "../../base/format.js";
@@ -16,7 +17,7 @@ export interface LayoutRequest {
   readonly block?: Vec3;
   /** Blocks that are cut to a level stay multiples of this. */
   readonly blockGrain?: Vec3;
-  /** In voxels. "auto" makes a shard as large as a task. */
+  /** The size of a shard in voxels. "auto" makes it as large as a task. */
   readonly shard: Vec3 | "auto" | "none";
 }
 
@@ -27,7 +28,10 @@ const TASK_EDGES = [
   { edge: 256, leastTasks: 24 },
   { edge: 128, leastTasks: 0 },
 ];
-/** A terabyte of float64. From here on, the levels above the fusion's tasks are made from under 2% of the voxels. */
+/**
+ * This many voxels are a terabyte of float64. From here on, the levels above the fusion's tasks are made from under 2%
+ * of the voxels.
+ */
 const HUGE_VOXELS = 1.25e11;
 const LEAST_REDUCTION = 64;
 /** These bound a task's shard index and its record. */
@@ -100,7 +104,7 @@ function taskOnNextLevel(task: Vec3, level: LevelLayout, next: LevelLayout): Vec
   return AXES.every(divides) ? perAxis((axis) => Math.ceil(task[axis] / steps[axis])) : undefined;
 }
 
-/** `flag` is what asked for the blocks. */
+/** Refuses blocks that are too large. `flag` names the option that asked for them. */
 export function checkBlockBytes(flag: string, blockSize: Vec3, dataType: DataType): void {
   const blockBytes = product(blockSize) * DATA_TYPES[dataType].bytes;
   if (blockBytes > MAX_BLOCK_BYTES) {

@@ -36,7 +36,7 @@ export function physicalLevel(grid: Grid, factors: Vec3): { origin: Vec3; voxelS
   return placeLevel({ origin: grid.physicalOrigin, voxelSize: grid.voxelSize }, factors);
 }
 
-/** The mean of two labels would be a third. */
+/** Labels are reduced by their mode, because the mean of two labels would be a third label. */
 export function reductionOf({ interpolation }: Job): Reduction {
   return interpolation === "nearest" ? "mode" : "mean";
 }

@@ -12,7 +12,7 @@ export type MissingInView = readonly [view: string, chunks: number, missing: Ran
 export interface MissingChunks {
   readonly chunks: number;
   readonly views: number;
-  /** Of the views that lack chunks. */
+  /** The time points of the views that lack chunks. */
   readonly timepoints: readonly number[];
   /** Some of those views, with some of the chunks that they lack. */
   readonly examples: readonly {

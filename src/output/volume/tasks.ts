@@ -13,11 +13,10 @@ export interface Task {
   readonly index: number;
   readonly stage: number;
   readonly volume: number;
-  /** In voxels of the stage's first level. */
+  /** The box is in voxels of the stage's first level. */
   readonly box: Box;
 }
 
-/** The tasks of one stage. */
 export class StageTasks {
   readonly start: number;
   readonly end: number;
@@ -26,7 +25,7 @@ export class StageTasks {
   readonly factors: Vec3;
   readonly taskSize: Vec3;
   readonly counts: Vec3;
-  /** Fastest first. The thinnest axis leads, which keeps the front between done and undone tasks small. */
+  /** The axes, fastest first. The thinnest axis leads, which keeps the front between done and undone tasks small. */
   readonly order: readonly Axis[];
   readonly #stage: number;
 

@@ -6,14 +6,14 @@ import { readAll, sizeOf } from "../../storage/io/read.js";
 import { readText } from "../../storage/io/text.js";
 import { replaceFile } from "../../storage/io/write.js";
 
-/** About the longest string there can be. */
+/** This is about the longest string that V8 allows. */
 const MAX_XML_BYTES = 500 * MIB;
 const MAX_DEPTH = 3;
 
 interface Span {
   readonly name: string;
   readonly start: number;
-  /** After its last `>`. */
+  /** The position after the element's last `>`. */
   end: number;
 }
 
@@ -22,7 +22,7 @@ function spansOf(text: string): Map<string, Span> {
   const parser = new (requirePackage<typeof Saxes>("saxes").SaxesParser)({ position: true, xmlns: false } as const);
   const spans = new Map<string, Span>();
   const open: { path: string; span?: Span }[] = [];
-  // The dataset's reader has judged the file, and what it lets pass changes no element.
+  // The dataset's reader has already checked the file, and the errors that it tolerates change no element.
   parser.on("error", () => {});
   parser.on("opentag", ({ name, attributes }) => {
     if (open.length > MAX_DEPTH) return void open.push({ path: "" });

@@ -25,7 +25,7 @@ function parent(tag: string, children: readonly string[]): string {
   return `<${tag}>${children.map((child) => `\n${child}`.replaceAll("\n", "\n  ")).join("")}\n</${tag.split(" ")[0]}>`;
 }
 
-/** Relative to `base` where that is possible. Java reads all but HDF5's path as a URI. */
+/** The path is relative to `base` where that is possible. Java reads all paths but HDF5's as URIs. */
 export function pathElement(tag: string, location: string, base: string): string {
   const path = pathFrom(base, location);
   const text = path ?? displayLocation(location);

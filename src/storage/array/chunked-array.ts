@@ -10,7 +10,7 @@ export interface ArrayLayout<Type extends StoredType = DataType> {
   readonly size: Vec3;
   readonly chunkSize: Vec3;
   readonly dataType: Type;
-  /** That of the file, where it is wider. */
+  /** The type in the file, if that is wider. */
   readonly storedType?: WideType;
   /** The byte order in which `readChunk` delivers voxels. */
   readonly bigEndian: boolean;

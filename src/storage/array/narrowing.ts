@@ -14,7 +14,7 @@ function tooWide(path: string, type: WideType, value: number | bigint): FuseErro
   return new FuseError("UNSUPPORTED", `${path}: ${problem}. Number the labels afresh from 1, and save them again.`);
 }
 
-/** To little-endian words, in place. */
+/** Narrows 64-bit values to little-endian 32-bit words, in place. */
 function narrow(path: string, bytes: Uint8Array, type: WideType, bigEndian: boolean): Uint8Array {
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const [little, lowAt, signs] = [!bigEndian, bigEndian ? 4 : 0, type === "int64" ? -1 : 0];

@@ -25,7 +25,7 @@ export interface ArrayForm {
 
 /** One x, y, z volume. In Zarr it is as a rule one channel and time point of a t, c, z, y, x array. */
 export interface TargetArray extends ArrayForm {
-  /** Relative to the output. */
+  /** The key is relative to the output. */
   readonly key: string;
   readonly channel: number;
   readonly timepoint: number;
@@ -55,7 +55,7 @@ function bloscSettings({ level, blosc }: Compression): JsonObject {
   return { cname: "zstd", clevel: level, shuffle: 1, blocksize: 0, ...blosc };
 }
 
-/** As numcodecs names and configures it. */
+/** Describes a codec as numcodecs names and configures it. */
 function numcodec(compression: Compression): JsonObject & { readonly id: string } {
   const { name, level } = compression;
   if (name === "blosc") return { id: name, ...bloscSettings(compression) };

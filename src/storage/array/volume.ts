@@ -5,12 +5,12 @@ import type { Scratch } from "../bytes/scratch.js";
 import { badField } from "../io/json.js";
 import { type ArrayAddress, reshape } from "./chunked-array.js";
 
-/** Its lists have an entry for each dimension of the array, slowest first. */
+/** Every list here has an entry for each dimension of the array, slowest first. */
 export interface Volume {
   readonly size: Vec3;
   /** The entries of x, y and z; `absent` for an axis that the array lacks. */
   spatial(values: readonly number[], absent: number): Vec3;
-  /** Those of the stored chunk that holds a cell of the volume. */
+  /** Returns the coordinates of the stored chunk that holds a cell of the volume. */
   coordinatesOf(cell: Vec3, chunkShape: readonly number[]): number[];
   /** How far into any chunk of these strides the volume's channel and time point start. */
   startIn(chunkShape: readonly number[], strides: readonly number[]): number;

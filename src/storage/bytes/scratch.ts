@@ -19,14 +19,14 @@ export class Scratch {
     return this.#buffers[at].subarray(0, length);
   }
 
-  /** Keeps bytes that are only lent. */
+  /** Copies bytes that the caller may not keep. */
   copy(bytes: Uint8Array): Uint8Array {
     const kept = this.take(bytes.length);
     kept.set(bytes);
     return kept;
   }
 
-  /** Runs `use`, and has back what it took. */
+  /** Runs `use`, and then takes back the buffers that it took. */
   async briefly(use: () => Promise<void>): Promise<void> {
     const taken = this.#taken;
     await use();

@@ -109,7 +109,7 @@ export async function createEncoder({ level, voxelBytes, blosc }: EncoderSetting
   const compress = (piece: Uint8Array): Uint8Array => {
     const packed = level === 0 ? piece : compressPlain(shuffled(piece));
     noteGarbage(piece.length);
-    // Shuffled anew, since a compressor among the kernels has written over the first result.
+    // The bytes are shuffled again, because a compressor among the kernels has written over the first result.
     return packed.length < piece.length ? packed : shuffled(piece);
   };
   // The padding of edge blocks would otherwise be compressed again and again.

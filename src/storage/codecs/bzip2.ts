@@ -54,7 +54,7 @@ function failure(status: number, maxBytes: number): Error {
   return status === OUTPUT_FULL ? tooLarge(maxBytes) : new Error(PROBLEMS[status] ?? "it is damaged");
 }
 
-/** `use` is lent the result. */
+/** The result is valid only during the call of `use`. */
 function run<T>(
   direction: "Compress" | "Decompress",
   bytes: Uint8Array,

@@ -22,7 +22,7 @@ export interface BloscSettings {
 export interface EncoderSettings {
   readonly level: number;
   readonly voxelBytes: number;
-  /** By default zstd with byte shuffle. */
+  /** The default is zstd with byte shuffle. */
   readonly blosc?: BloscSettings;
 }
 

@@ -10,7 +10,7 @@ import { type Codec, inPieces, tooLarge } from "./codec.js";
 const MAGIC = "LZ4Block";
 const HEADER_BYTES = 21;
 const [STORED, PACKED] = [0x10, 0x20];
-/** As N5 has it by default. A header states it as a power of two above 1 KiB. */
+/** This is N5's default. A header states it as a power of two above 1 KiB. */
 const BLOCK_BYTES = 64 * KIB;
 
 function checksumOf(plain: Uint8Array): number {

@@ -4,7 +4,7 @@ import type { Scratch } from "../bytes/scratch.js";
 import { corrupt } from "../store/read-errors.js";
 import type { BloscSettings, Codec } from "./codec.js";
 
-/** Those that `--compression` offers. */
+/** The codecs that `--compression` offers. */
 export const CODEC_NAMES = ["blosc", "zstd", "gzip", "raw"] as const;
 /** The others are for what other programs wrote or ask for. `lz4` is N5's, which differs from Zarr's. */
 export type CodecName = (typeof CODEC_NAMES)[number] | "lz4" | "zarr-lz4" | "xz" | "bzip2";
@@ -12,7 +12,7 @@ export type CodecName = (typeof CODEC_NAMES)[number] | "lz4" | "zarr-lz4" | "xz"
 export interface Compression {
   readonly name: CodecName;
   readonly level: number;
-  /** For gzip, in zlib's frame instead of its own. */
+  /** If set, gzip's stream is written in zlib's frame instead of its own. */
   readonly useZlib?: boolean;
   readonly blosc?: BloscSettings;
 }

@@ -1,4 +1,4 @@
-// Making one Zstandard frame from the blocks of others, and from runs of zeros that need no compressor (RFC 8878).
+// Makes one Zstandard frame from the blocks of others, and from runs of zeros that need no compressor (RFC 8878).
 import { asBuffer } from "../../base/data-type.js";
 import { blockEnd, COMPRESSED_BLOCK, frameHeader, headerLength, MAX_BLOCK_BYTES, RUN_BLOCK } from "./zstd-frames.js";
 

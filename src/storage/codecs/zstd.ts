@@ -15,7 +15,7 @@ import { joined, standsAlone } from "./zstd-joining.js";
 
 export interface ZstdEngine {
   compress(plain: Uint8Array, level: number): Uint8Array;
-  /** The same as frames that can be joined, if that is faster. */
+  /** Compresses into several frames that can be joined, if that is faster. */
   compressInParts?(plain: Uint8Array, level: number): Uint8Array[];
   /** Decodes one frame; undefined if this engine cannot promise to stop near `maxBytes`. */
   decompress(frame: Frame, maxBytes: number): Uint8Array | undefined;
@@ -51,7 +51,7 @@ export function builtInEngine(): ZstdEngine | undefined {
   };
 }
 
-/** Of levels 3 and 4. */
+/** The window of levels 3 and 4. */
 const WINDOW_BYTES = 2 * MIB;
 const VARIED_BYTES = 128;
 

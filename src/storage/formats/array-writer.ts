@@ -11,7 +11,7 @@ import { joinLocation } from "../store/location.js";
 import type { FileSummary, OutputFile } from "../store/store.js";
 import { ShardIndex } from "../zarr/shard.js";
 
-/** One block, in consecutive slabs. If all of it is skipped, it is not stored. */
+/** Writes one block in consecutive slabs. If all of it is skipped, it is not stored. */
 export interface BlockWriter {
   /** Takes little-endian voxels, and may change them. */
   write(slab: Uint8Array): Promise<void>;
@@ -30,7 +30,7 @@ export interface Destination {
   readonly root: string;
   /** A new temporary name on the same file system. */
   temporary(): string;
-  /** Told of each file once it is in place. */
+  /** It is called for each file once that is in place. */
   onFile(key: string, summary: FileSummary): void;
 }
 
@@ -38,7 +38,7 @@ interface OpenFile {
   readonly key: string;
   readonly file: OutputFile;
   readonly index?: ShardIndex;
-  /** The blocks that it has room for and has not been given. */
+  /** The number of blocks that the shard still lacks. */
   lacking: number;
 }
 

@@ -1,4 +1,4 @@
-// Reading how an array is stored, in order to write more of the same.
+// Reads how an existing array is stored, so that more blocks can be written into it.
 import { isDataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
@@ -15,7 +15,7 @@ export interface WholeArray extends ArrayForm {
   readonly timepoints: number;
 }
 
-/** By their names in N5, Zarr 2 and Zarr 3, with the setting that holds the level. */
+/** The codecs by their names in N5, Zarr 2 and Zarr 3, each with the setting that holds its level. */
 const KNOWN_CODECS = new Map<string, readonly [CodecName, string]>([
   ["raw", ["raw", "level"]],
   ["gzip", ["gzip", "level"]],

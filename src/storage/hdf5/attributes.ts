@@ -26,7 +26,7 @@ async function parseAttribute(header: Header, message: Cursor): Promise<[string,
   return [key, count === 1 ? texts[0] : texts];
 }
 
-/** Those that are numbers or text. */
+/** Reads the attributes that are numbers or text. */
 export async function readAttributes(header: Header): Promise<Map<string, Attribute>> {
   const messages = await header.all("attribute");
   const index = await header.first("attribute index");

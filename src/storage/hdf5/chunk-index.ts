@@ -1,4 +1,4 @@
-// From the coordinates of a chunk to its place in the file. An index is searched where it lies, and never listed.
+// Finds the place of a chunk in the file from its coordinates. An index is searched where it lies, and never listed.
 import type { Cursor } from "./cursor.js";
 import type { Hdf5File } from "./file.js";
 import { extensibleArray, fixedArray, type Table } from "./tables.js";
@@ -11,7 +11,7 @@ export interface StoredChunk {
   readonly skipped: number;
 }
 
-/** Undefined for a chunk that was never written. */
+/** An index returns undefined for a chunk that was never written. */
 export type ChunkIndex = (coordinates: readonly number[]) => Promise<StoredChunk | undefined>;
 
 export interface ChunkGrid {
@@ -115,7 +115,7 @@ function treeIndex(grid: ChunkGrid, address: number): ChunkIndex {
 }
 
 interface IndexKind {
-  /** Of what the layout message says about it, which its own header repeats. */
+  /** The length of the index's parameters in the layout message, which the index's own header repeats. */
   readonly parameterBytes: number;
   open(grid: ChunkGrid, address: number): ChunkIndex;
 }

@@ -1,4 +1,4 @@
-// Reading a box of a dataset from the stored chunks under it.
+// Reads a box of a dataset from the stored chunks under it.
 import { isOutOfMemory, messageOf } from "../../base/errors.js";
 import { formatVector, KIB } from "../../base/format.js";
 import { type Box, intersect } from "../../geometry/box.js";
@@ -20,7 +20,7 @@ const MAX_GAP_BYTES = 4 * KIB;
 interface Located extends StoredChunk {
   readonly coordinates: readonly number[];
   readonly origin: Vec3;
-  /** What is wanted of it. */
+  /** The part of the chunk that is wanted. */
   readonly part: Box;
 }
 
@@ -38,7 +38,7 @@ export function stridesOf(dataset: Dataset, volume: Volume): Vec3 {
   return volume.spatial(stridesInCOrder(dataset.chunkShape, dataset.type.bytes), chunkBytesOf(dataset));
 }
 
-/** Fastest first. */
+/** Returns the axes, fastest first. */
 export function axesByStride(strides: Vec3): Axis[] {
   return AXES.toSorted((a, b) => strides[a] - strides[b]);
 }

@@ -54,7 +54,7 @@ export class Cursor {
     return new Cursor(this.#file, this.take(length), this.#what);
   }
 
-  /** Past 2^53 it is inexact, but still past the end of any file. */
+  /** The result is inexact past 2^53, but is then still past the end of any file. */
   integer(width: number): number {
     const end = this.skip(width).at;
     let value = 0;
@@ -62,7 +62,7 @@ export class Cursor {
     return value;
   }
 
-  /** Undefined where all bits are set, which stands for "nowhere" and for "unlimited". */
+  /** Returns undefined if all bits are set, which stands for "nowhere" and for "unlimited". */
   optional(width: number): number | undefined {
     const value = this.integer(width);
     return value === 256 ** width - 1 ? undefined : value;

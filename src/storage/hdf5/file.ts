@@ -69,7 +69,7 @@ function parseSuperblock(path: string, bytes: Buffer, base: number, fileBytes: n
 }
 
 async function readSuperblock(path: string, reader: Reader): Promise<Superblock> {
-  // A block of the user's own may come first.
+  // A user block may precede the superblock.
   for (let base = 0; base + SIGNATURE.length < reader.size; base = Math.max(512, 2 * base)) {
     const bytes = asBuffer(await reader.read(base, new Uint8Array(Math.min(SUPERBLOCK_BYTES, reader.size - base))));
     if (SIGNATURE.equals(bytes.subarray(0, SIGNATURE.length))) return parseSuperblock(path, bytes, base, reader.size);

@@ -21,7 +21,7 @@ interface Method {
 }
 
 export interface Filter extends Method {
-  /** Its registered number. */
+  /** The filter's registered number. */
   readonly id: number;
   readonly settings: readonly number[];
 }
@@ -46,7 +46,7 @@ function checkFletcher(bytes: Uint8Array): Uint8Array {
   return payload;
 }
 
-/** h5py's own: runs of literals, and copies from up to 8 KiB back. */
+/** Decodes h5py's LZF, which has runs of literals and copies from up to 8 KiB back. */
 function undoLzf(bytes: Uint8Array, _settings: readonly number[], maxBytes: number, scratch: Scratch): Uint8Array {
   const out = scratch.take(maxBytes);
   let done = 0;
@@ -63,7 +63,10 @@ function undoLzf(bytes: Uint8Array, _settings: readonly number[], maxBytes: numb
   return out.subarray(0, done);
 }
 
-/** That of newer Imaris files: big-endian sizes of the whole and of a block, then each block behind its length. */
+/**
+ * Decodes the LZ4 filter of newer Imaris files. It has the big-endian sizes of the whole and of a block, and then each
+ * block after its length.
+ */
 function undoLz4(stored: Uint8Array, _settings: readonly number[], maxBytes: number, scratch: Scratch): Uint8Array {
   const bytes = asBuffer(stored);
   if (bytes.length < 12 || bytes.readUInt32BE(8) === 0) throw new Error("its LZ4 header is wrong");
@@ -84,7 +87,7 @@ function undoLz4(stored: Uint8Array, _settings: readonly number[], maxBytes: num
 
 const SCALE_OFFSET = 6;
 
-/** By their registered numbers. The kernels hold a chunk twice. */
+/** The filters by their registered numbers. The kernels hold a chunk twice. */
 const METHODS: Readonly<Record<number, Method | undefined>> = {
   1: codec("gzip"),
   2: { undo: undoShuffle, workBytes: (plainBytes) => 3 * plainBytes },
@@ -107,7 +110,7 @@ const REFUSED: Readonly<Record<number, string | undefined>> = {
   32026: "Blosc 2",
 };
 
-/** In the order in which they were applied. */
+/** Returns the filters in the order in which they were applied. */
 export function parseFilters(path: string, dataset: string, message: Cursor | undefined): Filter[] {
   if (!message) return [];
   const isOld = message.version(1, 2) === 1;

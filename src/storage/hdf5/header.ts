@@ -22,7 +22,7 @@ type MessageName = keyof typeof MESSAGES;
 
 interface Message {
   readonly type: number;
-  /** If so, the body only says which other header has the message. */
+  /** If it is set, the body only says which other header has the message. */
   readonly isShared: boolean;
   readonly body: Buffer;
 }

@@ -16,7 +16,7 @@ import { Header } from "./header.js";
 import { type Link, readLinks } from "./links.js";
 import { numbersIn, parseDataspace } from "./values.js";
 
-/** As in the HDF5 library, for all the soft and external links of one path. */
+/** This limit on all the soft and external links of one path is the HDF5 library's. */
 const MAX_HOPS = 16;
 const MAX_NUMBERS = 2 ** 20;
 
@@ -58,7 +58,7 @@ export class Hdf5Object {
     return this.#walk(path, { hops: 0 });
   }
 
-  /** Those of a group's members, sorted. */
+  /** Returns the sorted names of a group's members. */
   async names(): Promise<string[]> {
     return (await readLinks(this.#header)).map(({ name }) => name).sort();
   }
@@ -74,7 +74,7 @@ export class Hdf5Object {
     return readAttributes(this.#header);
   }
 
-  /** Slowest axis first; undefined for a group. */
+  /** The slowest axis comes first. A group has no shape. */
   async shape(): Promise<number[] | undefined> {
     const message = await this.#header.first("dataspace");
     return message && [...parseDataspace(message).shape];

@@ -2,7 +2,7 @@
 import type { Cursor } from "./cursor.js";
 import type { Hdf5File } from "./file.js";
 
-/** Undefined for an entry in a part that was never written. */
+/** A table returns undefined for an entry in a part that was never written. */
 export type Table = (index: number) => Promise<Cursor | undefined>;
 
 const WHAT = "a table of chunks";

@@ -8,7 +8,7 @@ const MAX_DEPTH = 32;
 
 /** A node of an old tree: child i lies between keys i and i + 1. */
 export interface OldNode {
-  /** 0 where the children are no nodes. */
+  /** The level is 0 in a node whose children are data. */
   readonly level: number;
   readonly count: number;
   key(index: number): Cursor;

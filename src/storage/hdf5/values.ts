@@ -9,7 +9,7 @@ export interface Datatype {
 }
 
 export interface Dataspace {
-  /** Slowest axis first. */
+  /** The slowest axis comes first. */
   readonly shape: readonly number[];
   /** Infinity along an axis that may grow without limit. */
   readonly maxShape: readonly number[];
@@ -35,7 +35,7 @@ const MAX_RANK = 32;
 export function parseDatatype(message: Cursor): Datatype {
   const [kind, flags, bytes] = [CLASSES[message.integer(1) & 15], message.integer(3), message.integer(4)];
   if (bytes === 0) throw message.damaged("gives its values no size");
-  // h5py stores booleans so.
+  // h5py stores booleans as such an enum.
   if (kind === "enum" && (message.bytes[message.at] & 15) === 0) return parseDatatype(message);
   let name = kind === "list" && (flags & 15) === 1 ? HEAP_TEXT : (kind ?? "unknown");
   if (kind === "int" || kind === "float") {
@@ -78,7 +78,7 @@ const GETTERS: Readonly<Record<string, Getter | undefined>> = {
   float64: (view, at, little) => view.getFloat64(at, little),
 };
 
-/** Undefined if the type is no number. */
+/** Returns undefined if the type is not a number. */
 export function numbersIn(bytes: Uint8Array, type: Datatype): number[] | undefined {
   const get = GETTERS[type.name];
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

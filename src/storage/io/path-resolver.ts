@@ -23,7 +23,7 @@ const MAX_TAIL = 12;
 /** A path as a dataset gives it. */
 interface Written {
   readonly text: string;
-  /** What it means where nothing has moved. */
+  /** The location that the path means if nothing has moved. */
   readonly stated: string;
   readonly names: readonly string[];
   readonly isRelative: boolean;
@@ -47,7 +47,7 @@ function fold(name: string): string {
   return name.normalize("NFC").toLowerCase();
 }
 
-/** What may not be looked at is not found. Opening the stated path then reports why. */
+/** A location that may not be read counts as absent. Opening the stated path then reports why. */
 function exists(location: string): Promise<boolean> {
   return kindAt(location).then(Boolean, () => false);
 }
@@ -103,7 +103,10 @@ export class PathResolver {
   readonly #file: string;
   readonly #home: string;
   readonly #data: string | undefined;
-  /** By folded name. Null stands for several entries, between which we do not choose. */
+  /**
+   * The entries of folders, by their names in lower case. Null stands for several entries, between which we do not
+   * choose.
+   */
   readonly #listings = new Map<string, Map<string, string | null>>();
   #base: string;
 
@@ -260,7 +263,7 @@ export class PathResolver {
     });
   }
 
-  /** A remote location is taken at its word, so that no host is contacted before voxels are wanted. */
+  /** A remote location is assumed to exist, so that no host is contacted before voxels are wanted. */
   async #inPlace({ stated, names, isRelative }: Written): Promise<string | undefined> {
     if (this.#isForbidden(stated)) return undefined;
     if (isRemote(stated) || (await exists(stated))) return stated;

@@ -1,4 +1,4 @@
-// Writing files so that each appears whole or not at all: under a temporary name, then renamed.
+// Writes files so that each appears whole or not at all: under a temporary name, then renamed.
 
 import {
   closeSync,

@@ -15,7 +15,7 @@ import { checkVolume, RGB, type TileImage, UNLABELLED, unsupported, withTile } f
 
 interface Header {
   readonly size: Vec3;
-  /** Of each decoded sample, before sharp stretches those of less than 8. */
+  /** The bits of each decoded sample, before sharp stretches those of less than 8. */
   readonly bits: number;
   readonly isColor: boolean;
   /** Whether the decoder yields three bands, as it does for any palette. */
@@ -33,7 +33,7 @@ interface Picture extends TileImage, Header {
 const PNG_SAMPLES: Readonly<Record<number, number>> = { 0: 1, 2: 3, 3: 1, 4: 2, 6: 4 };
 const MAX_DEFLATE_RATIO = 1032;
 const MAX_HEADER_PARTS = 10_000;
-/** The libraries behind sharp, once loaded, and their thread. */
+/** The memory of the libraries behind sharp, once loaded, and of their thread. */
 const SHARP_BYTES = 32 * MIB;
 /** A bound on the rows that the stages of a libvips pipeline hold between them. */
 const PIPELINE_ROWS = 1024;

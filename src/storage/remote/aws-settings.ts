@@ -9,7 +9,7 @@ import { RequestFailure } from "./request.js";
 import type { Credentials } from "./signature.js";
 
 export interface Settings {
-  /** Undefined for Amazon's own. */
+  /** It is undefined for Amazon's own servers. */
   readonly endpoint: URL | undefined;
   /** Whether the server may get the user's credentials. One that only a dataset names may not. */
   readonly isTrusted: boolean;
@@ -94,7 +94,7 @@ async function startChain(): Promise<Provider> {
 
 let chain: { readonly key: string; readonly provider: Promise<Provider> } | undefined;
 
-/** Undefined if none are set up, which leaves public buckets open. */
+/** Returns undefined if no credentials are set up. Public buckets can then still be read. */
 export async function findCredentials(): Promise<Credentials | undefined> {
   const { AWS_ACCESS_KEY_ID: id, AWS_SECRET_ACCESS_KEY: secret, AWS_SESSION_TOKEN: token } = process.env;
   if (id && secret) return { accessKeyId: id.trim(), secretAccessKey: secret.trim(), sessionToken: token?.trim() };
@@ -117,7 +117,7 @@ const VARIABLES = [
   "AWS_ENDPOINT_URL_S3",
 ];
 
-/** Changes when a program that uses the library changes its settings between two calls. */
+/** Returns a text that changes when a program that uses the library changes its AWS settings between two calls. */
 export function environmentKey(): string {
   return VARIABLES.map((name) => process.env[name]).join("\n");
 }

@@ -1,4 +1,4 @@
-// Listing and removing in a bucket, where a folder is only a prefix of keys.
+// Lists and removes objects in a bucket, where a folder is only a prefix of keys.
 
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";

@@ -9,16 +9,16 @@ import { receive } from "./transport.js";
 
 /** What a reply holds. */
 export interface Span {
-  /** Of the whole object. Undefined if only the end of the body will tell. */
+  /** The size of the whole object. It is undefined if only the end of the body will tell. */
   readonly size: number | undefined;
   /** Where in the object the body starts, and how long it is. */
   readonly start: number;
   readonly length: number | undefined;
   /** False if the body is the whole object although less was asked for. */
   readonly isRanged: boolean;
-  /** Changes with the content. */
+  /** A tag that changes with the content. */
   readonly version: string | undefined;
-  /** Changes with the content too, but perhaps also without it. */
+  /** A tag that changes with the content, but perhaps also without it. */
   readonly stamp: string;
   readonly isFolder: boolean;
   /** Passes on the body with each piece's position in the object, until `take` returns false. Returns where it ended. */

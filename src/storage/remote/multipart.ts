@@ -7,7 +7,7 @@ import { type Body, bodyOf, transient } from "./request.js";
 import { element, textIn } from "./s3-xml.js";
 
 export interface Multipart {
-  /** Parts may come in any order. */
+  /** Sends one part. Parts may come in any order. */
   send(number: number, body: Body): Promise<void>;
   complete(bytes: number): Promise<void>;
   abort(): Promise<void>;

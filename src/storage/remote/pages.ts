@@ -1,5 +1,6 @@
-// Where written bytes wait for their upload: in pages that a thread reuses. Writers pause before the allowance is spent,
-// but they cannot while they encode, nor for a part that is not full. What comes then goes to disk, so the bound is firm.
+// Holds written bytes until their upload, in pages that a thread reuses. Writers pause before the transfer limit is
+// reached, but they cannot pause while they encode, nor for a part that is not full. What comes then goes to disk, so
+// the limit always holds.
 import { KIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
 import { BLANK } from "../codecs/codec.js";
@@ -9,7 +10,7 @@ import { transferLimits } from "./transfer-limits.js";
 
 const PAGE_BYTES = 64 * KIB;
 
-/** Memory, or a position in the spool. */
+/** A page is memory, or a position in the spool. */
 type Page = Uint8Array | number;
 
 const [freeInMemory, freeOnDisk]: [Uint8Array[], number[]] = [[], []];

@@ -13,7 +13,7 @@ export interface Request {
   /** Addresses the bucket of the location, which then serves only to name the request in messages. */
   readonly isOnBucket?: boolean;
   readonly query?: Readonly<Record<string, string>>;
-  /** With names in lower case. */
+  /** The names are in lower case. */
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: Body;
 }
@@ -47,7 +47,7 @@ export function transient(problem: string): RequestFailure {
   return new RequestFailure(problem, NETWORK_ADVICE, true);
 }
 
-/** The refusal for a status that says "not now", if it is one. */
+/** Returns the failure for a status that says "not now", if it is one. */
 export function busyFailure({ statusCode = 0, headers }: IncomingMessage, problem: string): RequestFailure | undefined {
   if (statusCode !== 408 && statusCode !== 429 && (statusCode < 500 || statusCode === 501)) return undefined;
   const refusal = transient(problem);

@@ -35,7 +35,7 @@ function adviceFor(status: number, code: string, place: S3Place, isSigned: boole
   return "No AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
 }
 
-/** One bucket. It learns its region and the server's time from the first refusals. */
+/** One bucket. It learns its region and the server's time from the first errors. */
 class Bucket implements Endpoint {
   readonly #place: S3Place;
   #settings: Settings | undefined;
@@ -89,7 +89,7 @@ class Bucket implements Endpoint {
     return outcome ? outcome.result : this.send(request, consume, corrections + 1);
   }
 
-  /** Whether the refusal told how to do better. */
+  /** Learns from an error how to do better, and returns whether it has. */
   #learnFrom({ headers }: IncomingMessage, xml: string, code: string, used: Settings): boolean {
     const region = String(headers["x-amz-bucket-region"] ?? textIn(xml, "Region") ?? "");
     if (REGION.test(region) && region !== used.region) this.#settings = { ...used, region };

@@ -11,11 +11,11 @@ export interface Credentials {
 
 export interface Signable {
   readonly method: string;
-  /** Escaped with `escapeKey`. */
+  /** The path, escaped with `escapeKey`. */
   readonly path: string;
-  /** From `queryText`. */
+  /** The query, as `queryText` returns it. */
   readonly query: string;
-  /** With names in lower case, `host` among them. */
+  /** The names are in lower case, and `host` is among them. */
   readonly headers: Readonly<Record<string, string>>;
   readonly payloadHash: string;
 }

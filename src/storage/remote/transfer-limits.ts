@@ -2,18 +2,18 @@
 import { MIB } from "../../base/format.js";
 
 export interface TransferLimits {
-  /** For loads of remote chunks that overlap, beyond the first. */
+  /** The bytes for concurrent loads of remote chunks, beyond the first load. */
   readonly loadBytes: number;
-  /** For what has been written and not yet confirmed. */
+  /** The bytes for what has been written and not yet confirmed. */
   readonly uploadBytes: number;
 }
 
-/** With chunks of 128³ uint16, they let 8, 4 and 2 loads overlap. */
+/** With chunks of 128³ uint16, these limits allow 8, 4 and 2 concurrent loads. */
 export const FULL_ALLOWANCE: TransferLimits = { loadBytes: 128 * MIB, uploadBytes: 32 * MIB };
 export const DEFAULT_TRANSFER_LIMITS: TransferLimits = { loadBytes: 56 * MIB, uploadBytes: 32 * MIB };
 export const LEAN_ALLOWANCE: TransferLimits = { loadBytes: 18 * MIB, uploadBytes: 12 * MIB };
 
-/** The HTTP, TLS and AWS code, the connections, and what is kept of opened objects. */
+/** The memory of the HTTP, TLS and AWS code, of the connections, and of what is kept of opened objects. */
 export const CLIENT_BYTES = 20 * MIB;
 
 let current = DEFAULT_TRANSFER_LIMITS;

@@ -7,7 +7,9 @@ import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { type Body, transient } from "./request.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 30;
-/** Below the 5 s after which common servers close a connection, which would cost the next request an attempt. */
+/**
+ * This is below the 5 s after which common servers close a connection, which would cost the next request an attempt.
+ */
 const IDLE_MS = 4000;
 const MAX_SOCKETS = 64;
 /** A longer reply that nobody wants is cut off, at the price of its connection. */

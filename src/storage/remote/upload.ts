@@ -1,4 +1,4 @@
-// Writing an object: with one PUT if it is small, and else in parts that leave while the rest is being made.
+// Writes an object with one PUT if it is small, and otherwise in parts that are sent while the rest is being made.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { crc32 } from "node:zlib";
 import { FuseError } from "../../base/errors.js";
@@ -9,7 +9,10 @@ import type { Multipart } from "./multipart.js";
 import { freeBytes, PagedBuffer } from "./pages.js";
 import type { Body } from "./request.js";
 
-/** S3's least. It allows 10,000 parts, so the size doubles after each 1,000, which reaches 4.8 TiB. */
+/**
+ * This is the smallest part that S3 takes. It allows 10,000 parts, so the size doubles after each 1,000, which reaches
+ * 4.8 TiB.
+ */
 const FIRST_PART_BYTES = 5 * MIB;
 const PARTS_PER_SIZE = 1000;
 const MAX_REQUESTS = 16;
@@ -17,7 +20,7 @@ const MAX_REQUESTS = 16;
 const HEADROOM_BYTES = 5 * MIB;
 
 export interface PartPlace {
-  /** From 1. */
+  /** Parts are numbered from 1. */
   readonly number: number;
   readonly start: number;
   readonly end: number;

@@ -1,4 +1,4 @@
-// What holds for all the reading within one call, however deep in a format's code it happens.
+// The access settings that hold for all reading within one call, however deep in a format's code it happens.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { isS3, s3Location, s3PlaceOf } from "./location.js";
 

@@ -55,7 +55,10 @@ export interface S3Place {
   readonly anonymous?: boolean;
 }
 
-/** `s3://bucket;region=eu-west-1/key`. The settings lie before the path, so every location made from it keeps them. */
+/**
+ * Returns a location such as `s3://bucket;region=eu-west-1/key`. The settings lie before the path, so every location
+ * made from it keeps them.
+ */
 export function s3Location({ bucket, key, endpoint, region, anonymous }: S3Place): string {
   const settings = [
     endpoint ? `;endpoint=${encodeURIComponent(withoutSecrets(endpoint))}` : "",

@@ -1,4 +1,4 @@
-// What reading a file and reading a remote object have in common.
+// The errors that reading from any store can end in.
 import { codeOf, FuseError, messageOf } from "../../base/errors.js";
 import { formatBytes } from "../../base/format.js";
 

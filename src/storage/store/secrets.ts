@@ -3,7 +3,7 @@
 import { getEnvironmentData, setEnvironmentData } from "node:worker_threads";
 import { FuseError } from "../../base/errors.js";
 
-/** Whole URLs, a line each. It carries secrets to the parts of a cluster job. */
+/** This environment variable holds whole URLs, one on each line. It carries secrets to the parts of a cluster job. */
 const VARIABLE = "VOLFUSE_SECRET_URLS";
 const PARTS = /^([a-z][a-z\d+.-]+:\/\/)(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?/i;
 /** Such a query is valid for one object, and spoils the request for any other. */
@@ -18,7 +18,7 @@ export interface Secrets {
 }
 
 const logins = new Map<string, string>();
-/** By the URL that each came with, and by the folders whose files inherit one. */
+/** The queries, by the URL that each came with and by the folders whose files inherit one. */
 const queries = new Map<string, string>();
 const inherited = new Map<string, string>();
 const urls = new Set<string>();
@@ -96,7 +96,7 @@ export function secretsFor(bare: string): Secrets {
   return { login: logins.get(origin), query };
 }
 
-/** For a thread that is already running, which passes them to `learnSecrets`. */
+/** Returns the secrets for a thread that is already running, which passes them to `learnSecrets`. */
 export function knownSecrets(): string[] {
   load();
   return [...urls];

@@ -23,7 +23,7 @@ export interface OutputFile extends Sink {
 
 export interface FileSummary {
   readonly bytes: number;
-  /** CRC-32 */
+  /** The checksum is a CRC-32. */
   readonly checksum: number;
 }
 

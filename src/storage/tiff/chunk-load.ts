@@ -1,5 +1,5 @@
-// Reading one chunk. The tables of strips and tiles stay in the file, and each chunk reads
-// the entries that it needs: those of one stack can take megabytes.
+// Reads one chunk. The tables of strips and tiles stay in the file, and each chunk reads the entries that it needs:
+// those of one stack can take megabytes.
 import { DATA_TYPES } from "../../base/data-type.js";
 import { isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
 import type { Box } from "../../geometry/box.js";

@@ -1,4 +1,4 @@
-// How the planes of an image are cut into chunks, and what reading one takes.
+// Decides how the planes of an image are cut into chunks, and how much memory reading one takes.
 import { DATA_TYPES } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
@@ -17,7 +17,7 @@ export interface Chunking {
   readonly loadBytes: number;
 }
 
-/** A block needs some of each of its 128 planes, so a chunk takes as little of one as can be read efficiently. */
+/** An output block is 128 planes deep, so a chunk takes as little of one plane as can be read efficiently. */
 const CHUNK_BYTES = 256 * KIB;
 /** Rows of more than twice this many pixels are cut. A multiple of 8, so that packed samples are cut between bytes. */
 const CUT_WIDTH = 4096;

@@ -99,7 +99,7 @@ const ZSTD: Compression = {
 
 export const UNCOMPRESSED = 1;
 
-/** By the value of the Compression tag. */
+/** The compressions, by the value of the Compression tag. */
 export const COMPRESSIONS: Readonly<Record<number, Compression | undefined>> = {
   5: { maxRatio: CODES, workBytes: () => 0, decode: decodeLzw },
   8: DEFLATE,

@@ -55,7 +55,7 @@ async function imageJCalibration(
   // ImageJ turns the dots per inch of any file that it opens into a calibration, and saves that.
   if (/^inch(es)?$/i.test(unitOf("unit"))) return undefined;
   const [x, y] = [await directory.rational("XResolution"), await directory.rational("YResolution")];
-  // It leaves out a spacing of 1.
+  // ImageJ leaves out a spacing of 1.
   const spacing = parseDecimal(fields.get("spacing") ?? "") ?? (depth > 1 ? 1 : 0);
   return calibrationOf(
     { value: x && 1 / x, unit: unitOf("unit") },
@@ -64,7 +64,7 @@ async function imageJCalibration(
   );
 }
 
-/** Undefined if the description is not ImageJ's. */
+/** Returns undefined if the description is not ImageJ's. */
 export async function readImageJStack(directory: Directory, description: string): Promise<Stack | undefined> {
   if (!/^(ImageJ|SCIFIO)=/.test(description)) return undefined;
   const { path } = directory.file;
@@ -104,7 +104,7 @@ function parseShape(description: string): { shape: number[]; axes: string } | un
   }
 }
 
-/** Undefined if the description is not tifffile's, which gives the shape of the array that was saved. */
+/** Returns undefined if the description is not tifffile's, which gives the shape of the array that was saved. */
 export function readShapedStack(path: string, description: string, format: PageFormat): Stack | undefined {
   const stated = description.startsWith("{") ? parseShape(description) : undefined;
   if (!stated) return undefined;

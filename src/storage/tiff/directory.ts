@@ -79,7 +79,7 @@ export class TiffHeader {
     return file;
   }
 
-  /** An unsigned integer. Past 2^53 it is inexact, but still past the end of any file. */
+  /** Reads an unsigned integer. It is inexact past 2^53, but is then still past the end of any file. */
   integer(bytes: Uint8Array, at: number, width: number): number {
     let value = 0;
     for (let i = 0; i < width; i++) value = value * 256 + bytes[at + (this.littleEndian ? width - 1 - i : i)];

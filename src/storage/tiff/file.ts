@@ -1,4 +1,4 @@
-// Opening a TIFF or a companion file, and remembering what it said: n views in one file must not each parse all n.
+// Opens a TIFF or a companion file, and caches its description, so that n views in one file do not each parse all n.
 
 import { formatBytes, KIB, MIB } from "../../base/format.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
@@ -58,7 +58,7 @@ async function recall(path: string, alone: boolean): Promise<TiffFile | Referral
     : (remembered.get(key) ?? remember(remembered, key, await readFile(path, alone)));
 }
 
-/** From metadata alone. If `alone`, a file that is one of many in an OME-TIFF counts as no more than its own pages. */
+/** Reads only metadata. If `alone`, a file that is one of many in an OME-TIFF counts as no more than its own pages. */
 export async function openTiff(path: string, alone = false): Promise<TiffFile> {
   const own = await recall(path, alone);
   if (!own) throw missingTile(path);

@@ -22,13 +22,13 @@ export interface AxisRanks {
 export interface Part {
   readonly path: string;
   readonly depth: number;
-  /** Reads and checks their directories. */
+  /** Reads and checks the directories of these planes. */
   load(): Promise<Planes>;
 }
 
 export interface TiffImage extends TileImage {
   readonly stack: Stack;
-  /** Those that hold its planes. */
+  /** The files that hold the image's planes. */
   readonly files: readonly string[];
   /** How much coarser each level is, finest first. */
   readonly factors: readonly Vec3[];
@@ -40,9 +40,9 @@ export interface TiffFile {
   readonly count: number;
   /** Whether any plane lies in another file than the description. */
   readonly spansFiles: boolean;
-  /** What keeping it takes. */
+  /** The memory that keeping this description takes. */
   readonly bytes: number;
-  /** By series number. An image of which only metadata was saved is undefined. */
+  /** Returns an image by its series number. An image of which only metadata was saved is undefined. */
   image(series: number): Promise<TiffImage | undefined>;
   /** The first series that has a plane in a file. */
   seriesIn(path: string): number;

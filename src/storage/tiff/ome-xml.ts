@@ -148,7 +148,7 @@ function positionOf({ plane, stage }: OmeImage, calibration: Stack["calibration"
 }
 
 function labelOf({ Name, Color, EmissionWavelength = "", EmissionWavelengthUnit = "nm" }: Attributes): ChannelLabel {
-  // A signed 32-bit RGBA.
+  // The colour is a signed 32-bit RGBA.
   const rgba = parseDecimal(Color ?? "");
   const color = rgba === undefined ? undefined : (rgba >>> 8).toString(16).toUpperCase().padStart(6, "0");
   const wavelength = inUnit({ value: parseDecimal(EmissionWavelength), unit: EmissionWavelengthUnit }, "nm");

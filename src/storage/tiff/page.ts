@@ -14,10 +14,10 @@ export interface PageFormat {
   readonly storedType: StoredType;
   /** The type as which samples are moved: their own, or one of their width. */
   readonly dataType: DataType;
-  /** Of each stored sample. */
+  /** The bits of each stored sample. */
   readonly bits: number;
   readonly littleEndian: boolean;
-  /** Each is a channel, even one marked as alpha: tifffile marks the last of any four channels so. */
+  /** Each sample is a channel, even one marked as alpha, because tifffile marks the last of any four channels so. */
   readonly samples: number;
   /** The samples of a pixel that lie together in a segment: all, or 1 if each has its own segments. */
   readonly interleaved: number;

@@ -1,4 +1,4 @@
-// From the pages of a file to where their pixels are, in a form small enough to keep.
+// Finds where the pixels of a file's pages are, and keeps that in a compact form.
 import { formatNumber, formatVector } from "../../base/format.js";
 import { corrupt } from "../store/read-errors.js";
 import type { Directory, TiffHeader } from "./directory.js";
@@ -13,7 +13,7 @@ export interface Planes {
   /** If true, `positions` are those of uncompressed pixels, and if false, those of directories. */
   readonly direct: boolean;
   readonly positions: Positions;
-  /** Of the largest segment. */
+  /** The stored bytes of the largest segment. */
   readonly maxStoredBytes: number;
 }
 

@@ -1,4 +1,4 @@
-// From decompressed rows to voxels: byte order, predictors, packed bits and interleaved samples.
+// Turns decompressed rows into voxels, undoing byte order, predictors, packed bits and interleaved samples.
 import { asVoxels, DATA_TYPES, swapBytes, type Voxels } from "../../base/data-type.js";
 import type { PageFormat } from "./page.js";
 

@@ -15,11 +15,11 @@ export interface TiffSeries extends TileImage {
   readonly name?: string;
   readonly position?: Position;
   readonly notice?: string;
-  /** In seconds. */
+  /** The time step is in seconds. */
   readonly timeStep?: number;
-  /** Those that hold its planes. */
+  /** The files that hold the image's planes. */
   readonly files: readonly string[];
-  /** Finest first. An address lacks only its `channel` and `timepoint`. */
+  /** The levels, finest first. An address lacks only its `channel` and `timepoint`. */
   readonly levels: readonly { readonly factors: Vec3; readonly address: ArrayAddress }[];
 }
 
@@ -27,7 +27,7 @@ export interface TiffSeries extends TileImage {
 export interface TiffVolume {
   readonly image: TiffImage;
   readonly parts: readonly Part[];
-  /** Which of a pixel's samples. */
+  /** The index among a pixel's samples. */
   readonly sample: number;
   readonly metadataBytes: number;
 }

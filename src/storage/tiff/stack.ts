@@ -11,9 +11,9 @@ export interface Stack {
   readonly calibration?: Calibration;
   readonly name?: string;
   readonly position?: Position;
-  /** In seconds. */
+  /** The time step is in seconds. */
   readonly timeStep?: number;
-  /** What had to be assumed about it. */
+  /** What had to be assumed about the image. */
   readonly notice?: string;
   /** True if each stored uint16 is an int16 plus 32768. */
   readonly biased?: boolean;
@@ -68,7 +68,10 @@ export function calibrationOf(x: Length, y: Length, z: Length): Calibration | un
   return { voxelSize: [width, height, depth], unit: structuredClone(x.unit) };
 }
 
-/** In the unit of the calibration, where both are lengths or the position is in pixels. An axis that is not stated is 0. */
+/**
+ * Returns the position in the unit of the calibration, where both are lengths or the position is in pixels. An axis
+ * that is not stated is 0.
+ */
 export function positionIn(calibration: Calibration | undefined, lengths: readonly Length[]): Position | undefined {
   if (lengths[0].value === undefined && lengths[1].value === undefined) return undefined;
   const inUnitOf = (unit: string): Vec3 =>

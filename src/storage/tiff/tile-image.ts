@@ -8,9 +8,9 @@ import type { Reader } from "../store/store.js";
 
 export interface ChannelLabel {
   readonly name?: string;
-  /** RRGGBB */
+  /** The colour is six hexadecimal digits, RRGGBB. */
   readonly color?: string;
-  /** In nanometers. */
+  /** The wavelength is in nanometers. */
   readonly emissionWavelength?: number;
 }
 

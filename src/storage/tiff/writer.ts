@@ -2,7 +2,7 @@
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { joined, padded, u16, u32, u64 } from "../bytes/fields.js";
 
-/** In ascending order, which a directory must keep. */
+/** The tags are in ascending order, which a directory must keep. */
 const TAGS = {
   subfileType: 254,
   width: 256,

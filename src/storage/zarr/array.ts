@@ -9,7 +9,7 @@ import { CODECS } from "../codecs/registry.js";
 import { chunkBytesOf, directReader, zarritaReader } from "./chunks.js";
 import { readZarrMetadata } from "./metadata.js";
 
-/** zarrita's and numcodecs' modules. They also copy a chunk several times over. */
+/** The memory of zarrita's and numcodecs' modules. They also copy a chunk several times over. */
 const ZARRITA_BYTES = 16 * MIB;
 
 /** Opens the x, y, z volume of one channel and time point. */

@@ -16,7 +16,7 @@ export interface ZarrMetadata {
   readonly file: string;
   readonly version: 2 | 3;
   readonly shape: readonly number[];
-  /** In a sharded array, that of the inner chunks. */
+  /** In a sharded array, this is the shape of the inner chunks. */
   readonly chunkShape: readonly number[];
   readonly dataType: StoredType;
   readonly fillValue: number;
@@ -27,7 +27,7 @@ export interface ZarrMetadata {
   readonly codecNames: readonly string[];
   /** The document of an array with the same chunks, each in a file of its own. */
   readonly unsharded: JsonObject;
-  /** Undefined where only zarrita can decode the chunks. */
+  /** It is undefined if only zarrita can decode the chunks. */
   readonly encoding?: PlainEncoding;
 }
 
@@ -63,7 +63,7 @@ function typeNamed(file: string, name: unknown): StoredType {
   return storedTypeOf(file, name === "bool" ? "uint8" : name);
 }
 
-/** `<u2` is uint16. */
+/** Converts NumPy's name of a type, such as `<u2`, to ours, such as uint16. */
 function nameOfNumpyType(dtype: unknown): unknown {
   const [, kind, bytes] = /^[<>|=]?([uifcb])(\d+)$/.exec(String(dtype)) ?? [];
   return kind === "b" ? "bool" : kind ? `${NUMPY_KINDS[kind]}${8 * Number(bytes)}` : dtype;

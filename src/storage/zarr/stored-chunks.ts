@@ -30,7 +30,6 @@ const [SHARDS_AT_ONCE, READS_AT_ONCE] = [8, 4];
 const SIZE_ONLY = 1;
 const LOOK_UPS_PER_TURN = 256;
 
-/** Where some stored bytes lie. */
 export interface Extent {
   readonly location: string;
   readonly offset: number;
@@ -64,7 +63,10 @@ interface IndexLayers {
 let spareBuffer: Uint8Array | undefined;
 let lookUps = 0;
 
-/** Files are read synchronously, so without this no timer and no signal would be served for hours. */
+/**
+ * Lets the event loop turn. Files are read synchronously, so otherwise no timer and no signal would be served for
+ * hours.
+ */
 async function breathe(): Promise<void> {
   await nextTurn();
   trimHeap();

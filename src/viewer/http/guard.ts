@@ -1,5 +1,5 @@
-// Who may ask. Any page that the user opens can send requests to a local port: from its own origin, or from a name of
-// its own that it has pointed at this machine.
+// Decides which requests are answered. Any page that the user opens can send requests to a local port: from its own
+// origin, or from a name of its own that it has pointed at this machine.
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { isIPv6 } from "node:net";

@@ -14,7 +14,7 @@ export type Route = (path: string, exchange: Exchange) => Promise<void>;
 export interface ServerRules {
   readonly access: Access;
   readonly maxConnections: number;
-  /** Hears why a request has failed, if the client was not at fault. */
+  /** It is called if a request fails through no fault of the client. */
   readonly onFailure: (message: string) => void;
 }
 
@@ -73,7 +73,8 @@ export function createHttpServer(route: Route, rules: ServerRules): Server {
     const line = lines.get(socket) ?? { length: 0, last: Promise.resolve() };
     lines.set(socket, line);
     if (++line.length > MOST_PIPELINED) return void socket.destroy();
-    // In order, or a later answer could hold the last buffer while it waits for an earlier one to be sent.
+    // Requests are answered in order, or a later answer could hold the last buffer while it waits for an earlier one to
+    // be sent.
     line.last = line.last
       .then(() => (socket.destroyed ? undefined : answer(request, response, route, rules)))
       .catch(() => void socket.destroy())

@@ -20,7 +20,7 @@ export class Camera {
   readonly centre: Point = [0, 0, 0];
   /** CSS pixels for one physical unit, so that voxels keep their shape. */
   scale = 1;
-  /** Of the screen, in CSS pixels. */
+  /** The size of the screen, in CSS pixels. */
   extent: [number, number] = [1, 1];
   readonly #info: Info;
 

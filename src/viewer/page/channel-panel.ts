@@ -1,7 +1,7 @@
 import { find, shortNumber } from "./dom.js";
 import type { ChannelState } from "./state.js";
 
-/** Adds the controls of one channel, and returns what brings them up to date. */
+/** Adds the controls of one channel, and returns a function that updates them. */
 export function addChannelPanel(name: string, channel: ChannelState, onChange: () => void): () => void {
   const panel = find(".channel", find<HTMLTemplateElement>("#channel").content).cloneNode(true) as HTMLElement;
   find("#channels").append(panel);

@@ -1,4 +1,4 @@
-// Fetching what the picture needs, most urgent first, and keeping it for a while.
+// Fetches what the picture needs, most urgent first, and caches it.
 
 /** A browser opens no more connections to one server. Further requests would wait where they cannot be reordered. */
 const AT_ONCE = 6;
@@ -18,7 +18,7 @@ export class Downloads {
   /** The one used longest ago comes first. */
   readonly #arrived = new Map<string, ArrayBuffer>();
   readonly #running = new Map<string, AbortController>();
-  /** Not asked for again until the user says so, or they have been out of sight. */
+  /** Failed requests are repeated only when the user asks for it, or after they have been out of sight. */
   readonly #failed = new Map<string, string>();
   readonly #onChange: () => void;
   #wanted = new Set<string>();

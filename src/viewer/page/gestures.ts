@@ -1,4 +1,4 @@
-// The mouse and the keys.
+// Handles the mouse and the keys.
 import type { State } from "./state.js";
 
 const PAN_PIXELS = 80;

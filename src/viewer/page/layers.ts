@@ -1,4 +1,4 @@
-// Which tiles make up the picture.
+// Decides which tiles make up the picture.
 import type { Outline } from "../protocol.js";
 import { clamp, type Point } from "./camera.js";
 import type { State } from "./state.js";

@@ -1,11 +1,11 @@
-// Where the slice cuts each view.
+// Draws where the slice cuts each view.
 import type { Outline } from "../protocol.js";
 import type { Camera } from "./camera.js";
 import { resetCanvas } from "./dom.js";
 import { GROUP_COLORS } from "./layers.js";
 
 const COLOR = "#ffd75e";
-/** In CSS pixels: smaller views are not named. */
+/** A view that is smaller than this many CSS pixels gets no label. */
 const LEAST_LABELLED = 56;
 
 function cornersOf({ size, toGrid: m }: Outline): number[][] {

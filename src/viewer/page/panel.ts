@@ -38,7 +38,7 @@ function wireCopy(state: State, fusion: FusionInfo): void {
   });
 }
 
-/** Returns what brings the controls up to date. */
+/** Creates the controls, and returns a function that updates them. */
 export function createPanel(state: State, onChange: () => void): () => void {
   const { camera, info } = state;
   const wire = (selector: string, event: string, use: (field: HTMLInputElement) => void): HTMLInputElement => {

@@ -1,4 +1,4 @@
-// Drawing tiles. Within a layer a sharp tile covers a coarse one; layers add up like light.
+// Draws tiles. Within a layer a sharp tile covers a coarse one; layers add up like light.
 import type { Camera } from "./camera.js";
 import { contextOf, resetCanvas } from "./dom.js";
 import type { ChannelState } from "./state.js";

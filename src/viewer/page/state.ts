@@ -3,7 +3,7 @@ import { Camera, clamp, PLANES } from "./camera.js";
 
 export interface ChannelState {
   isShown: boolean;
-  /** #rrggbb */
+  /** The colour is written as #rrggbb. */
   color: string;
   /** The values that are drawn as black and at full brightness. */
   low: number;

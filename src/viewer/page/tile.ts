@@ -14,7 +14,7 @@ const ARRAYS: Readonly<Record<DataType, new (buffer: ArrayBuffer) => Voxels>> = 
 };
 
 export interface Tile extends TileSpec {
-  /** Row by row. */
+  /** The values run row by row. */
   readonly data: Voxels;
 }
 
@@ -27,7 +27,7 @@ export interface LoadedLayer extends Layer {
   readonly isLoading: boolean;
 }
 
-/** Those of some tiles that have arrived. */
+/** Returns those of the tiles that have arrived. */
 export function arrivedTiles(specs: readonly TileSpec[], downloads: Downloads, dataType: DataType): Tile[] {
   return specs.flatMap((spec) => {
     const body = downloads.get(spec.url);

@@ -7,12 +7,12 @@ import type { XmlElement } from "../xml.js";
 import type { Lists } from "./lists.js";
 import type { Sequence } from "./sequence.js";
 
-/** All that an image loader has to go by. */
+/** Everything that an image loader is given. */
 export interface LoaderContext {
-  /** Its `<ImageLoader>`. */
+  /** The `<ImageLoader>` element. */
   readonly element: XmlElement;
   readonly sequence: Sequence;
-  /** Those that it will be asked for. */
+  /** The views that the loader will be asked for. */
   readonly views: readonly ViewEntry[];
   readonly lists: Lists;
   readonly resolver: PathResolver;

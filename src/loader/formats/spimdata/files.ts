@@ -16,10 +16,10 @@ import { tiffImages } from "../tiff.js";
 import type { LoaderContext } from "./context.js";
 import type { FileMapping } from "./lists.js";
 
-/** Files whose description is kept: the views in one file are asked for close together. */
+/** The descriptions of this many files are kept, because the views in one file are asked for close together. */
 const RECENT_FILES = 64;
 
-/** Where a view is. */
+/** The file, series and channel that hold a view. */
 interface Mapping {
   /** Alternatives, of which the first that exists is read. */
   readonly texts: readonly string[];
@@ -91,7 +91,7 @@ async function fileSource(
   };
   const recent = lruCache<string, Promise<StoredImage[]>>(RECENT_FILES);
   return {
-    // Not kept: grouped stacks can have millions of files.
+    // The list is not kept, because grouped stacks can have millions of files.
     get paths(): string[] {
       return [...new Set(texts.flatMap((text) => stackOf(text).files))];
     },

@@ -129,14 +129,16 @@ function parseIdMap(partition: XmlElement, name: string): Map<number, number> {
 
 export class Lists {
   readonly setups = new List<number, Setup>();
-  /** Of channels, tiles, angles and illuminations, under their `<Attributes>`, and of listed time points. */
+  /**
+   * The names of channels, tiles, angles and illuminations, by their `<Attributes>`, and those of listed time points.
+   */
   readonly names = new List<number, string | undefined>();
   readonly missingViews = new List<string, true>();
   readonly zarrGroups = new List<string, ZarrGroup>();
   readonly fileMappings = new List<string, FileMapping>();
   readonly flatFields = new List<string, { readonly bright?: FieldImage; readonly dark?: FieldImage }>();
   readonly splits = new List<number, Split>();
-  /** By path. */
+  /** The key is the partition's path. */
   readonly partitions = new List<string, Partition>();
   #lastSetup: Setup | undefined;
 

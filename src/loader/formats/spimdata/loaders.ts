@@ -41,7 +41,7 @@ async function flatFieldLoader(context: LoaderContext): Promise<ImageSource> {
   };
 }
 
-/** A piece of what may be a piece already. */
+/** Takes a piece of a view that may itself be a piece. */
 function pieceWithin(piece: Piece, outer: Omit<Piece, "size"> | undefined): Piece {
   return outer ? { ...outer, min: perAxis((axis) => outer.min[axis] + piece.min[axis]), size: piece.size } : piece;
 }
@@ -102,7 +102,7 @@ async function splitLoader(context: LoaderContext): Promise<ImageSource> {
 const hdf5 = (): Promise<typeof import("./hdf5.js")> => import("./hdf5.js");
 const files = (): Promise<typeof import("./files.js")> => import("./files.js");
 
-/** By `format`, or by the Java `class` that early files give instead. */
+/** The loaders by their `format`, or by the Java `class` that early files give instead. */
 const LOADERS: readonly (readonly [RegExp, Loader])[] = [
   [/^bdv\.n5(\.cloud|\.s3)?$/i, n5Loader],
   [/^bdv\.multimg\.zarr$/i, zarrGroupsLoader],

@@ -30,7 +30,7 @@ function parseRegistration(element: XmlElement): Affine {
   return model;
 }
 
-/** What the stream has delivered. The sections may come in any order. */
+/** Collects the sections of the XML as they stream past. They may come in any order. */
 class Sections {
   basePath?: XmlElement;
   sequence?: XmlElement;

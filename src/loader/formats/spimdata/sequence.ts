@@ -8,7 +8,7 @@ import { timepointsOf } from "./timepoints.js";
 export interface Sequence {
   readonly setups: ReadonlyMap<number, Setup>;
   readonly names: Readonly<Record<NamedAttribute | "channel", ReadonlyMap<number, string>>>;
-  /** By `viewKey`. */
+  /** The set holds `viewKey`s. */
   readonly missingViews: ReadonlyMap<string, true>;
   /** The ids, perhaps with repeats, and endless if the file is damaged. */
   timepoints(): Iterable<number>;

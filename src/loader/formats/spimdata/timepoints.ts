@@ -11,7 +11,7 @@ function* range(first: number, last: number, step: number): Generator<number> {
   }
 }
 
-/** `1,4-10:3` is 1, 4, 7 and 10; `5-3` descends; nothing is 0. */
+/** Expands a pattern: `1,4-10:3` is 1, 4, 7 and 10, `5-3` descends, and an empty pattern is 0. */
 function* fromPattern(element: XmlElement): Generator<number> {
   for (const term of (element.text || "0").split(",")) {
     const [, first, last = first, step = "1"] =
@@ -23,7 +23,9 @@ function* fromPattern(element: XmlElement): Generator<number> {
   }
 }
 
-/** The ids in a `<Timepoints>`, perhaps with repeats. Lazily, because a damaged range can be endless. */
+/**
+ * The ids in a `<Timepoints>`, perhaps with repeats. They are yielded lazily, because a damaged range can be endless.
+ */
 export function timepointsOf(element: XmlElement, listed: readonly number[]): Iterable<number> {
   const type = element.attribute("type")?.toLowerCase();
   if (type === "list") return listed;

@@ -7,7 +7,7 @@ import type { Sink } from "../../bytes/sink.js";
 export const NOWHERE = -1;
 
 export interface TreeKind {
-  /** 0 for the members of a group, 1 for chunks. */
+  /** The type is 0 for the members of a group, and 1 for chunks. */
   readonly type: number;
   /** Readers take the size of a node from this, however few entries it has. */
   readonly capacity: number;
@@ -24,7 +24,7 @@ interface OpenNode {
 export class BTreeWriter {
   readonly #file: Sink;
   readonly #kind: TreeKind;
-  /** By level, leaves first. */
+  /** The open node of each level, leaves first. */
   readonly #open: OpenNode[] = [];
 
   constructor(file: Sink, kind: TreeKind) {

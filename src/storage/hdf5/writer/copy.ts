@@ -15,7 +15,7 @@ export interface Hdf5Target {
   readonly hdf5: Hdf5Writer;
   readonly file: Sink;
   readonly signal?: AbortSignal;
-  /** Told after each chunk that is copied how far its volume has come. */
+  /** It is called after each chunk with the share of the volume that is copied. */
   readonly onChunk?: (fraction: number) => void;
 }
 

@@ -34,7 +34,7 @@ export function append(file: Sink, bytes: Uint8Array): number {
   return file.position - bytes.length;
 }
 
-/** Returns its address. */
+/** Writes an object header, and returns its address. */
 export function writeObjectHeader(file: Sink, messages: readonly Message[]): number {
   const body = Buffer.concat(
     messages.map(([kind, bytes]) => joined(u16(MESSAGES[kind], padded(bytes).length), u32(0), padded(bytes))),
