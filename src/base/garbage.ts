@@ -108,7 +108,7 @@ export function trimHeap(): void {
   if (settledBytes === 0 || held < settledBytes) settledBytes = held;
   const growth =
     performance.now() > cheapFrom ? MIB : Math.max(HEAP_GROWTH_BYTES, getHeapStatistics().used_heap_size / 4);
-  const allowance = droppedBytes + growth;
-  grownChecks = held - settledBytes > allowance ? grownChecks + 1 : Math.min(0, grownChecks);
+  const limits = droppedBytes + growth;
+  grownChecks = held - settledBytes > limits ? grownChecks + 1 : Math.min(0, grownChecks);
   if (grownChecks >= CHECKS_BEFORE_FULL) void collectEverything();
 }

@@ -3,8 +3,7 @@
 import { FuseError, toFuseError } from "../base/errors.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
 import { parseOptions } from "../fusion/options/options.js";
-import type { RunContext } from "../jobs/context.js";
-import { createContext } from "../jobs/context.js";
+import { createContext, type RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { setDefaultRegion, withAccess } from "../storage/store/access.js";
 import { displayLocation } from "../storage/store/location.js";
@@ -46,14 +45,14 @@ interface Definition {
 function define<Table extends FlagTable & typeof tables.COMMON_FLAGS>(
   flags: Table,
   load: () => Promise<(values: ValuesOf<Table>, context: CommandContext) => Promise<PreparedCommand>>,
-  alsoInert: (values: ValuesOf<Table>) => string[] = () => [],
+  alsoIgnored: (values: ValuesOf<Table>) => string[] = () => [],
 ): Definition {
   const read = (command: SparkCommand, args: readonly string[]): Reading => {
     const { values, ignored } = parseFlags(command, flags, args);
     const common = values as tables.CommonValues;
     return {
       values: common,
-      ignored: [...ignored, ...alsoInert(values)],
+      ignored: [...ignored, ...alsoIgnored(values)],
       prepare: async (context) => (await load())(values, context),
     };
   };
@@ -80,7 +79,7 @@ const DEFINITIONS: Readonly<Record<SparkCommand, Definition>> = {
 };
 
 /** The fusion's messages name the flags of plain `fuse`. These rules turn them into BigStitcher-Spark's flags. */
-const OWN_WORDS: readonly (readonly [RegExp, string])[] = [
+const SPARK_FLAG_NAMES: readonly (readonly [RegExp, string])[] = [
   [/--format ome-zarr with its shards \(--shard\)/g, "-s ZARR with its shards"],
   [/--shard\b(?!S)/g, "shard"],
   [/--block\b/g, "--blockSize"],
@@ -97,7 +96,7 @@ const OWN_WORDS: readonly (readonly [RegExp, string])[] = [
 ];
 
 function withSparkFlagNames(message: string): string {
-  return OWN_WORDS.reduce((text, [theirs, ours]) => text.replace(theirs, ours), message);
+  return SPARK_FLAG_NAMES.reduce((text, [theirs, ours]) => text.replace(theirs, ours), message);
 }
 
 async function perform(

@@ -80,13 +80,13 @@ function kindOf({ part, state, cause, reason }: PartStatus): string {
 }
 
 /** Groups the parts that share a line. */
-function crowdsOf(parts: readonly PartStatus[]): PartStatus[][] {
+function groupAlikeParts(parts: readonly PartStatus[]): PartStatus[][] {
   const kinds = groupBy(parts.length > LISTED_PARTS ? parts : [], kindOf);
   return [...kinds.values()].filter(({ length }) => length > LISTED_ALIKE);
 }
 
 function partLines(parts: readonly PartStatus[]): string[] {
-  const crowds = crowdsOf(parts);
+  const crowds = groupAlikeParts(parts);
   const isFolded = new Set(crowds.flat());
   const rows = parts.flatMap((status) => {
     const { part, state, fraction, host = "", voxelsPerSecond: rate, peakMemoryBytes: peak } = status;

@@ -18,8 +18,7 @@ import type { Plan } from "../fusion/plan/plan.js";
 import { planFusion } from "../fusion/plan/plan-fusion.js";
 import { planOf, warningsOf } from "../fusion/plan/report.js";
 import { planResources } from "../fusion/plan/resources.js";
-import type { RunContext } from "../jobs/context.js";
-import { createContext } from "../jobs/context.js";
+import { createContext, type RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { RetainedMemory } from "../jobs/retained-memory.js";
 import { type JobPaths, jobNameOf } from "../jobs/state/paths.js";
@@ -56,7 +55,7 @@ function planJob(call: ParsedCommand, context: RunContext): Promise<Plan> {
 
 const outputOfCall = ({ path = defaultOutput() }: ParsedCommand): Promise<string> => resolveOutputName(path);
 
-function sayFinished(reporter: Reporter, output: string): number {
+function reportFinished(reporter: Reporter, output: string): number {
   reporter.notice(`${displayPath(output)} is already finished, so there is nothing to do.`);
   reporter.printJson({ output, alreadyFinished: true });
   return 0;
@@ -102,7 +101,7 @@ export async function runInit(call: ParsedCommand, signal: AbortSignal): Promise
   const { output } = plan.settings;
   warn(reporter, plan);
   const table = await initJob(plan, { parts });
-  if (!table) return sayFinished(reporter, output);
+  if (!table) return reportFinished(reporter, output);
   reporter.notice(initText(output, table));
   reporter.printJson({ output, parts, partsWithWork: table.shares.length, work: table.shares.map(({ work }) => work) });
   return 0;
@@ -141,7 +140,7 @@ export async function runFinish(call: ParsedCommand, signal: AbortSignal): Promi
     if (isNamed) await hdf5?.packJobs(output, allPaths, signal);
     return finished.flatMap((result) => (result ? [{ ...result, output: isNamed ? output : result.output }] : []));
   });
-  if (results.length === 0) return sayFinished(reporter, output);
+  if (results.length === 0) return reportFinished(reporter, output);
   reporter.summarize(results[0].format === "given" ? volumesText(results) : summaryText(results[0]), results);
   reporter.printJson(results.length === 1 ? results[0] : { jobs: results });
   return 0;
@@ -188,7 +187,7 @@ export async function runSubmit(call: ParsedCommand, signal: AbortSignal): Promi
     return { plan, submitPlan: await planSubmission(plan, options, isDryRun) };
   });
   const { output, paths } = plan.settings;
-  if (!submitPlan) return sayFinished(reporter, output);
+  if (!submitPlan) return reportFinished(reporter, output);
   warn(reporter, plan);
   if (isDryRun) {
     printResult(call, await dryRun(submitPlan), scriptsText);

@@ -2,11 +2,15 @@
 // library parses them, so that both give the same messages.
 
 import type { Options as Flag } from "yargs";
-import type { OptionName, TypedOptions } from "../fusion/options/options.js";
-import { LIVE_OPTIONS, OPTION_ENTRIES, optionsIn } from "../fusion/options/options.js";
+import {
+  LIVE_OPTIONS,
+  OPTION_ENTRIES,
+  type OptionName,
+  optionsIn,
+  type TypedOptions,
+} from "../fusion/options/options.js";
 import { flagOf } from "../fusion/options/parsers.js";
-import type { Option } from "../fusion/options/table.js";
-import { OPTIONS } from "../fusion/options/table.js";
+import { OPTIONS, type Option } from "../fusion/options/table.js";
 
 export type Flags = Readonly<Record<string, Flag>>;
 

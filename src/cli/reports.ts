@@ -89,8 +89,8 @@ export function planText(plan: PlanReport, more: readonly Row[] = []): string {
     [
       "decoding",
       decodes < 1.05
-        ? `each input chunk once, as with any limit from ${once}`
-        : `each input chunk ${decodes.toFixed(1)} times; once with ${once}`,
+        ? `each input chunk is read once; that needs at least ${once}`
+        : `each input chunk is read ${decodes.toFixed(1)} times; reading it once needs ${once}`,
     ],
   ];
   return [

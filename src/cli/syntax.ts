@@ -1,8 +1,8 @@
 // The commands, for the parser and for the help alike.
 
-import type { Flags } from "./flags.js";
 import {
   FINISH_FLAGS,
+  type Flags,
   INFO_FLAGS,
   INIT_FLAGS,
   JOB_FLAGS,

@@ -171,10 +171,10 @@ export async function planSubmission(
   };
 }
 
-/** Goes through the Slurm jobs of a submission in order. `hand` submits one and returns its id. */
+/** Goes through the Slurm jobs of a submission in order. `submitJob` submits one and returns its id. */
 async function layOutSteps(
   submitPlan: SubmitPlan,
-  hand: (step: Step, request: Request) => Promise<string | undefined>,
+  submitJob: (step: Step, request: Request) => Promise<string | undefined>,
 ): Promise<Submitted> {
   const { plan, submitOptions, sbatchOptions, bounds, parts, estimate, work, finish, toRun, underWay } = submitPlan;
   const steps: Step[] = [];
@@ -184,7 +184,7 @@ async function layOutSteps(
     // missing.
     const dependency = after.length > 0 ? [`--dependency=afterany:${after.join(":")}`] : [];
     const step = { script: batch.script, args: [...batch.args, ...sbatchOptions.args, ...dependency], array };
-    const job = await hand(step, request);
+    const job = await submitJob(step, request);
     steps.push({ ...step, job });
     jobs.push(job ?? `ARRAY${steps.length}`);
   };

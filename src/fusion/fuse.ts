@@ -10,8 +10,7 @@ import type { Totals } from "../output/state/stored-job.js";
 import { taskCount } from "../output/volume/tasks.js";
 import { withAccess } from "../storage/store/access.js";
 import { absolute } from "../storage/store/location.js";
-import type { FuseOptions } from "./options/options.js";
-import { splitListeners } from "./options/options.js";
+import { type FuseOptions, splitListeners } from "./options/options.js";
 import { resolveSettings } from "./options/settings.js";
 import type { Plan } from "./plan/plan.js";
 import { planFusion } from "./plan/plan-fusion.js";
@@ -19,8 +18,7 @@ import { announcePlan, closingWarnings, type VolumeFacts, volumeFacts } from "./
 import { reserveResources } from "./plan/reservations.js";
 import type { Resources } from "./plan/resources.js";
 import { InputChanged } from "./run/input-watch.js";
-import type { RunStats } from "./run/run-fusion.js";
-import { runFusion } from "./run/run-fusion.js";
+import { type RunStats, runFusion } from "./run/run-fusion.js";
 
 export interface FuseResult extends VolumeFacts {
   /** True if the output was finished before this call, which then changed nothing in it. */

@@ -70,7 +70,7 @@ class Inspection {
   }
 
   /** Looks for the local files of a view. Those on a server are only opened, if the dataset is there too. */
-  async look(view: ViewEntry): Promise<void> {
+  async inspect(view: ViewEntry): Promise<void> {
     let presence: Presence = "present";
     let absent: string | undefined;
     for (const file of await this.#catalog.images.filesOf(view)) {
@@ -94,7 +94,7 @@ class Inspection {
     this.levels.add(pyramid.length);
   }
 
-  noteFault(view: ViewEntry, error: unknown): void {
+  recordFault(view: ViewEntry, error: unknown): void {
     if (!(error instanceof FuseError)) throw error;
     this.presence.set(view, error.code === "MISSING_INPUT" ? "missing" : "unreadable");
     this.problems.add(error.message);
@@ -134,13 +134,13 @@ export async function describeDataset(
 ): Promise<DatasetInfo> {
   const catalog = await readCatalog(input, options);
   const found = new Inspection(catalog);
-  for (const view of catalog.views) await found.look(view).catch((error: unknown) => found.noteFault(view, error));
+  for (const view of catalog.views) await found.inspect(view).catch((error: unknown) => found.recordFault(view, error));
   const openable = hasLatency(catalog.path) || hasLatency(options.data ?? "") ? ["present", "remote"] : ["present"];
   await mapConcurrent(
     chooseToOpen(catalog.views.filter((view) => openable.includes(found.presence.get(view) ?? ""))),
     (view) => {
       signal?.throwIfAborted();
-      return found.open(view).catch((error: unknown) => found.noteFault(view, error));
+      return found.open(view).catch((error: unknown) => found.recordFault(view, error));
     },
   );
   // Without paths, the loader is one that we cannot read, and what held for the views that were opened holds for all.

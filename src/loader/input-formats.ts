@@ -3,8 +3,7 @@
 import { kindAt } from "../storage/io/read.js";
 import { folderOf, joinLocation, nameOf } from "../storage/store/location.js";
 import type { Catalog } from "./catalog/catalog.js";
-import type { ImageFormat } from "./formats/image-formats.js";
-import { IMAGE_FORMATS, isHdf5 } from "./formats/image-formats.js";
+import { IMAGE_FORMATS, type ImageFormat, isHdf5 } from "./formats/image-formats.js";
 import { isPattern, RESAVE_STEP, refuseVendorFile, vendorFormatOf } from "./formats/names.js";
 
 /** What is known of an input before its format is. */

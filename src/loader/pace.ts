@@ -2,14 +2,14 @@
 // loop, so the loop turns in time however many reads are under way.
 import { setImmediate as nextTurn } from "node:timers/promises";
 
-const ALLOWANCE_MS = 3;
+const TURN_BUDGET_MS = 3;
 
 let turn: { readonly deadline: number; readonly ended: Promise<void> } | undefined;
 
 /** Whether this turn's time budget is spent. The first call in a turn starts the clock. */
 export function isTurnSpent(): boolean {
   turn ??= {
-    deadline: performance.now() + ALLOWANCE_MS,
+    deadline: performance.now() + TURN_BUDGET_MS,
     ended: nextTurn().then(() => {
       turn = undefined;
     }),

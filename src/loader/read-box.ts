@@ -13,7 +13,7 @@ import type { ChunkAccess } from "./fetch/compute.js";
 let noCache: SharedCache | undefined;
 
 /** Returns an access that caches nothing, for chunks that are used only once. */
-export function passingAccess(): ChunkAccess {
+export function uncachedAccess(): ChunkAccess {
   noCache ??= new SharedCache(createCacheMemory(0));
   return { cache: noCache };
 }

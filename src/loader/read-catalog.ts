@@ -6,8 +6,7 @@ import { canList, hasLatency } from "../storage/io/stores.js";
 import { absolute, folderOf, nameOf } from "../storage/store/location.js";
 import type { Catalog } from "./catalog/catalog.js";
 import { refuseUnfinished } from "./formats/own-outputs.js";
-import type { Input } from "./input-formats.js";
-import { INPUT_FORMATS } from "./input-formats.js";
+import { INPUT_FORMATS, type Input } from "./input-formats.js";
 
 export interface CatalogOptions {
   /** Where the voxels of an XML or tile configuration are now: their file or folder, or the folder around that. */

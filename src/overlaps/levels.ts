@@ -1,5 +1,4 @@
-import type { Affine } from "../geometry/affine.js";
-import { columnLengths, compose, invert, scaling } from "../geometry/affine.js";
+import { type Affine, columnLengths, compose, invert, scaling } from "../geometry/affine.js";
 import type { Box } from "../geometry/box.js";
 import { AXES, perAxis, product } from "../geometry/vector.js";
 import type { SizedView } from "../loader/catalog/catalog.js";

@@ -1,9 +1,12 @@
 // Finds which views overlap, and where.
+
+import { groupBy } from "../base/group-by.js";
 import { type Affine, columnLengths, compose, invert, transformBounds } from "../geometry/affine.js";
 import { type Bounds, type Box, boxOfSize, intersect } from "../geometry/box.js";
 import { SpatialIndex } from "../geometry/spatial-index.js";
 import { perAxis, product, type Vec3 } from "../geometry/vector.js";
 import type { SizedView } from "../loader/catalog/catalog.js";
+import { viewKey } from "../loader/catalog/catalog.js";
 
 /** Two illuminations coincide if each covers this much of the other. */
 const COINCIDING_SHARE = 0.75;
@@ -27,14 +30,7 @@ function coveredShare(view: SizedView, other: SizedView): number {
 
 /** The views of each channel and time point, in their order. */
 export function volumesOf<T extends SizedView>(views: readonly T[]): T[][] {
-  const volumes = new Map<string, T[]>();
-  for (const view of views) {
-    const key = `${view.timepoint},${view.setup.channel}`;
-    const volume = volumes.get(key) ?? [];
-    volumes.set(key, volume);
-    volume.push(view);
-  }
-  return [...volumes.values()];
+  return [...groupBy(views, ({ timepoint, setup }) => viewKey(timepoint, setup.channel)).values()];
 }
 
 /** Returns a function that finds the other views that may overlap a given one. */

@@ -1,7 +1,7 @@
 // Least squares on a graph: values for the nodes, from measured differences along the edges. Conjugate gradients alone
 // would need more steps the wider the mosaic is and the more the weights differ. With the approximate elimination of Kyng
 // and Sachdeva (2016) as the preconditioner it takes a few dozen, each linear in the edges.
-import { mixBits } from "../base/statistics.js";
+import { mixBits } from "../base/math.js";
 
 /** An edge states that value[to] − value[from] ≈ difference. */
 export interface Edge {

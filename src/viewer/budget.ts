@@ -10,7 +10,7 @@ import { perAxis, product } from "../geometry/vector.js";
 import type { Limit, Machine } from "../jobs/machine.js";
 import { cacheOverheadBytes, footprintOf } from "../loader/cache/memory.js";
 import { furtherLanesBytes } from "../loader/fetch/lanes.js";
-import { CLIENT_BYTES, DEFAULT_TRANSFER_LIMITS, LEAN_ALLOWANCE } from "../storage/remote/transfer-limits.js";
+import { CLIENT_BYTES, DEFAULT_TRANSFER_LIMITS, LEAN_TRANSFER_LIMITS } from "../storage/remote/transfer-limits.js";
 import type { ViewerSource } from "./source.js";
 import { TILE_EDGE } from "./tiles.js";
 
@@ -60,7 +60,7 @@ export function divideViewerMemory(
   const deliveryBytes = viewerSource.fusion ? madeBytes : chunkBytes;
   const viewBytes = viewerSource.viewCount * VIEW_BYTES;
   const fusingBytes = WINDOWS_BYTES + 3 * madeBytes + viewBytes + (viewerSource.derivedBytes ?? 0);
-  const transferLimits = options.threads === 0 ? DEFAULT_TRANSFER_LIMITS : LEAN_ALLOWANCE;
+  const transferLimits = options.threads === 0 ? DEFAULT_TRANSFER_LIMITS : LEAN_TRANSFER_LIMITS;
   const transferBytes = viewerSource.hasLatency ? CLIENT_BYTES + furtherLanesBytes(loadBytes, transferLimits) : 0;
   const workBytes = loadBytes + transferBytes + 2 * deliveryBytes + (viewerSource.fusion ? fusingBytes : 0);
   const mainBytes = heldBytes + SERVER_BYTES + TILE_BUFFERS * tileBytes + viewBytes + 4 * deliveryBytes;

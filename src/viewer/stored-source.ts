@@ -1,8 +1,7 @@
 import { badOption, FuseError } from "../base/errors.js";
 import { lruCache, remember } from "../base/lru-cache.js";
 import { liveBlock, placingOf } from "../fusion/live/live-fusion.js";
-import type { Options } from "../fusion/options/options.js";
-import { LIVE_OPTIONS } from "../fusion/options/options.js";
+import { LIVE_OPTIONS, type Options } from "../fusion/options/options.js";
 import { flagOf } from "../fusion/options/parsers.js";
 import { jobPathsOf, statePath } from "../jobs/state/paths.js";
 import { FILES } from "../jobs/state/state-files.js";

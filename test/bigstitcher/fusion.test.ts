@@ -267,7 +267,7 @@ describe("a longer fusion", () => {
     const env = withFault("SIGKILL:renameSync:130:worker");
     expect(runCli(["fusion", "-o", output, "--workers", 1], { env }).status).toBeNull();
     await create(`-s N5 ${FLAGS}`);
-    // The three were fused by one crew, and each has the state that it would have had alone.
+    // The three were fused by one worker pool, and each has the state that it would have had alone.
     expect((await fusion("-t 0 -c 1 --channelId 1")).notices.join("\n")).toMatch(/Resuming: [1-9]/);
     const { notices } = await fusion();
     expect(notices.filter((notice) => notice.includes("Fusing"))).toEqual([

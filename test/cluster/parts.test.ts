@@ -134,7 +134,7 @@ test("damage is mended by the part before the finish, and by the finish after it
 
 test("a run on the whole job gives way to a part at work", async () => {
   const { output, paths } = await cut(2);
-  // The part is held in its first notice, after it has taken its site.
+  // The part is held in its first notice, after it has taken its lock.
   const args = [xml, "-o", output, "--overwrite"];
   const rivals: unknown[] = [];
   await workPart(paths, 0, ALONE, createContext({ onNotice: () => rivals.push(runCli(args)) }));

@@ -1,9 +1,9 @@
 // Plain promises about voxels, several of which other fusers break.
 import { describe, expect, it } from "vitest";
 import { fuseDataset, worstError } from "../support/fusing.js";
-import { enclosingGrid, judge } from "../support/judge.js";
 import { FORMATS, readLevel, readLevels } from "../support/outputs.js";
 import { Random } from "../support/random.js";
+import { enclosingGrid, judge } from "../support/reference-model.js";
 import { randomViews } from "../support/scenes.js";
 import { scratchFolders } from "../support/scratch.js";
 import { chain, scale, shift, turn } from "../support/transforms.js";

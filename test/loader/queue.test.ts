@@ -8,9 +8,9 @@ const newQueue = (): BlockQueue => new BlockQueue(() => {});
 
 function drain(queue: BlockQueue): number[] {
   const order: number[] = [];
-  for (let ticket = queue.take(); ticket; ticket = queue.take()) {
-    order.push(ticket.chunk.index);
-    queue.finish(ticket);
+  for (let entry = queue.take(); entry; entry = queue.take()) {
+    order.push(entry.chunk.index);
+    queue.finish(entry);
   }
   return order;
 }
@@ -50,11 +50,11 @@ test("it says when a chunk under way has lost its last want", () => {
   const queue = new BlockQueue(() => {}, onUnwanted);
   queue.hint(chunk(0), { priority: 0, client: alice, signal: stop.signal });
   queue.hint(chunk(0), { priority: 0, client: bob });
-  const ticket = queue.take();
+  const entry = queue.take();
   stop.abort();
   expect(onUnwanted).not.toHaveBeenCalled();
   queue.dismiss(bob, "closed");
-  expect(onUnwanted).toHaveBeenCalledExactlyOnceWith(ticket);
+  expect(onUnwanted).toHaveBeenCalledExactlyOnceWith(entry);
 });
 
 test("a failure rejects every caller, and the chunk is not tried again", async () => {

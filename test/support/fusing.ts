@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { type FuseOptions, fuse } from "../../src/index.js";
 import { type TestDataset, writeDataset } from "./datasets.js";
-import { stored, type Verdict } from "./judge.js";
 import { readLevel } from "./outputs.js";
+import { stored, type Verdict } from "./reference-model.js";
 import { typeOf, type Volume } from "./volumes.js";
 
 /** Writes a dataset into an empty folder, fuses it, and reads level 0 of the first channel and time point. */

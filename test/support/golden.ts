@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { expect } from "vitest";
-import { stored } from "./judge.js";
 import { type Place, readLevel, readN5Array } from "./outputs.js";
+import { stored } from "./reference-model.js";
 import { type Json, readJson } from "./scratch.js";
 import { apply, chain, invert, type Matrix, scale, shift } from "./transforms.js";
 import { crop, type Triple, type TypeName, triple, type Volume, volume, voxelAt } from "./volumes.js";

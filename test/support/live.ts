@@ -1,5 +1,5 @@
 import { type FusedSourceOptions, fusedSource, openDataset } from "../../src/index.js";
-import type { Grid } from "./judge.js";
+import type { Grid } from "./reference-model.js";
 import { triple, type Volume } from "./volumes.js";
 
 /** One level of a fusion that is made in this thread, which spares a test the start of a worker. */

@@ -1,5 +1,5 @@
-import type { JudgedView } from "./judge.js";
 import type { Random } from "./random.js";
+import type { JudgedView } from "./reference-model.js";
 import { chain, IDENTITY, type Matrix, scale, shift, turn } from "./transforms.js";
 import { noise, type Triple, type TypeName, triple } from "./volumes.js";
 

@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
-import type { Grid } from "./judge.js";
+import type { Grid } from "./reference-model.js";
 import { readJson, save } from "./scratch.js";
 import { apply, chain, type Matrix, scale, shift } from "./transforms.js";
 import { type Triple, triple } from "./volumes.js";

@@ -87,7 +87,7 @@ function fusedXml(
  * it continues only if it is still the same job and its files still exist. A job that was begun on another XML is
  * removed.
  */
-async function voidStates(hierarchy: Hierarchy, group: string, isAnother: boolean): Promise<JobPaths[]> {
+async function obsoleteStates(hierarchy: Hierarchy, group: string, isAnother: boolean): Promise<JobPaths[]> {
   const allPaths = (await listJobPaths(hierarchy.workFolder)).filter((paths) =>
     isVolumeJob(group, jobNameOf(paths) ?? ""),
   );
@@ -175,7 +175,7 @@ export async function createContainer(values: Values, context: CommandContext): 
     guardReplacing(output, `it holds a fusion in another layout, whose /${erased} this would erase`, values);
   if (erased !== undefined) await guardInputs([output], inputsOf(catalog), true);
   const changesInput = field(earlier, "InputXML") !== description.InputXML;
-  const states = await voidStates(hierarchy, group, changesArrays || changesInput);
+  const states = await obsoleteStates(hierarchy, group, changesArrays || changesInput);
 
   return {
     facts: { ...summaryOf(hierarchy, volumes[0].levels, channels * timepoints), xml: xmlOut },

@@ -79,7 +79,7 @@ async function stampOfFolders(sources: readonly Source[]): Promise<string> {
 }
 
 /** One job, and so one pool of workers, takes all the views of a type, whatever their sizes. */
-function fillingsOf(
+function volumeJobsOf(
   catalog: Catalog,
   sources: readonly Source[],
   layout: Layout,
@@ -182,7 +182,7 @@ export async function resave(values: Values, context: CommandContext): Promise<P
   const fill = await prepareVolumeJobs(
     hierarchy,
     nodes,
-    fillingsOf(catalog, sources, layout, await stampOfFolders(sources), overwrite),
+    volumeJobsOf(catalog, sources, layout, await stampOfFolders(sources), overwrite),
     context,
   );
   return {

@@ -4,6 +4,7 @@ import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import { parseUnit } from "../../loader/catalog/units.js";
+import { bdvSetupPath, bdvViewPath } from "../../output/formats/bdv-paths.js";
 import type { Grid } from "../../output/volume/job.js";
 import { levelSize } from "../../output/volume/levels.js";
 import { n5Attributes } from "../../storage/array/target-array.js";
@@ -79,12 +80,10 @@ export function imageNode({ storage, grid, factors }: Pyramid, key: string, leve
   return { key, attributes };
 }
 
-const padded = (id: number, digits: number): string => String(id).padStart(digits, "0");
-
 /** The group that holds the levels of a view of a BigDataViewer project. */
 export function viewGroup(storage: Storage, timepoint: number, setup: number): string {
   if (isZarr(storage)) return `s${setup}-t${timepoint}.zarr`;
-  return storage === "N5" ? `setup${setup}/timepoint${timepoint}` : `t${padded(timepoint, 5)}/s${padded(setup, 2)}`;
+  return storage === "N5" ? `setup${setup}/timepoint${timepoint}` : bdvViewPath(timepoint, setup);
 }
 
 /** The key of a level within that group. */
@@ -109,7 +108,7 @@ export function viewNodes(pyramid: Pyramid, timepoint: number, setup: number): P
   const keyOf = (level: number): string => `${group}/${viewLevel(storage, level)}`;
   const levels = levelNodes({ ...pyramid, channels: 1, timepoints: 1 }, keyOf, storage === "N5");
   if (isZarr(storage)) return { levels, others: [imageNode(pyramid, group, levels)] };
-  const setupKey = `s${padded(setup, 2)}`;
+  const setupKey = bdvSetupPath(setup);
   const others: Node[] =
     storage === "N5"
       ? [

@@ -2,7 +2,7 @@
 
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
-import { ascending } from "../../base/statistics.js";
+import { ascending } from "../../base/math.js";
 import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { readCatalog } from "../../loader/read-catalog.js";
 import type { ProjectValues, ViewValues } from "../syntax/tables.js";

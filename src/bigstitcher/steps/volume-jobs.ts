@@ -3,16 +3,14 @@
 import { FuseError } from "../../base/errors.js";
 import { type JobOutcome, mayJoin, runBatch } from "../../fusion/batch.js";
 import { runJob } from "../../fusion/fuse.js";
-import type { FuseOptions, TypedOptions } from "../../fusion/options/options.js";
-import { parseOptions } from "../../fusion/options/options.js";
+import { type FuseOptions, parseOptions, type TypedOptions } from "../../fusion/options/options.js";
 import type { Settings, Target } from "../../fusion/options/settings.js";
 import type { DatasetPlan } from "../../fusion/plan/plan.js";
 import { planFusion } from "../../fusion/plan/plan-fusion.js";
 import { warningsOf } from "../../fusion/plan/report.js";
 import { planResources } from "../../fusion/plan/resources.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import type { Progress, RunContext } from "../../jobs/context.js";
-import { createContext } from "../../jobs/context.js";
+import { createContext, type Progress, type RunContext } from "../../jobs/context.js";
 import { RetainedMemory } from "../../jobs/retained-memory.js";
 import { jobPathsOf } from "../../jobs/state/paths.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";

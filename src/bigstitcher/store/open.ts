@@ -4,8 +4,7 @@ import { isSystemFile, outputExists } from "../../output/state/guard.js";
 import { namesIn } from "../../storage/io/read.js";
 import { FolderHierarchy } from "./folder.js";
 import type { Hierarchy } from "./hierarchy.js";
-import type { Storage } from "./storage.js";
-import { checkWritable, detectStorage, fitsName } from "./storage.js";
+import { checkWritable, detectStorage, fitsName, type Storage } from "./storage.js";
 
 export async function openHierarchy(location: string, storage: Storage, signal?: AbortSignal): Promise<Hierarchy> {
   checkWritable(location, storage);

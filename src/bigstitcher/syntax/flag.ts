@@ -18,7 +18,7 @@ export interface Flag<T> {
   readonly kind: "switch" | "value" | "list";
   readonly isRequired?: boolean;
   /** Set on flags that only steer Spark. */
-  readonly isInert?: boolean;
+  readonly isIgnored?: boolean;
   /** Set if the flag is not supported. It says why, and what to do instead. */
   readonly refusal?: string;
   /** Computes the value from the texts that were given, of which there may be none. */
@@ -59,7 +59,7 @@ export function toggle(names: string, help: string): Flag<boolean | undefined> {
 }
 
 export function ignored<T>(flag: Flag<T>): Flag<T> {
-  return { ...flag, isInert: true };
+  return { ...flag, isIgnored: true };
 }
 
 /** A flag of BigStitcher-Spark that cannot be honoured. */

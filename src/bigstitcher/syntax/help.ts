@@ -23,7 +23,7 @@ export function helpText(command: string, purpose: string, table: FlagTable): st
     ...flags.filter(({ help }) => help).map(lineOf),
     ...paragraph(
       "Accepted, though they only steer Spark",
-      flags.filter(({ isInert }) => isInert),
+      flags.filter(({ isIgnored }) => isIgnored),
     ),
     ...paragraph(
       "Refused",

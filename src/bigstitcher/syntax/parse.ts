@@ -72,6 +72,6 @@ export function parseFlags<Table extends FlagTable>(
   });
   return {
     values: Object.fromEntries(values),
-    ignored: [...given].flatMap(([{ isInert }, { name }]) => (isInert ? [name] : [])),
+    ignored: [...given].flatMap(([{ isIgnored }, { name }]) => (isIgnored ? [name] : [])),
   };
 }

@@ -6,8 +6,7 @@ import { join } from "node:path";
 import { DATA_TYPES } from "../../base/data-type.js";
 import type { Plan } from "../../fusion/plan/plan.js";
 import { planResources } from "../../fusion/plan/resources.js";
-import type { FusionWorkers } from "../../fusion/run/protocol.js";
-import { fusionProgram } from "../../fusion/run/protocol.js";
+import { type FusionWorkers, fusionProgram } from "../../fusion/run/protocol.js";
 import type { Placement } from "../../fusion/views/placement.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
@@ -22,7 +21,7 @@ import { type Load, loadOf, touchedTasks } from "./cut.js";
 
 const SAMPLES = 12;
 /** Sampling stops after this long. */
-const PATIENCE_MS = 8000;
+const MAX_WAIT_MS = 8000;
 /** A sample is about this many voxels long on each axis, or one block. */
 const SAMPLE_EDGES: Vec3 = [256, 128, 128];
 /** What a voxel of a higher level costs, against one that is fused. */
@@ -143,7 +142,7 @@ export async function measure(plan: Plan): Promise<Estimate> {
   const [warmUp, cold, warm] = Array.from({ length: 3 }, (): Pass => ({ seconds: 0, decodedBytes: 0, storedBytes: 0 }));
   const taken = { work: 0, covered: 0, blocks: 0 };
   const takeSamples = async (pool: FusionWorkers): Promise<void> => {
-    const until = performance.now() + PATIENCE_MS;
+    const until = performance.now() + MAX_WAIT_MS;
     // The first pass also starts the thread and compiles its code.
     await fuseOnce(pool, samples[samples.length - 1], warmUp);
     for (const sample of samples) {

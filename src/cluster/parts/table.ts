@@ -1,7 +1,6 @@
 // The table that says how a job is cut into parts, and the report of each part's last run.
 
-import type { PackedError } from "../../base/errors.js";
-import { FuseError } from "../../base/errors.js";
+import { FuseError, type PackedError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import { countOf, type RangeSet, type Ranges } from "../../jobs/ranges.js";
 import type { Heartbeat } from "../../jobs/state/heartbeat.js";

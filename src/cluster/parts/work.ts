@@ -108,15 +108,15 @@ async function lockPart(
 
 type Outcome = Pick<PartResult, "tasks" | "decodedBytes" | "workers"> & { readonly voxels: number };
 
-async function doShare(
+async function runShare(
   paths: JobPaths,
   part: number,
   options: Options,
   context: RunContext,
-  turn: LockedPart,
+  lockedPart: LockedPart,
   facts: Facts,
 ): Promise<Outcome> {
-  const { stored, table, share, lock } = turn;
+  const { stored, table, share, lock } = lockedPart;
   const records = await checkRecords(lock.paths, true);
   const tasks = { total: countOf(share.tasks), resumed: tasksDone(share, records.done) };
   const before = await readReport(lock.paths);
@@ -169,21 +169,23 @@ export async function workPart(
 ): Promise<PartResult> {
   const began = performance.now();
   const { part, origin } = typeof choice === "number" ? { part: choice, origin: `--part ${choice}` } : choice;
-  const turn = await markNothingWritten(context.signal, () => lockPart(paths, { part, origin }, options, context));
+  const lockedPart = await markNothingWritten(context.signal, () =>
+    lockPart(paths, { part, origin }, options, context),
+  );
   const facts: Facts = {};
   let outcome: Outcome = { tasks: { total: 0, resumed: 0 }, voxels: 0, decodedBytes: 0, workers: 0 };
   try {
-    if (turn) outcome = await doShare(paths, part, options, context, turn, facts);
-    if (turn && outcome.workers > 0) await report(turn.lock, facts);
+    if (lockedPart) outcome = await runShare(paths, part, options, context, lockedPart, facts);
+    if (lockedPart && outcome.workers > 0) await report(lockedPart.lock, facts);
   } catch (error) {
-    if (turn && error instanceof InputChanged) await markForRedoing(error.tasks, turn.lock);
+    if (lockedPart && error instanceof InputChanged) await markForRedoing(error.tasks, lockedPart.lock);
     const isStopped = context.signal?.aborted && error === context.signal.reason;
     const { code, message } = isStopped ? { code: "STOPPED" as const, message: messageOf(error) } : toFuseError(error);
     // The disk may be full, and the failure at hand is the one to report.
-    if (turn) await report(turn.lock, { ...facts, error: { code, message } }).catch(() => {});
+    if (lockedPart) await report(lockedPart.lock, { ...facts, error: { code, message } }).catch(() => {});
     throw isStopped ? error : toFuseError(error);
   } finally {
-    await turn?.lock.release();
+    await lockedPart?.lock.release();
   }
   const { voxels, ...rest } = outcome;
   const seconds = (performance.now() - began) / 1000;

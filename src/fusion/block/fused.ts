@@ -9,8 +9,7 @@ import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import type { Job, Numerics, OutputChannel } from "../../output/volume/job.js";
 import { partsWithFewNodes } from "../sampling/control-grid.js";
 import { type Piece, piecesOf, VIEW_RECORD_BYTES, WINDOWS_BYTES, type Window } from "../sampling/pieces.js";
-import type { FusionContext, Needs } from "../sampling/window.js";
-import { storedPart } from "../sampling/window.js";
+import { type FusionContext, type Needs, storedPart } from "../sampling/window.js";
 import { type Placement, windowOf } from "../views/placement.js";
 import { type DetailedWindow, detailedWindows, prepareView } from "./records.js";
 import type { VoxelSource } from "./voxel-source.js";
@@ -36,7 +35,7 @@ export function recipeOf(numerics: Numerics & Pick<Job, "brightness">, channel: 
 }
 
 /** In a small cache, loading the first chunks of a piece would drop its last ones. So a miss first refreshes them all. */
-function sparing(access: ChunkAccess, windows: readonly Window[]): ChunkAccess {
+function refreshingAccess(access: ChunkAccess, windows: readonly Window[]): ChunkAccess {
   let unrefreshed = windows;
   const onMiss = (): void => {
     for (const window of unrefreshed) {
@@ -104,7 +103,7 @@ export class FusedVoxels implements VoxelSource {
     // The ramps at a padding reach the kernel as content weights do.
     const fusion = this.#needs.padding ? "blend-content" : this.#recipe.fusion;
     records ??= kernels().allocate(WINDOWS_BYTES);
-    const context = { ...this.#context, access: sparing(this.#context.access, windows) };
+    const context = { ...this.#context, access: refreshingAccess(this.#context.access, windows) };
     kernels().call.setZerosAreGaps(this.#needs.zeros);
     let address = records + windows.length * VIEW_RECORD_BYTES;
     for (const [i, window] of windows.entries()) {

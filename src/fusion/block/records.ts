@@ -11,8 +11,7 @@ import { type FieldReading, readingOf } from "../content/field.js";
 import { loadField } from "../content/load-field.js";
 import { describeWarp, isWarped, slackIn, warpBytes } from "../sampling/control-grid.js";
 import { rampBytes, VIEW_RECORD_BYTES, type Window, windowBytes, windowStrides } from "../sampling/pieces.js";
-import type { FusionContext, Needs } from "../sampling/window.js";
-import { chunksFrom, loadWindow } from "../sampling/window.js";
+import { chunksFrom, type FusionContext, loadWindow, type Needs } from "../sampling/window.js";
 import { isShift, type Placement, readsNeighbour, windowOf } from "../views/placement.js";
 
 export interface DetailedWindow extends Window {

@@ -2,7 +2,7 @@
 import { DATA_TYPES } from "../../base/data-type.js";
 import { product, sameVector } from "../../geometry/vector.js";
 import type { InputView } from "../views/placement.js";
-import { CORRECTED_MAKER } from "./corrected.js";
+import { CORRECTED_MODULE } from "./corrected.js";
 
 /**
  * Counts the extra bytes for the views of one volume, whose corrected chunks take `chunkBytes`. Those are their fields,
@@ -12,7 +12,7 @@ function neededBy(views: readonly InputView[], chunkBytes: number): number {
   const fields = new Map<number, number>();
   let storedShare = 0;
   for (const { computed, layout } of views.map(({ level }) => level.array)) {
-    if (computed?.module !== CORRECTED_MAKER) continue;
+    if (computed?.module !== CORRECTED_MODULE) continue;
     const [stored, ...others] = computed.inputs ?? [];
     if (!sameVector(stored.layout.chunkSize, layout.chunkSize))
       storedShare = DATA_TYPES[stored.layout.dataType].bytes / 4;

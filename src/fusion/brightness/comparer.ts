@@ -10,8 +10,7 @@ import type { SizedView } from "../../loader/catalog/catalog.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
 import type { Client } from "../../loader/client.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
-import type { Chosen } from "../../overlaps/levels.js";
-import { chooseLevels, finestOf, placedLevels } from "../../overlaps/levels.js";
+import { type Chosen, chooseLevels, finestOf, placedLevels } from "../../overlaps/levels.js";
 import { isMeasured, type Line } from "./line-fit.js";
 import type { Sharpness } from "./sharpness.js";
 
@@ -32,7 +31,7 @@ export interface ComparisonTask {
   readonly areCoarse: readonly boolean[];
   readonly ignoresZeros: boolean;
   /** Whether a line gets only the least number of patches. */
-  readonly isBrief: boolean;
+  readonly usesFewPatches: boolean;
 }
 
 export type ComparisonWorkers = Workers<ComparisonTask, Results[keyof Results]>;
@@ -104,7 +103,7 @@ export class Comparer {
   async #compare<Kind extends keyof Results>(
     kind: Kind,
     { levels, box }: Chosen,
-    isBrief = false,
+    usesFewPatches = false,
   ): Promise<Results[Kind]> {
     const { client, ignoresZeros } = this.#comparing;
     client.checkOpen();
@@ -116,7 +115,7 @@ export class Comparer {
       box,
       areCoarse: levels.map(({ factors }) => product(factors) > 1),
       ignoresZeros,
-      isBrief,
+      usesFewPatches,
     });
     trimHeap();
     return result as Results[Kind];

@@ -3,16 +3,13 @@
 import { trimHeap } from "../../base/garbage.js";
 import type { TaskFunction, TaskTools } from "../../jobs/workers/protocol.js";
 import { joinCache } from "../../loader/cache/cache.js";
-import type { Overlap, Side } from "../../overlaps/patches.js";
-import { patchesOf } from "../../overlaps/patches.js";
+import { type Overlap, patchesOf, type Side } from "../../overlaps/patches.js";
 import type { ComparisonTask } from "./comparer.js";
-import type { Line } from "./line-fit.js";
-import { fitLine } from "./line-fit.js";
-import type { Sharpness } from "./sharpness.js";
-import { measureSharpness } from "./sharpness.js";
+import { fitLine, type Line } from "./line-fit.js";
+import { measureSharpness, type Sharpness } from "./sharpness.js";
 
 async function compare(task: ComparisonTask, { cache }: TaskTools): Promise<Line | Sharpness> {
-  const { kind, arrays, box, firstToSecond, areCoarse, ignoresZeros, isBrief } = task;
+  const { kind, arrays, box, firstToSecond, areCoarse, ignoresZeros, usesFewPatches } = task;
   const sideOf = (i: number): Side => ({
     stored: arrays[i].computed?.inputs?.[0] ?? arrays[i],
     corrected: arrays[i],
@@ -24,7 +21,7 @@ async function compare(task: ComparisonTask, { cache }: TaskTools): Promise<Line
   const sampling = { interpolates: isLine, dropsZeros: isLine || ignoresZeros, dropsSaturated: isLine };
   const patches = patchesOf({ cache: joinCache(cache) }, overlap, sampling);
   const isRounded = overlap.sides.some(({ stored }) => !stored.layout.dataType.startsWith("float"));
-  const result = await (isLine ? fitLine(patches, box.size, { isRounded, isBrief }) : measureSharpness(patches));
+  const result = await (isLine ? fitLine(patches, box.size, { isRounded, usesFewPatches }) : measureSharpness(patches));
   trimHeap();
   return result;
 }

@@ -1,8 +1,7 @@
 // Computes one chunk of a corrected view.
 
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
-import type { Box } from "../../geometry/box.js";
-import { boxOfSize } from "../../geometry/box.js";
+import { type Box, boxOfSize } from "../../geometry/box.js";
 import { type Axis, perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { TYPE_CODES } from "../../kernels/codes.js";
 import { kernels } from "../../kernels/module.js";
@@ -10,7 +9,7 @@ import { bytesOf, isZero, type Raster } from "../../kernels/raster.js";
 import { type ArrayRef, boxOfChunk } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import type { ChunkAccess, ComputeChunk } from "../../loader/fetch/compute.js";
-import { copyBox, passingAccess, readFloats } from "../../loader/read-box.js";
+import { copyBox, readFloats, uncachedAccess } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { type CorrectionRecipe, type FieldUse, MAX_CORRECTED_ROW, MAX_CORRECTED_VOXELS } from "./corrected.js";
 
@@ -98,7 +97,7 @@ export const computeChunk: ComputeChunk = async (chunk, options, { access }) => 
   // A stored chunk that yields only this one would take room in the cache for nothing. Remote ones arrive there ahead of need.
   const isUsedOnce = sameVector(inputs[0].layout.chunkSize, chunk.array.layout.chunkSize);
   const isPassing = isUsedOnce && !dependsOnRemote(inputs[0]) && !access.cache.has(inputs[0].id, chunk.index);
-  await loadFloats(isPassing ? passingAccess() : access, inputs[0], box, raster.address);
+  await loadFloats(isPassing ? uncachedAccess() : access, inputs[0], box, raster.address);
 
   /** Returns where a row of the chunk finds its part of the field, or 0. */
   const loadField = async (name: string, field?: FieldUse): Promise<(y: number, z: number) => number> => {

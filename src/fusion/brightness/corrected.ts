@@ -1,12 +1,14 @@
 // A corrected view is a float32 array whose chunks are computed from the stored ones, and cached in their place.
+
 import { DATA_TYPES } from "../../base/data-type.js";
 import { AXES, ONE, perAxis, product, sameVector, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import { FloatLayouts } from "../../loader/chunks/chunk.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 
-export const CORRECTED_MAKER = "fusion/brightness/corrected-chunk.js";
-const BINNED_MAKER = "fusion/brightness/binned-chunk.js";
+export const CORRECTED_MODULE = "fusion/brightness/corrected-chunk.js";
+const BINNED_MODULE = "fusion/brightness/binned-chunk.js";
 export const MAX_CORRECTED_VOXELS = 2 ** 21;
 export const MAX_CORRECTED_ROW = 2 ** 13;
 /** A chunk of a binned field is made from a square of about this edge. */
@@ -72,7 +74,7 @@ function chunkSizeOf({ size, chunkSize }: ArrayLayout): Vec3 {
 export class CorrectedArrays {
   readonly #nextId: () => number;
   readonly #keepsZeros: boolean;
-  readonly #layouts = new Map<string, ArrayLayout>();
+  readonly #layouts = new FloatLayouts();
   readonly #binned = new Map<string, ArrayRef>();
 
   /** With `keepsZeros`, a stored 0 stays 0, and no other value becomes 0. */
@@ -103,7 +105,7 @@ export class CorrectedArrays {
       gain,
       keepsZeros: this.#keepsZeros,
     };
-    const computed = { module: CORRECTED_MAKER, recipe, inputs };
+    const computed = { module: CORRECTED_MODULE, recipe, inputs };
     return {
       factors,
       array: { id: this.#nextId(), address: array.address, layout: this.#layoutOf(computed), computed },
@@ -119,21 +121,7 @@ export class CorrectedArrays {
     for (const field of [recipe.dark, recipe.flat])
       if (field) loadBytes += x * y * (field.isDeep ? z : 1) * bytesOf(field.input);
     if (recipe.grid) loadBytes += 16 * x + 24 * product(inputs[recipe.grid.gains].layout.size);
-    return this.#layout(size, chunkSize, loadBytes);
-  }
-
-  #layout(size: Vec3, chunkSize: Vec3, loadBytes: number): ArrayLayout {
-    const key = `${size} ${chunkSize} ${loadBytes}`;
-    const layout = this.#layouts.get(key) ?? {
-      size,
-      chunkSize,
-      dataType: "float32",
-      bigEndian: false,
-      fillValue: 0,
-      loadBytes,
-    };
-    this.#layouts.set(key, layout);
-    return layout;
+    return this.#layouts.of(size, chunkSize, loadBytes);
   }
 
   /** A field with a voxel for each voxel of a level. */
@@ -147,11 +135,11 @@ export class CorrectedArrays {
     if (!binned) {
       const chunkSize = perAxis((axis) => (axis === 2 ? 1 : Math.ceil(BINNED_SOURCE_EDGE / factors[axis])));
       const loadBytes = array.layout.loadBytes + 24 * (BINNED_SOURCE_EDGE + Math.ceil(Math.max(...factors))) ** 2;
-      const computed = { module: BINNED_MAKER, recipe: { min, factors } satisfies BinningRecipe, inputs: [array] };
+      const computed = { module: BINNED_MODULE, recipe: { min, factors } satisfies BinningRecipe, inputs: [array] };
       binned = {
         id: this.#nextId(),
         address: array.address,
-        layout: this.#layout(size, chunkSize, loadBytes),
+        layout: this.#layouts.of(size, chunkSize, loadBytes),
         computed,
       };
       this.#binned.set(key, binned);

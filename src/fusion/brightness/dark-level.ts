@@ -4,7 +4,7 @@
 import { isMeasured, LEAST_VARIANCE, type Line, misfitOf, upperMedian } from "./line-fit.js";
 
 /** A line tells the dark level only if its slope is this many standard errors from 1, and this many such are needed. */
-const [TELLING_ERRORS, LEAST_TELLING] = [5, 3];
+const [INFORMATIVE_ERRORS, MIN_INFORMATIVE] = [5, 3];
 /** In standard errors: the most that one line may differ from its means, and that all may, as a root mean square. */
 const [MOST_ERRORS, MOST_TYPICAL_ERRORS] = [4, 1.7];
 /** Means count only this many standard errors above the dark level. */
@@ -40,8 +40,8 @@ function squaredErrors(line: Line, level: number): number {
 
 /** Returns undefined unless the lines meet in one point. */
 function findDarkLevel(measured: readonly Line[]): DarkLevel | undefined {
-  const telling = measured.filter(({ logSlope, variance }) => logSlope ** 2 > TELLING_ERRORS ** 2 * variance);
-  if (telling.length < LEAST_TELLING) return undefined;
+  const telling = measured.filter(({ logSlope, variance }) => logSlope ** 2 > INFORMATIVE_ERRORS ** 2 * variance);
+  if (telling.length < MIN_INFORMATIVE) return undefined;
   let [level, certainty] = [0, 0];
   for (let round = 0; round < ROUNDS; round++) {
     let pull = 0;

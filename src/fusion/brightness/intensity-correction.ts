@@ -5,15 +5,13 @@ import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import type { RunContext } from "../../jobs/context.js";
 import { runTasks } from "../../jobs/workers/run-tasks.js";
-import type { SizedView } from "../../loader/catalog/catalog.js";
-import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type SizedView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { OpenDataset } from "../../loader/dataset.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
 import type { Brightness } from "../../output/volume/job.js";
 import type { Options } from "../options/options.js";
 import type { InputView } from "../views/placement.js";
-import type { ComparedViews, ComparisonWorkers } from "./comparer.js";
-import { Comparer } from "./comparer.js";
+import { type ComparedViews, Comparer, type ComparisonWorkers } from "./comparer.js";
 import { CorrectedArrays, type Gain } from "./corrected.js";
 import { Corrections } from "./corrections.js";
 import { choicesOf, describeChoices, keepBest, rankIlluminations } from "./illumination.js";
@@ -60,7 +58,7 @@ export class IntensityCorrection {
     this.#arrays = new CorrectedArrays(() => client.nextArrayId(), ignoresZeros);
     let selected: Set<string> | undefined;
     // A view that is not fused may lack its voxels or side files, and is then left out of the decisions.
-    const excusing = <T>(view: SizedView, step: Promise<T>): Promise<T | undefined> =>
+    const tolerateMissing = <T>(view: SizedView, step: Promise<T>): Promise<T | undefined> =>
       step.catch((error: unknown) => {
         selected ??= new Set(views.selected.map(keyOf));
         if (error instanceof FuseError && error.code === "MISSING_INPUT" && !selected.has(keyOf(view)))
@@ -70,8 +68,8 @@ export class IntensityCorrection {
     this.#compared = {
       client,
       ignoresZeros,
-      storedLevels: (view) => excusing(view, contents.pyramidOf(view)),
-      corrected: (view, levels) => excusing(view, this.#correct(view, levels, [1, 0])),
+      storedLevels: (view) => tolerateMissing(view, contents.pyramidOf(view)),
+      corrected: (view, levels) => tolerateMissing(view, this.#correct(view, levels, [1, 0])),
     };
   }
 

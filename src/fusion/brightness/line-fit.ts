@@ -202,7 +202,7 @@ export function isMeasured({ variance }: Line): boolean {
 export async function fitLine(
   patches: AsyncIterable<Patch>,
   extent: Vec3,
-  { isRounded, isBrief }: { isRounded: boolean; isBrief: boolean },
+  { isRounded, usesFewPatches }: { isRounded: boolean; usesFewPatches: boolean },
 ): Promise<Line> {
   const [shape, largeShape] = [CELL_VOXELS, LARGE_CELL_VOXELS].map((voxels) =>
     shapeWithin(extent, Math.max(2, Math.min(voxels, product(extent) / LEAST_CELLS))),
@@ -213,7 +213,7 @@ export async function fitLine(
     addCells(patch, shape, cells);
     if (product(largeShape) > product(shape)) addCells(patch, largeShape, largeCells);
     line = ++count % LEAST_PATCHES === 0 ? fitRobustly(cells, isRounded) : undefined;
-    if (line && (isBrief || line.variance < ENOUGH_VARIANCE || count === MOST_PATCHES)) break;
+    if (line && (usesFewPatches || line.variance < ENOUGH_VARIANCE || count === MOST_PATCHES)) break;
   }
   line ??= fitRobustly(cells, isRounded);
   // In small cells the more blurred view has less contrast. Large ones are less certain, and count where they clearly differ.

@@ -1,12 +1,11 @@
 // Reads a side array once, chunk by chunk, for the figures that a plan needs.
 
 import { FuseError } from "../../base/errors.js";
-import { mixBits } from "../../base/statistics.js";
-import type { Box } from "../../geometry/box.js";
-import { intersect } from "../../geometry/box.js";
+import { mixBits } from "../../base/math.js";
+import { type Box, intersect } from "../../geometry/box.js";
 import { product } from "../../geometry/vector.js";
 import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
-import { passingAccess, readFloats } from "../../loader/read-box.js";
+import { readFloats, uncachedAccess } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 
 export interface Summary {
@@ -26,7 +25,7 @@ export async function summarize(array: ArrayRef, box: Box, what: string): Promis
   for (const chunk of chunksUnder(array, box)) {
     const part = intersect(boxOfChunk(chunk), box) ?? box;
     scratch.reset();
-    const values = await readFloats(passingAccess(), array, part, scratch);
+    const values = await readFloats(uncachedAccess(), array, part, scratch);
     const words = new Uint32Array(values.buffer, values.byteOffset, values.length);
     const [x0, y0, z0] = part.min.map((at, axis) => at - box.min[axis]);
     for (let z = 0, i = 0; z < part.size[2]; z++) {

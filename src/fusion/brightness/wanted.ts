@@ -4,8 +4,7 @@ import { formatCount, formatList } from "../../base/format.js";
 import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
 import type { Job, SideInput } from "../../output/volume/job.js";
 import { coincidingViews } from "../../overlaps/overlaps.js";
-import type { Options } from "../options/options.js";
-import { optionsIn } from "../options/options.js";
+import { type Options, optionsIn } from "../options/options.js";
 
 const SIDE_INPUTS: readonly SideInput[] = [
   "dark field",

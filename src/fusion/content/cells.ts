@@ -5,8 +5,7 @@ import { cellBox, cellCounts, cellIndex, rasterOrder } from "../../geometry/cell
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
-import type { FusionContext } from "../sampling/window.js";
-import { chunksFrom, loadWindow } from "../sampling/window.js";
+import { chunksFrom, type FusionContext, loadWindow } from "../sampling/window.js";
 import type { DerivedCache } from "./derived-cache.js";
 import { type Field, MEASURING_BYTES } from "./field.js";
 
@@ -21,7 +20,7 @@ export interface Content {
 }
 
 /** One kind of measurement. */
-export interface Gauge {
+export interface Measurement {
   /** The floats that it gives for a cell. */
   readonly length: number;
   readonly chunks: DerivedCache;
@@ -44,12 +43,12 @@ export function rowsOf({ min, size }: Box): Iterable<Vec3> {
   return rasterOrder({ min, size: [1, size[1], size[2]] });
 }
 
-async function measure(content: Content, gauge: Gauge, box: Box): Promise<Float32Array> {
+async function measure(content: Content, measurement: Measurement, box: Box): Promise<Float32Array> {
   const { input, field, context } = content;
   const { cell } = field;
   buffers ??= { window: kernels().allocate(MEASURING_BYTES), row: kernels().allocate(4096) };
   const { window, row } = buffers;
-  const values = new Float32Array(gauge.length * product(box.size));
+  const values = new Float32Array(measurement.length * product(box.size));
   for (const step of rasterOrder(boxOfSize(cellCounts(box.size, MEASURED_AT_ONCE)))) {
     context.checkpoint();
     const part = cellBox(step, MEASURED_AT_ONCE, box.size);
@@ -59,29 +58,37 @@ async function measure(content: Content, gauge: Gauge, box: Box): Promise<Float3
     const [nx, ny, nz] = voxels.size;
     for (const [j, first] of [...rowsOf(cells)].entries()) {
       const [start, height] = [window + j * cell[1] * strides[1], Math.min(cell[1], ny - j * cell[1])];
-      gauge.measureRow(content, start, strides, [nx, height, nz], row);
-      values.set(floatsAt(row, gauge.length * cells.size[0]), gauge.length * indexIn(box, first));
+      measurement.measureRow(content, start, strides, [nx, height, nz], row);
+      values.set(floatsAt(row, measurement.length * cells.size[0]), measurement.length * indexIn(box, first));
     }
   }
   return values;
 }
 
 /** Copies the measurements of a box of cells. `target` is asked anew for each chunk, so it may move. */
-export async function collect(content: Content, gauge: Gauge, box: Box, target: () => Float32Array): Promise<void> {
+export async function collect(
+  content: Content,
+  measurement: Measurement,
+  box: Box,
+  target: () => Float32Array,
+): Promise<void> {
   const { field, ignoresZeros, context } = content;
   const chunks = [...chunksUnder(field.moments, box)];
   // Threads that want the same cells begin at different chunks, so that they share the work instead of waiting.
   const first = Math.floor(((threadId * 0.618) % 1) * chunks.length);
   for (const chunk of [...chunks.slice(first), ...chunks.slice(0, first)]) {
     const own = boxOfChunk(chunk);
-    const length = gauge.length * product(own.size);
-    const values = await gauge.chunks.get(context.access.cache, chunk, ignoresZeros, length, () =>
-      measure(content, gauge, own),
+    const length = measurement.length * product(own.size);
+    const values = await measurement.chunks.get(context.access.cache, chunk, ignoresZeros, length, () =>
+      measure(content, measurement, own),
     );
     const [common, all] = [intersect(own, box) as Box, target()];
     for (const start of rowsOf(common)) {
-      const from = gauge.length * indexIn(own, start);
-      all.set(values.subarray(from, from + gauge.length * common.size[0]), gauge.length * indexIn(box, start));
+      const from = measurement.length * indexIn(own, start);
+      all.set(
+        values.subarray(from, from + measurement.length * common.size[0]),
+        measurement.length * indexIn(box, start),
+      );
     }
   }
 }

@@ -7,7 +7,7 @@ import { rasterOrder } from "../../geometry/cells.js";
 import { AXES, type Axis, product, type Vec3, withAxis } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
-import { type Content, collect, type Gauge, indexIn } from "./cells.js";
+import { type Content, collect, indexIn, type Measurement } from "./cells.js";
 import { DerivedCache } from "./derived-cache.js";
 import { OWN_OCCUPANCY_BYTES } from "./field.js";
 
@@ -17,7 +17,7 @@ const MAX_RAMP_CELLS = 32;
 const LEAST_FACTOR = 1e-6;
 
 /** A byte for each axis, with a bit for each plane of the cell that holds data. */
-const OCCUPANCY: Gauge = {
+const OCCUPANCY: Measurement = {
   length: 1,
   chunks: new DerivedCache("occupancy", OWN_OCCUPANCY_BYTES),
   measureRow: ({ field }, start, strides, size, out) =>

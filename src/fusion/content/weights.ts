@@ -4,7 +4,7 @@ import type { Box } from "../../geometry/box.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { boxOfChunk, type Chunk } from "../../loader/chunks/chunk.js";
-import { type Content, collect, floatsAt, type Gauge, indexIn, rowsOf } from "./cells.js";
+import { type Content, collect, floatsAt, indexIn, type Measurement, rowsOf } from "./cells.js";
 import { DerivedCache } from "./derived-cache.js";
 import { type Field, OWN_CACHE_BYTES, radiusOf, reachOf, WORKING_FLOATS } from "./field.js";
 
@@ -17,7 +17,7 @@ const MAX_ENERGY = 1e24;
 /** The most cells that a chunk of weights depends on, and room for the filter to overrun. */
 const BUFFER_FLOATS = 78 ** 3 + 1024;
 
-const MOMENT_GAUGE: Gauge = {
+const MOMENT_GAUGE: Measurement = {
   length: MOMENTS,
   chunks: new DerivedCache("moments", OWN_CACHE_BYTES),
   measureRow: ({ field, ignoresZeros }, start, strides, size, out) =>

@@ -19,16 +19,14 @@ import type { Options } from "../options/options.js";
 import { describeChannels } from "../plan/channels.js";
 import { withAveragedLevels } from "../plan/decisions.js";
 import { outsideViews } from "../plan/grid.js";
-import type { ViewSource } from "../plan/plan-views.js";
-import { planViews } from "../plan/plan-views.js";
+import { planViews, type ViewSource } from "../plan/plan-views.js";
 import type { Selection } from "../plan/selection.js";
-import type { InputView } from "../views/placement.js";
-import { chooseLevel, needsFinestLevel, place } from "../views/placement.js";
+import { chooseLevel, type InputView, needsFinestLevel, place } from "../views/placement.js";
 import { groupByVolume } from "../views/view-index.js";
 import type { LiveRecipe } from "./fused-chunk.js";
 import { createViewTable, type LiveView, sizeOfView, type ViewTable } from "./view-table.js";
 
-const MAKER = "fusion/live/fused-chunk.js";
+const MODULE = "fusion/live/fused-chunk.js";
 const MAX_BLOCK_BYTES = 256 * MIB;
 
 /** One channel of one time point. */
@@ -180,7 +178,7 @@ function livePyramid(live: LiveFusion, volume: number, variant: Variant = {}): V
       id: contents.client.nextArrayId(),
       address: { format: "zarr", path: contents.catalog.path } as const,
       layout: { size, chunkSize, dataType, bigEndian: false, fillValue: 0, loadBytes },
-      computed: { module: MAKER, recipe },
+      computed: { module: MODULE, recipe },
     };
     return { factors, array };
   });

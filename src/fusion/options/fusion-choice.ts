@@ -4,8 +4,7 @@ import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import { FUSION_TYPES, type FusionType } from "../../kernels/codes.js";
 import { isObject } from "../../storage/io/json.js";
-import type { Parser } from "./parsers.js";
-import { oneOf } from "./parsers.js";
+import { oneOf, type Parser } from "./parsers.js";
 
 /** The fusion type by channel id. The key `undefined` stands for all other channels. */
 export type FusionChoice = Map<number | undefined, FusionType>;

@@ -3,14 +3,11 @@
 import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import { sameVector } from "../../geometry/vector.js";
-import type { Listeners, RunContext } from "../../jobs/context.js";
-import { createContext } from "../../jobs/context.js";
+import { createContext, type Listeners, type RunContext } from "../../jobs/context.js";
 import type { Job } from "../../output/volume/job.js";
 import type { JsonObject } from "../../storage/io/json.js";
-import type { Parser } from "./parsers.js";
-import { idsAsTyped } from "./parsers.js";
-import type { Option } from "./table.js";
-import { OPTIONS } from "./table.js";
+import { idsAsTyped, type Parser } from "./parsers.js";
+import { OPTIONS, type Option } from "./table.js";
 
 type Table = typeof OPTIONS;
 export type OptionName = keyof Table;

@@ -3,8 +3,7 @@
 import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import type { RunContext } from "../../jobs/context.js";
-import { createContext } from "../../jobs/context.js";
+import { createContext, type RunContext } from "../../jobs/context.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
 import { chooseCompression, chooseFormat, outputApartFrom, resolveOutput } from "../../output/formats/choice.js";
@@ -12,8 +11,7 @@ import { OUTPUT_FORMATS } from "../../output/formats/table.js";
 import { pathsForJob } from "../../output/state/locate.js";
 import type { GivenArrays, Grid, Job } from "../../output/volume/job.js";
 import type { Compression } from "../../storage/codecs/registry.js";
-import type { Options, TypedOptions } from "./options.js";
-import { parseOptions } from "./options.js";
+import { type Options, parseOptions, type TypedOptions } from "./options.js";
 
 export interface Settings {
   readonly options: Options;

@@ -4,8 +4,7 @@
 import { DATA_TYPE_NAMES } from "../../base/data-type.js";
 import { MAX_THREADS } from "../../loader/fetch/fetchers.js";
 import { FORMATS } from "../../output/formats/table.js";
-import type { Job } from "../../output/volume/job.js";
-import { INTERPOLATIONS } from "../../output/volume/job.js";
+import { INTERPOLATIONS, type Job } from "../../output/volume/job.js";
 import { CODEC_NAMES } from "../../storage/codecs/registry.js";
 import { fusionText } from "./fusion-choice.js";
 import type { Parser } from "./parsers.js";

@@ -17,8 +17,8 @@ import { CODECS } from "../../storage/codecs/registry.js";
 import {
   CLIENT_BYTES,
   DEFAULT_TRANSFER_LIMITS,
-  FULL_ALLOWANCE,
-  LEAN_ALLOWANCE,
+  FULL_TRANSFER_LIMITS,
+  LEAN_TRANSFER_LIMITS,
   type TransferLimits,
 } from "../../storage/remote/transfer-limits.js";
 import { FINER_BYTES } from "../block/derived.js";
@@ -169,13 +169,13 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   const loadingBytes = (allowed: TransferLimits): number =>
     loadBytes + (transferLimits ? CLIENT_BYTES : 0) + (loadsRemotely ? furtherLanesBytes(loadBytes, allowed) : 0);
   const uploadBytes = hasRemoteOutput ? (transferLimits?.uploadBytes ?? 0) : 0;
-  const transferBytes = loadingBytes(transferLimits ?? LEAN_ALLOWANCE) + uploadBytes;
+  const transferBytes = loadingBytes(transferLimits ?? LEAN_TRANSFER_LIMITS) + uploadBytes;
   return {
     strategy,
     // Even beside fetchers, a worker loads a chunk itself if the cache keeps dropping it.
     workerBytes:
       THREAD_BYTES + ownBytes + CODECS[name].encodeBytes(encodedAtOnce, level, blockBytesOf(job, 0)) + transferBytes,
-    fetcherBytes: threads > 0 ? THREAD_BYTES + loadingBytes(LEAN_ALLOWANCE) : 0,
+    fetcherBytes: threads > 0 ? THREAD_BYTES + loadingBytes(LEAN_TRANSFER_LIMITS) : 0,
     inputChunkBytes: footprintOf(largest(inputChunks)),
     chunkBytes: footprintOf(largest([...inputChunks, ...readLevels.map((i) => blockBytesOf(job, i))])),
   };
@@ -237,7 +237,7 @@ export function divideMemory(demand: MemoryDemand, limit: Limit): Budget {
     return Math.max(working, previewing);
   };
   const options = strategiesFor(job).map((strategy) =>
-    costsOf(demand, withTransfers(demand, strategy, LEAN_ALLOWANCE)),
+    costsOf(demand, withTransfers(demand, strategy, LEAN_TRANSFER_LIMITS)),
   );
   const fewest = demand.workersAreFixed ? demand.workers : 1;
   const lean = options.find((option) => needOf(option, fewest, LEAST_CHUNKS) <= limit.bytes);
@@ -248,7 +248,7 @@ export function divideMemory(demand: MemoryDemand, limit: Limit): Budget {
   }
   let { workers } = demand;
   while (workers > fewest && needOf(lean, workers, FAIR_CHUNKS) > limit.bytes) workers--;
-  const ampler = [FULL_ALLOWANCE, DEFAULT_TRANSFER_LIMITS].map((allowed) =>
+  const ampler = [FULL_TRANSFER_LIMITS, DEFAULT_TRANSFER_LIMITS].map((allowed) =>
     costsOf(demand, withTransfers(demand, lean.strategy, allowed)),
   );
   const costs = ampler.find((option) => needOf(option, workers, 4 * FAIR_CHUNKS) <= limit.bytes) ?? lean;

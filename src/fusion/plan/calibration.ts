@@ -1,7 +1,7 @@
 // Finds the physical size of a world unit. BigStitcher makes it the finest voxel side, other writers make it a physical
 // unit, and some leave the calibration out of the transforms altogether.
 
-import { median } from "../../base/statistics.js";
+import { median } from "../../base/math.js";
 import { columnLengths } from "../../geometry/affine.js";
 import { AXES, perAxis, snap, type Vec3 } from "../../geometry/vector.js";
 import type { Setup, SizedView } from "../../loader/catalog/catalog.js";

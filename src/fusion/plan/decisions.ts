@@ -4,18 +4,15 @@ import { holdsRange, isFloat } from "../../base/data-type.js";
 import { formatList } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
-import type { ViewEntry } from "../../loader/catalog/catalog.js";
-import { viewKey } from "../../loader/catalog/catalog.js";
+import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { Job, Numerics } from "../../output/volume/job.js";
 import type { Options } from "../options/options.js";
 import { storedArrayOfView } from "../sample/read.js";
-import type { ChunkSample } from "../sample/sample.js";
-import { sampleInput } from "../sample/sample.js";
+import { type ChunkSample, sampleInput } from "../sample/sample.js";
 import { checkValuesFit } from "../sample/value-range.js";
 import { showsPadding } from "../sample/zeros.js";
 import { AveragedLevels } from "../views/averaged.js";
-import type { InputView } from "../views/placement.js";
-import { needsFinestLevel } from "../views/placement.js";
+import { type InputView, needsFinestLevel } from "../views/placement.js";
 
 /** What has been decided about the input, with the views on the levels that are to be read. */
 export interface InputDefaults<V extends InputView> {

@@ -1,5 +1,4 @@
-import type { DataType } from "../../base/data-type.js";
-import { commonType, isFloat } from "../../base/data-type.js";
+import { commonType, type DataType, isFloat } from "../../base/data-type.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
 import { outputFormat } from "../../output/formats/table.js";
 import type { Brightness, Grid, Job, Numerics } from "../../output/volume/job.js";

@@ -3,8 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { FuseError } from "../../base/errors.js";
 import { nameOfView } from "../../loader/catalog/catalog.js";
-import type { EarlierJob } from "../../output/state/lifecycle.js";
-import { findEarlierJob } from "../../output/state/lifecycle.js";
+import { type EarlierJob, findEarlierJob } from "../../output/state/lifecycle.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
 import type { Job } from "../../output/volume/job.js";
 import type { Settings } from "../options/settings.js";

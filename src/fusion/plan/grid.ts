@@ -2,12 +2,11 @@
 
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList, formatVector, quote } from "../../base/format.js";
-import { median, roundOffNoise } from "../../base/statistics.js";
+import { median, roundOffNoise } from "../../base/math.js";
 import { type Affine, alignedAxes, transformBounds } from "../../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../../geometry/box.js";
 import { AXES, ONE, perAxis, product, sameVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
-import type { SizedView } from "../../loader/catalog/catalog.js";
-import { type Catalog, nameOfView } from "../../loader/catalog/catalog.js";
+import { type Catalog, nameOfView, type SizedView } from "../../loader/catalog/catalog.js";
 import type { Grid } from "../../output/volume/job.js";
 import type { Options } from "../options/options.js";
 import { WHOLE_TOLERANCE } from "../views/placement.js";

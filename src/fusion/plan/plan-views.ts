@@ -8,16 +8,13 @@ import type { IntensityCorrection, ReadableDataset } from "../brightness/intensi
 import { needsIntensityCorrection } from "../brightness/wanted.js";
 import type { Options } from "../options/options.js";
 import type { Target } from "../options/settings.js";
-import type { InputView } from "../views/placement.js";
-import { needsFinestLevel } from "../views/placement.js";
-import type { InputDefaults } from "./decisions.js";
-import { chooseDefaults, hasSeveralViews } from "./decisions.js";
+import { type InputView, needsFinestLevel } from "../views/placement.js";
+import { chooseDefaults, hasSeveralViews, type InputDefaults } from "./decisions.js";
 import { numericsOf, raisesValues } from "./draft.js";
 import { deriveGrid } from "./grid.js";
 import type { OnProblem } from "./plan.js";
 import type { Selection } from "./selection.js";
-import type { Warping } from "./warping.js";
-import { readWarping } from "./warping.js";
+import { readWarping, type Warping } from "./warping.js";
 
 /** How a planner opens views. Only a fusion on demand keeps their whole pyramids. */
 export interface ViewSource<V extends InputView> {

@@ -5,8 +5,7 @@ import { formatBytes, formatCount, formatLimit, formatList, formatNumber, format
 import { boxOfSize } from "../../geometry/box.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
-import type { StorageNeeds } from "../../output/formats/arrays.js";
-import { storageNeeds } from "../../output/formats/arrays.js";
+import { type StorageNeeds, storageNeeds } from "../../output/formats/arrays.js";
 import type { Format } from "../../output/formats/table.js";
 import type { Totals } from "../../output/state/stored-job.js";
 import type { Interpolation, Job } from "../../output/volume/job.js";
@@ -21,8 +20,7 @@ import { describeTreatment } from "./decisions.js";
 import { labelWarnings } from "./labels.js";
 import type { Plan } from "./plan.js";
 import { planFusion } from "./plan-fusion.js";
-import type { Resources } from "./resources.js";
-import { planResources } from "./resources.js";
+import { planResources, type Resources } from "./resources.js";
 
 const MANY_FILES = 100_000;
 const MANY_DECODES = 4;

@@ -4,8 +4,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { collectEverything } from "../../base/garbage.js";
 import type { Plan } from "./plan.js";
-import type { Resources } from "./resources.js";
-import { planResources } from "./resources.js";
+import { planResources, type Resources } from "./resources.js";
 
 const POLL_MS = 20;
 

@@ -1,5 +1,4 @@
-import type { Machine } from "../../jobs/machine.js";
-import { probeMachine } from "../../jobs/machine.js";
+import { type Machine, probeMachine } from "../../jobs/machine.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import { arraysBehind } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
@@ -8,11 +7,9 @@ import { stagesOf } from "../../output/volume/tasks.js";
 import { hasLatency } from "../../storage/io/stores.js";
 import { correctionCacheBytes } from "../brightness/cache-needs.js";
 import { previewLevel } from "../preview/level.js";
-import type { Budget } from "./budget.js";
-import { chooseLimit, divideMemory, readBackBytes } from "./budget.js";
+import { type Budget, chooseLimit, divideMemory, readBackBytes } from "./budget.js";
 import type { Plan } from "./plan.js";
-import type { Reuse } from "./reuse.js";
-import { estimateReuse } from "./reuse.js";
+import { estimateReuse, type Reuse } from "./reuse.js";
 
 /** The threads and the memory with which a job runs. */
 export interface Resources extends Budget {

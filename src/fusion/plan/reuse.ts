@@ -106,7 +106,7 @@ class Distances {
   }
 }
 
-interface Playback {
+interface Simulation {
   readonly job: Job;
   readonly viewIndex: ViewIndex;
   readonly stage: StageTasks;
@@ -119,8 +119,8 @@ interface Playback {
  * Simulates tasks from `first` on, with the workers taking turns. Returns the simulated work, or undefined if it
  * reached the end.
  */
-function play(
-  { job, viewIndex, stage, volume, workers, byPieces }: Playback,
+function simulate(
+  { job, viewIndex, stage, volume, workers, byPieces }: Simulation,
   first: number,
   distances: Distances,
 ): number | undefined {
@@ -173,7 +173,7 @@ export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, b
   let distances = new Distances();
   const reloadedBytes = (cacheBytes: number): number =>
     distances.again.reduce((sum, { distance, bytes }) => sum + (distance > cacheBytes ? bytes : 0), 0);
-  if (play(playback, start, distances) === undefined) {
+  if (simulate(playback, start, distances) === undefined) {
     const farthest = distances.again.reduce((most, { distance }) => Math.max(most, distance), 0);
     const onceBytes = Math.min(farthest, distances.mostLiveBytes);
     const played = (cacheBytes: number): number => 1 + reloadedBytes(cacheBytes) / (distances.decodedBytes || 1);
@@ -190,8 +190,8 @@ export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, b
   const layer =
     stage.runsFrom(index - ((index - start) % layerLength)).find(({ count }) => count === layerLength)?.box ?? whole;
   const sample = new Distances();
-  const sampleWork = play(playback, index - ((index - start) % rowLength), sample) ?? 0;
-  const work = sampleWork > 0 ? sampleWork : (play(playback, start, new Distances()) ?? 0);
+  const sampleWork = simulate(playback, index - ((index - start) % rowLength), sample) ?? 0;
+  const work = sampleWork > 0 ? sampleWork : (simulate(playback, start, new Distances()) ?? 0);
   if (sampleWork > 0) distances = sample;
   const allBytes = chunkBytesUnder(whole, views);
   const dueBytes = (allBytes * work) / workIn(whole, views);

@@ -1,18 +1,14 @@
 // Watches the input while a job runs, for files that are saved again and for chunks that are missing.
 
 import { FuseError } from "../../base/errors.js";
-import type { Box } from "../../geometry/box.js";
-import { boxOfSize, intersect } from "../../geometry/box.js";
+import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellCounts, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { product } from "../../geometry/vector.js";
-import type { Ranges } from "../../jobs/ranges.js";
-import { RangeSet } from "../../jobs/ranges.js";
-import type { ArrayRef } from "../../loader/chunks/chunk.js";
-import { storedArrayOf } from "../../loader/chunks/chunk.js";
+import { RangeSet, type Ranges } from "../../jobs/ranges.js";
+import { type ArrayRef, storedArrayOf } from "../../loader/chunks/chunk.js";
 import { onAbsentChunk } from "../../loader/fetch/absent.js";
 import type { MissingInView } from "../../output/volume/missing-chunks.js";
-import type { Task } from "../../output/volume/tasks.js";
-import { stagesOf } from "../../output/volume/tasks.js";
+import { stagesOf, type Task } from "../../output/volume/tasks.js";
 import { metadataFilesOf } from "../../storage/formats/array-formats.js";
 import { localStats } from "../../storage/io/file-system.js";
 import type { Plan } from "../plan/plan.js";

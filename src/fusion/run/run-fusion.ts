@@ -1,12 +1,10 @@
 // Fuses tasks of a job whose lock is held. A whole job, a part and a batch of jobs differ only in their hooks.
 
-import type { Ranges } from "../../jobs/ranges.js";
-import { countOf, type RangeSet } from "../../jobs/ranges.js";
+import { countOf, type RangeSet, type Ranges } from "../../jobs/ranges.js";
 import type { JobLock } from "../../jobs/state/lock.js";
 import type { Monitor } from "../../jobs/state/monitor.js";
 import { runResumable } from "../../jobs/state/run-resumable.js";
-import type { TaskLog } from "../../jobs/state/task-log.js";
-import { openLog } from "../../jobs/state/task-log.js";
+import { openLog, type TaskLog } from "../../jobs/state/task-log.js";
 import { cacheStats, sharedCache } from "../../loader/fetch/fetchers.js";
 import type { FinishContext } from "../../output/state/pack.js";
 import { stagesOf, voxelsOf } from "../../output/volume/tasks.js";
@@ -15,8 +13,7 @@ import type { Plan } from "../plan/plan.js";
 import type { Resources } from "../plan/resources.js";
 import { seedCache } from "../sample/sample.js";
 import { InputWatch } from "./input-watch.js";
-import type { FusionWorkers } from "./protocol.js";
-import { fusionProgram } from "./protocol.js";
+import { type FusionWorkers, fusionProgram } from "./protocol.js";
 import { runSchedule } from "./schedule.js";
 
 /** In the progress, this many voxels that are copied at the end count as one that is fused. */

@@ -9,8 +9,7 @@ import { product } from "../../geometry/vector.js";
 import type { VoxelCheck } from "../../output/state/stored-job.js";
 import type { MissingChunks } from "../../output/volume/missing-chunks.js";
 import type { InputView } from "../views/placement.js";
-import type { ProbeResult } from "./read.js";
-import { keyOfView, ProbeReader, storedArrayOfView } from "./read.js";
+import { keyOfView, ProbeReader, type ProbeResult, storedArrayOfView } from "./read.js";
 import type { ChunkSample } from "./sample.js";
 
 /** The checks of chunks with content come first, because they tell the most. */

@@ -2,8 +2,7 @@
 // cache nor its loading buffers, so that nothing stays resident when the workers start.
 
 import { isDeepStrictEqual } from "node:util";
-import type { Voxels } from "../../base/data-type.js";
-import { asVoxels, DATA_TYPES, swapBytes } from "../../base/data-type.js";
+import { asVoxels, DATA_TYPES, swapBytes, type Voxels } from "../../base/data-type.js";
 import { type FuseError, toFuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
@@ -13,12 +12,9 @@ import type { Box } from "../../geometry/box.js";
 import { cellBox } from "../../geometry/cells.js";
 import { product, ZERO } from "../../geometry/vector.js";
 import { localBytes } from "../../loader/cache/pages.js";
-import type { ViewEntry } from "../../loader/catalog/catalog.js";
-import { viewKey } from "../../loader/catalog/catalog.js";
-import type { ArrayRef } from "../../loader/chunks/chunk.js";
-import { boxOfChunk, chunksUnder, storedArrayOf } from "../../loader/chunks/chunk.js";
-import type { Region } from "../../loader/chunks/region.js";
-import { copyChunk } from "../../loader/chunks/region.js";
+import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type ArrayRef, boxOfChunk, chunksUnder, storedArrayOf } from "../../loader/chunks/chunk.js";
+import { copyChunk, type Region } from "../../loader/chunks/region.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
 import { openUnchanged } from "../../loader/fetch/load.js";
 import { allocateRegion } from "../../loader/source.js";

@@ -1,24 +1,19 @@
 // A bounded sample of the input's chunks. The same input always gives the same sample, wherever it is stored.
 
 import { crc32 } from "node:zlib";
-import type { DataType, Voxels } from "../../base/data-type.js";
-import { asBuffer, DATA_TYPES, isFloat, swapBytes } from "../../base/data-type.js";
+import { asBuffer, DATA_TYPES, type DataType, isFloat, swapBytes, type Voxels } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { cellBox, cellCounts } from "../../geometry/cells.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { perAxis, product, sameVector } from "../../geometry/vector.js";
+import { perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.js";
 import type { SharedCache } from "../../loader/cache/cache.js";
 import { chunksUnder } from "../../loader/chunks/chunk.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
 import type { InputView } from "../views/placement.js";
-import type { Probe } from "./read.js";
-import { ProbeReader, probeBytes, storedArrayOfView } from "./read.js";
-import type { ValueRange } from "./value-range.js";
-import { valueRangeOf } from "./value-range.js";
-import type { ZeroPattern } from "./zeros.js";
-import { zeroPatternOf } from "./zeros.js";
+import { type Probe, ProbeReader, probeBytes, storedArrayOfView } from "./read.js";
+import { type ValueRange, valueRangeOf } from "./value-range.js";
+import { type ZeroPattern, zeroPatternOf } from "./zeros.js";
 
 /** The sample is this share of the input, within the bounds below. It is read before the workers start. */
 const SHARE = 0.01;

@@ -1,7 +1,6 @@
 // Checks whether the input's values fit the type that --dtype asks for.
 
-import type { DataType, Voxels } from "../../base/data-type.js";
-import { DATA_TYPES } from "../../base/data-type.js";
+import { DATA_TYPES, type DataType, type Voxels } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
 import { formatVector } from "../../base/format.js";
 

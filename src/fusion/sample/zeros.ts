@@ -2,13 +2,11 @@
 // it starts at full brightness. Photon counts have zeros scattered among their values, and an image whose background
 // was subtracted fades into its zeros.
 
-import type { DataType, Voxels } from "../../base/data-type.js";
-import { isFloat } from "../../base/data-type.js";
-import { median } from "../../base/statistics.js";
+import { type DataType, isFloat, type Voxels } from "../../base/data-type.js";
+import { median } from "../../base/math.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellIndex, rasterOrder } from "../../geometry/cells.js";
-import type { Axis, Vec3 } from "../../geometry/vector.js";
-import { AXES, perAxis } from "../../geometry/vector.js";
+import { AXES, type Axis, perAxis, type Vec3 } from "../../geometry/vector.js";
 
 /** At most this many lines along each of the two other axes are looked at. */
 const LINES_PER_AXIS = 24;

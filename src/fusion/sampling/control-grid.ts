@@ -10,7 +10,7 @@ import { kernels } from "../../kernels/module.js";
 import type { Placement } from "../views/placement.js";
 import { FIT_LENGTH, fitAt } from "../warp/fit.js";
 import type { PlacedWarp } from "../warp/tree.js";
-import { SHELVED_TREE_BYTES, treeOf } from "../warp/tree-spill.js";
+import { SPILLED_TREE_BYTES, treeOf } from "../warp/tree-spill.js";
 
 /** These three must equal the constants in kernels/assembly/warp.ts. */
 const NODE_SPACING = 10;
@@ -19,7 +19,7 @@ const NODES_AT = 160;
 
 const NODE_CACHE_BYTES = 8 * MIB;
 /** The memory that a thread keeps for warps. */
-export const WARPING_BYTES = NODE_CACHE_BYTES + SHELVED_TREE_BYTES;
+export const WARPING_BYTES = NODE_CACHE_BYTES + SPILLED_TREE_BYTES;
 /** A box with more nodes is fused in parts, so that the nodes of all its views stay in the cache meanwhile. */
 const MAX_NODES = 4096;
 const BRICK: Vec3 = [8, 4, 4];

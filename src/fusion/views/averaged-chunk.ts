@@ -1,15 +1,13 @@
 // Computes one chunk of an averaged level: the mean of the data under each voxel.
 
-import type { Voxels } from "../../base/data-type.js";
-import { asBuffer, asVoxels, DATA_TYPES } from "../../base/data-type.js";
-import type { Box } from "../../geometry/box.js";
-import { intersect, scaleBox } from "../../geometry/box.js";
+import { asBuffer, asVoxels, DATA_TYPES, type Voxels } from "../../base/data-type.js";
+import { type Box, intersect, scaleBox } from "../../geometry/box.js";
 import { cellIndex } from "../../geometry/cells.js";
 import { ONE, perAxis, product, sameVector } from "../../geometry/vector.js";
 import { boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import type { ComputeChunk } from "../../loader/fetch/compute.js";
-import { copyBox, passingAccess, takeFloats } from "../../loader/read-box.js";
+import { copyBox, takeFloats, uncachedAccess } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import type { AveragingRecipe } from "./averaged.js";
 
@@ -62,7 +60,7 @@ export const computeChunk: ComputeChunk = async (chunk, recipe, { access, checkp
     const isUsedOnce = sameVector(part.size, boxOfChunk(stored).size) && !dependsOnRemote(finer);
     parts.reset();
     const bytes = parts.take(product(part.size) * DATA_TYPES[dataType].bytes);
-    await copyBox(isUsedOnce ? passingAccess() : access, finer, part, () => bytes);
+    await copyBox(isUsedOnce ? uncachedAccess() : access, finer, part, () => bytes);
     const voxels = asVoxels(bytes, dataType);
     const [x0, y0, z0] = perAxis((axis) => part.min[axis] - under.min[axis]);
     const [width, height, depth] = part.size;

@@ -1,24 +1,19 @@
 // A view without a pyramid level that suits a coarser grid gets one here, computed from its finer voxels as it is read.
 
 import { DATA_TYPES } from "../../base/data-type.js";
-import type { Affine } from "../../geometry/affine.js";
-import { columnLengths } from "../../geometry/affine.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { AXES, ONE, perAxis, product, sameVector, withAxis } from "../../geometry/vector.js";
+import { greatestCommonDivisor } from "../../base/math.js";
+import { type Affine, columnLengths } from "../../geometry/affine.js";
+import { AXES, ONE, perAxis, product, sameVector, type Vec3, withAxis } from "../../geometry/vector.js";
+import { FloatLayouts } from "../../loader/chunks/chunk.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
 import { levelSize } from "../../output/volume/levels.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
-import type { Frame } from "./placement.js";
-import { LEVEL_TOLERANCE, levelToGrid } from "./placement.js";
+import { type Frame, LEVEL_TOLERANCE, levelToGrid } from "./placement.js";
 
 const MAX_CHUNK_VOXELS = 2 ** 20;
 
 export interface AveragingRecipe {
   readonly ignoresZeros: boolean;
-}
-
-function greatestCommonDivisor(a: number, b: number): number {
-  return b === 0 ? a : greatestCommonDivisor(b, a % b);
 }
 
 /** If it can, a chunk covers whole stored chunks, so that each of those is read once. */
@@ -38,7 +33,7 @@ function chunkSizeOf({ size, chunkSize }: ArrayLayout, steps: Vec3): Vec3 {
 /** Makes averaged levels for the views of one dataset, which share the layouts that they have in common. */
 export class AveragedLevels {
   readonly #nextId: () => number;
-  readonly #layouts = new Map<string, ArrayLayout>();
+  readonly #layouts = new FloatLayouts();
 
   constructor(nextId: () => number) {
     this.#nextId = nextId;
@@ -67,16 +62,6 @@ export class AveragedLevels {
     const storedBytes =
       product(perAxis((axis) => Math.min(finer.size[axis], finer.chunkSize[axis]))) * DATA_TYPES[finer.dataType].bytes;
     const loadBytes = finer.loadBytes + storedBytes + 16 * product(chunkSize);
-    const key = `${size} ${chunkSize} ${loadBytes}`;
-    const layout = this.#layouts.get(key) ?? {
-      size,
-      chunkSize,
-      dataType: "float32",
-      bigEndian: false,
-      fillValue: 0,
-      loadBytes,
-    };
-    this.#layouts.set(key, layout);
-    return layout;
+    return this.#layouts.of(size, chunkSize, loadBytes);
   }
 }

@@ -1,8 +1,7 @@
 import type { Box } from "../../geometry/box.js";
 import { SpatialIndex } from "../../geometry/spatial-index.js";
 import type { Job } from "../../output/volume/job.js";
-import type { InputView } from "./placement.js";
-import { type Placement, place } from "./placement.js";
+import { type InputView, type Placement, place } from "./placement.js";
 
 /** Views grouped by the volume that they go into, each group in the order of its setups. */
 export function groupByVolume<T extends Pick<InputView, "setup" | "timepoint">>(

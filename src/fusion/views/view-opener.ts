@@ -9,8 +9,7 @@ import { reserveArrayIds } from "../../loader/chunks/chunk.js";
 import { PyramidOpener, type ViewLevel } from "../../loader/pyramids.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 import { CODECS } from "../../storage/codecs/registry.js";
-import type { Frame, InputView } from "./placement.js";
-import { chooseLevel } from "./placement.js";
+import { chooseLevel, type Frame, type InputView } from "./placement.js";
 
 export interface ViewOpenerOptions {
   readonly signal?: AbortSignal;

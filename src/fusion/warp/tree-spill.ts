@@ -10,12 +10,12 @@ import { MIB } from "../../base/format.js";
 import type { SpilledTree, Tree, Warp } from "./tree.js";
 
 /** A thread reads one tree at a time, into a buffer of this size. */
-export const SHELVED_TREE_BYTES = 8 * MIB;
+export const SPILLED_TREE_BYTES = 8 * MIB;
 
-let shelf: { readonly file: number; bytes: number } | undefined;
+let spillFile: { readonly file: number; bytes: number } | undefined;
 const places = new Map<string, SpilledTree>();
 
-function openShelf(): number {
+function openSpillFile(): number {
   const path = join(tmpdir(), `volfuse-points-${randomUUID()}`);
   const file = openSync(path, "wx+", 0o600);
   unlinkSync(path);
@@ -24,16 +24,21 @@ function openShelf(): number {
 
 /** Writes a tree to disk. It returns undefined if the tree is too large, or the temporary folder has no room. */
 export function spillTree({ points, cells }: Tree, hash: string): SpilledTree | undefined {
-  if (places.has(hash) || points.byteLength + cells.byteLength > SHELVED_TREE_BYTES) return places.get(hash);
+  if (places.has(hash) || points.byteLength + cells.byteLength > SPILLED_TREE_BYTES) return places.get(hash);
   try {
-    shelf ??= { file: openShelf(), bytes: 0 };
-    const place = { file: shelf.file, start: shelf.bytes, pointsLength: points.length, cellsLength: cells.length };
+    spillFile ??= { file: openSpillFile(), bytes: 0 };
+    const place = {
+      file: spillFile.file,
+      start: spillFile.bytes,
+      pointsLength: points.length,
+      cellsLength: cells.length,
+    };
     let end = place.start;
     for (const floats of [points, cells]) {
-      if (writeSync(shelf.file, asBuffer(floats), 0, floats.byteLength, end) < floats.byteLength) return undefined;
+      if (writeSync(spillFile.file, asBuffer(floats), 0, floats.byteLength, end) < floats.byteLength) return undefined;
       end += floats.byteLength;
     }
-    shelf.bytes = end;
+    spillFile.bytes = end;
     places.set(hash, place);
     return place;
   } catch {
@@ -49,7 +54,7 @@ export function treeOf({ tree, hash }: Pick<Warp, "tree" | "hash">): Tree {
   if ("points" in tree) return tree;
   if (last?.hash !== hash) {
     last = undefined;
-    buffer ??= new Float32Array(SHELVED_TREE_BYTES / 4);
+    buffer ??= new Float32Array(SPILLED_TREE_BYTES / 4);
     const floats = buffer.subarray(0, tree.pointsLength + tree.cellsLength);
     if (readSync(tree.file, asBuffer(floats), 0, floats.byteLength, tree.start) < floats.byteLength) {
       const problem = "the temporary file of interest points cannot be read back";

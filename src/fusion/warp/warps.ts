@@ -6,8 +6,13 @@ import { trimHeap } from "../../base/garbage.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { columnLengths, invert, transformBounds } from "../../geometry/affine.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
-import type { SizedView } from "../../loader/catalog/catalog.js";
-import { type Catalog, type InterestPointsEntry, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import {
+  type Catalog,
+  type InterestPointsEntry,
+  type SizedView,
+  type ViewEntry,
+  viewKey,
+} from "../../loader/catalog/catalog.js";
 import { isTurnSpent, turnEnd } from "../../loader/pace.js";
 import type { ListName } from "../../loader/points/point-list.js";
 import { nameOfList, PointLists } from "../../loader/points/points.js";

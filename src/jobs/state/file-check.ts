@@ -7,8 +7,7 @@ import { withReader } from "../../storage/io/read.js";
 import { flushFile } from "../../storage/local/files.js";
 import { joinLocation } from "../../storage/store/location.js";
 import type { JobPaths } from "./paths.js";
-import type { FileRecord } from "./task-log.js";
-import { readRecords } from "./task-log.js";
+import { type FileRecord, readRecords } from "./task-log.js";
 
 /** Linux begins to write a file to the disk after 30 s. This leaves a slow disk time to finish. */
 const UNFLUSHED_MS = 120_000;

@@ -23,7 +23,7 @@ import { type JobPaths, statePath } from "./paths.js";
 const [FILE_BEAT_MS, BUCKET_BEAT_MS] = [1000, 5000];
 /** The clocks of two machines may differ, so even an old heartbeat is watched for a few beats. */
 const LEAST_BEATS = 3;
-const NOTE_LENGTH = 2048;
+const HEARTBEAT_LENGTH = 2048;
 const LONGEST_PAUSE_MS = 5000;
 
 export type RunLimits = Pick<Heartbeat, "maxMemoryBytes" | "hardLimitBytes" | "schedulerJob" | "deadline">;
@@ -48,7 +48,7 @@ export class JobLock {
   /** The heartbeats of the runs that died before this one, latest first. */
   dead: readonly Heartbeat[] = [];
   #heartbeat: Heartbeat;
-  #hasNote = false;
+  #hasHeartbeat = false;
   #beating: Promise<void> | undefined;
   #pulse: NodeJS.Timeout | undefined;
   #serial = 0;
@@ -108,7 +108,7 @@ export class JobLock {
     const peakBytes = Math.max(rssBytes, this.#heartbeat.peakBytes);
     const news = { updatedAt: Date.now(), rssBytes, peakBytes, progress: progress ?? this.#heartbeat.progress };
     this.#heartbeat = { ...this.#heartbeat, ...news };
-    this.#beating ??= this.#writeNote().finally(() => {
+    this.#beating ??= this.#writeHeartbeat().finally(() => {
       this.#beating = undefined;
     });
     return this.#beating;
@@ -117,7 +117,7 @@ export class JobLock {
   async release(): Promise<void> {
     clearInterval(this.#pulse);
     await this.#beating?.catch(() => {});
-    this.#hasNote = false;
+    this.#hasHeartbeat = false;
     await removeTree(this.temporaryFolder);
     await removeFile(statePath(this.paths, `run-${this.id}.json`));
   }
@@ -138,7 +138,7 @@ export class JobLock {
       return alive;
     }
     await this.#sweep([this.id, ...stalled.map(({ id }) => id)]);
-    if (!this.#hasNote) {
+    if (!this.#hasHeartbeat) {
       // On a full disk the heartbeat fits only once the leftovers are gone.
       await this.beat();
       return this.#try(signal, passesStalled).finally(() => {
@@ -152,12 +152,12 @@ export class JobLock {
     return undefined;
   }
 
-  async #writeNote(): Promise<void> {
+  async #writeHeartbeat(): Promise<void> {
     const path = statePath(this.paths, `run-${this.id}.json`);
-    const text = JSON.stringify(this.#heartbeat).padEnd(NOTE_LENGTH);
-    if (this.#hasNote) await overwrite(path, this.temporary(), text);
+    const text = JSON.stringify(this.#heartbeat).padEnd(HEARTBEAT_LENGTH);
+    if (this.#hasHeartbeat) await overwrite(path, this.temporary(), text);
     else await writeWhole(path, this.temporary(), text);
-    this.#hasNote = true;
+    this.#hasHeartbeat = true;
   }
 
   async #findAlive(others: readonly Heartbeat[], signal?: AbortSignal): Promise<Heartbeat | undefined> {

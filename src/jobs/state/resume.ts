@@ -8,11 +8,9 @@ import { joinLocation } from "../../storage/store/location.js";
 import type { RangeSet, Ranges } from "../ranges.js";
 import { mayBeUnflushed, problemOfFile } from "./file-check.js";
 import type { JobLock } from "./lock.js";
-import type { JobPaths } from "./paths.js";
-import { listPartPaths, statePath } from "./paths.js";
+import { type JobPaths, listPartPaths, statePath } from "./paths.js";
 import { FILES, readDamagedTasks } from "./state-files.js";
-import type { FileRecord, TaskRecord } from "./task-log.js";
-import { readRecords } from "./task-log.js";
+import { type FileRecord, readRecords, type TaskRecord } from "./task-log.js";
 
 /** What the logs of a job and of its parts say, checked against the files. */
 export interface Records {

@@ -1,11 +1,9 @@
 // Adds to `runTasks` what a resumable job needs: a task log, a heartbeat, progress reports and its share of the cache.
 
 import { resolve } from "node:path";
-import type { FetcherOptions } from "../../loader/fetch/fetchers.js";
-import { leaseFetchers } from "../../loader/fetch/fetchers.js";
+import { type FetcherOptions, leaseFetchers } from "../../loader/fetch/fetchers.js";
 import type { RunContext } from "../context.js";
-import type { Workers } from "../workers/run-tasks.js";
-import { runTasks } from "../workers/run-tasks.js";
+import { runTasks, type Workers } from "../workers/run-tasks.js";
 import { SharedProgress } from "../workers/shared-progress.js";
 import type { WorkerSetup } from "../workers/worker-pool.js";
 import type { JobLock } from "./lock.js";

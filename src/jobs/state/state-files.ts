@@ -1,10 +1,8 @@
 import { MIB } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import type { JsonObject } from "../../storage/io/json.js";
-import { isObject } from "../../storage/io/json.js";
+import { isObject, type JsonObject } from "../../storage/io/json.js";
 import { readAll } from "../../storage/io/read.js";
-import type { JobPaths } from "./paths.js";
-import { statePath } from "./paths.js";
+import { type JobPaths, statePath } from "./paths.js";
 
 const MAX_TEXT_BYTES = 500 * MIB;
 

@@ -24,7 +24,7 @@ export interface TaskRecord {
 }
 
 /** Thousands of parts have a small log each, and reading one is mostly waiting for the store. */
-const SITES_AT_ONCE = 16;
+const JOBS_AT_ONCE = 16;
 
 function encodeRecord(record: TaskRecord): Uint8Array {
   const json = JSON.stringify(record);
@@ -85,10 +85,10 @@ export async function readRecords(
       });
       await visiting;
     });
-  const readSite = async (paths: JobPaths): Promise<void> => {
+  const readLogsOf = async (paths: JobPaths): Promise<void> => {
     for (const name of [...(await runLogsOf(paths)), FILES.tasks]) await readLog(paths, name);
   };
-  for (const some of [allPaths.slice(0, -1), allPaths.slice(-1)]) await mapConcurrent(some, readSite, SITES_AT_ONCE);
+  for (const some of [allPaths.slice(0, -1), allPaths.slice(-1)]) await mapConcurrent(some, readLogsOf, JOBS_AT_ONCE);
   return done;
 }
 
@@ -104,7 +104,7 @@ export async function compactLogs(
   const file = createFile(statePath(paths, FILES.tasks), lock.temporary());
   try {
     const done = await readRecords([...others, paths], {
-      async visit(record, _site, line) {
+      async visit(record, _paths, line) {
         if (!keep(record)) return false;
         file.write(line);
         await file.drain();

@@ -5,8 +5,7 @@ import { importBuilt } from "../../base/built-files.js";
 import { sharedCache } from "../../loader/fetch/fetchers.js";
 import type { TaskFunction, WorkerProgram } from "./protocol.js";
 import { SharedProgress } from "./shared-progress.js";
-import type { WorkerSetup } from "./worker-pool.js";
-import { WorkerPool } from "./worker-pool.js";
+import { WorkerPool, type WorkerSetup } from "./worker-pool.js";
 
 export interface Workers<Task, Result> {
   /** How many tasks must be under way to keep all workers busy. */

@@ -40,7 +40,7 @@ export function setRange(low: f64, top: f64, span: f64): void {
 
 /** How many views COVERING lists, and whether one of them covers only some voxels of its run. */
 let count: i32 = 0;
-let isPatchy: bool = false;
+let isMasked: bool = false;
 
 /** Lists the views that cover some of from ≤ i < to. Returns the next place after `from` where a view starts or ends. */
 function listViews(views: usize, viewsEnd: usize, from: i32, to: i32): i32 {
@@ -56,12 +56,12 @@ function listViews(views: usize, viewsEnd: usize, from: i32, to: i32): i32 {
     hasPatches = hasPatches || view.warp !== 0 || view.hasGaps;
   }
   count = listed;
-  isPatchy = hasPatches;
+  isMasked = hasPatches;
   return change;
 }
 
 function isPlainMean(): bool {
-  return count > 1 && !isPatchy && !asWords && takesMean(fusion);
+  return count > 1 && !isMasked && !asWords && takesMean(fusion);
 }
 
 /** Lists the views of the run that starts at `from`, and returns its end. Means that follow each other are one run. */
@@ -85,10 +85,10 @@ function fuseRow(views: usize, viewsEnd: usize, length: i32): void {
     if (count === 0) {
       fillWords(out, to - from, i32x4.splat(0));
     } else {
-      if (isPatchy) combineMasked(fusion, COVERING, count, from, to - from, asWords, out, COVERED);
+      if (isMasked) combineMasked(fusion, COVERING, count, from, to - from, asWords, out, COVERED);
       else combine(fusion, COVERING, count, from, to - from, asWords, out);
       if (rangeSpan !== 0) rescale(out, to - from, rangeLow, rangeTop, rangeSpan);
-      if (isPatchy) keepLanes(out, to - from, COVERED);
+      if (isMasked) keepLanes(out, to - from, COVERED);
     }
   }
 }

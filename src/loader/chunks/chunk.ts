@@ -87,3 +87,16 @@ export function bytesOfChunk(chunk: Chunk): number {
 export function keyOfChunk({ array, index }: Chunk): string {
   return `${array.id}/${index}`;
 }
+
+/** Makes the layouts of computed float32 arrays. Thousands of views have equal layouts, and share one object. */
+export class FloatLayouts {
+  readonly #layouts = new Map<string, ArrayLayout>();
+
+  of(size: Vec3, chunkSize: Vec3, loadBytes: number): ArrayLayout {
+    const key = `${size} ${chunkSize} ${loadBytes}`;
+    const fresh = { size, chunkSize, dataType: "float32", bigEndian: false, fillValue: 0, loadBytes } as const;
+    const layout = this.#layouts.get(key) ?? fresh;
+    this.#layouts.set(key, layout);
+    return layout;
+  }
+}

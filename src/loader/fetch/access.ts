@@ -1,7 +1,6 @@
 import type { ChunkUser } from "../cache/cache.js";
 import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
-import type { ChunkAccess } from "./compute.js";
-import { loadOrComputeChunk } from "./compute.js";
+import { type ChunkAccess, loadOrComputeChunk } from "./compute.js";
 
 async function useMissing(access: ChunkAccess, chunk: Chunk, use: ChunkUser): Promise<void> {
   access.onMiss?.();

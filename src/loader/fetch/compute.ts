@@ -16,12 +16,12 @@ export interface ComputeContext {
 /** Computes a chunk from others. The bytes must last until the next call; undefined stands for the fill value. */
 export type ComputeChunk = (chunk: Chunk, recipe: unknown, context: ComputeContext) => Promise<Uint8Array | undefined>;
 
-const makers = new Map<string, Promise<{ computeChunk: ComputeChunk }>>();
+const modules = new Map<string, Promise<{ computeChunk: ComputeChunk }>>();
 
 async function make(access: ChunkAccess, chunk: Chunk, computed: ComputedArray, use?: ChunkUser): Promise<void> {
   const loading =
-    makers.get(computed.module) ?? (importBuilt(computed.module) as Promise<{ computeChunk: ComputeChunk }>);
-  makers.set(computed.module, loading);
+    modules.get(computed.module) ?? (importBuilt(computed.module) as Promise<{ computeChunk: ComputeChunk }>);
+  modules.set(computed.module, loading);
   const { computeChunk }: { computeChunk: ComputeChunk } = await loading;
   const { cache, checkpoint = (): void => {}, onMiss } = access;
   // The thread loads the inputs itself. If it waited for the queue, all fetchers could end up waiting for each other.

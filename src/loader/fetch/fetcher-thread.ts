@@ -3,12 +3,11 @@
 import { parentPort } from "node:worker_threads";
 import { type PackedError, packError } from "../../base/errors.js";
 import { heldBytes } from "../../base/garbage.js";
-import { LEAN_ALLOWANCE, setTransferLimits } from "../../storage/remote/transfer-limits.js";
+import { LEAN_TRANSFER_LIMITS, setTransferLimits } from "../../storage/remote/transfer-limits.js";
 import { learnSecrets } from "../../storage/store/secrets.js";
 import { joinCache } from "../cache/cache.js";
 import { keyOfChunk } from "../chunks/chunk.js";
-import type { AbsentChunk } from "./absent.js";
-import { collectAbsentChunks } from "./absent.js";
+import { type AbsentChunk, collectAbsentChunks } from "./absent.js";
 import type { Delivery } from "./queue.js";
 import { type FetchRequest, serveFetchRequest } from "./request.js";
 
@@ -21,7 +20,7 @@ export interface FetchReport {
 }
 
 // Each fetcher keeps few requests open, because there may be many fetchers.
-setTransferLimits(LEAN_ALLOWANCE);
+setTransferLimits(LEAN_TRANSFER_LIMITS);
 const takeAbsent = collectAbsentChunks();
 parentPort?.on("message", async (request: FetchRequest) => {
   const key = keyOfChunk(request.chunk);

@@ -3,7 +3,7 @@ import { Worker } from "node:worker_threads";
 import { builtFile } from "../../base/built-files.js";
 import { FuseError, messageOf, toFuseError, unpackError } from "../../base/errors.js";
 import { threadOptions } from "../../base/threads.js";
-import { LEAN_ALLOWANCE } from "../../storage/remote/transfer-limits.js";
+import { LEAN_TRANSFER_LIMITS } from "../../storage/remote/transfer-limits.js";
 import { knownSecrets } from "../../storage/store/secrets.js";
 import type { SharedCache } from "../cache/cache.js";
 import { reportAbsentChunks } from "./absent.js";
@@ -14,7 +14,7 @@ import { type FetchRequest, serveFetchRequest } from "./request.js";
 
 /** A queue entry that is being served. */
 interface Job {
-  readonly ticket: QueueEntry;
+  readonly entry: QueueEntry;
   readonly cache: SharedCache;
   readonly request: FetchRequest;
   /** Called when it has ended, in whatever way. */
@@ -37,14 +37,14 @@ function stopFlag(): Int32Array {
 
 /** A thread takes on another chunk only while it merely waits for remote ones. So it computes one at most. */
 function hasRoom(jobs: Jobs, allowedBytes?: number): boolean {
-  return [...jobs.values()].every(({ ticket }) => jobs.size < lanesFor(ticket.chunk.array, allowedBytes));
+  return [...jobs.values()].every(({ entry }) => jobs.size < lanesFor(entry.chunk.array, allowedBytes));
 }
 
 /** Serves the block queue: with its threads, or on the main thread when it has none. Idle, it keeps nothing alive. */
 export class FetcherPool {
   readonly queue = new BlockQueue(
     () => this.#dispatch(),
-    (ticket) => this.#stop(ticket),
+    (entry) => this.#stop(entry),
   );
   readonly #cacheOf: () => SharedCache;
   readonly #fetchers = new Set<Fetcher>();
@@ -78,34 +78,34 @@ export class FetcherPool {
   /** Resolves once the chunks that are under way for the arrays with ids in [from, to) have arrived or failed. */
   async settled(from: number, to: number): Promise<void> {
     const jobs = [...this.#jobs.values()].filter(
-      ({ ticket: { chunk } }) => chunk.array.id >= from && chunk.array.id < to,
+      ({ entry: { chunk } }) => chunk.array.id >= from && chunk.array.id < to,
     );
     await Promise.all(jobs.map(({ watchers }) => new Promise<void>((resolve) => watchers.push(resolve))));
   }
 
-  #begin(ticket: QueueEntry, jobs: Jobs, threadStop: Int32Array): Job {
-    const stop = isFetchedRemotely(ticket.chunk.array) ? stopFlag() : threadStop;
+  #begin(entry: QueueEntry, jobs: Jobs, threadStop: Int32Array): Job {
+    const stop = isFetchedRemotely(entry.chunk.array) ? stopFlag() : threadStop;
     Atomics.store(stop, 0, 0);
     const cache = this.#cacheOf();
-    const delivers = [...ticket.wants].some((want) => want.needsDelivery);
-    const request = { cache: cache.memory, chunk: ticket.chunk, delivers, stop, secrets: knownSecrets() };
-    const job = { ticket, cache, request, watchers: [] };
-    jobs.set(ticket.key, job);
-    this.#jobs.set(ticket, job);
+    const delivers = [...entry.wants].some((want) => want.needsDelivery);
+    const request = { cache: cache.memory, chunk: entry.chunk, delivers, stop, secrets: knownSecrets() };
+    const job = { entry, cache, request, watchers: [] };
+    jobs.set(entry.key, job);
+    this.#jobs.set(entry, job);
     return job;
   }
 
   /** Without an outcome the chunk waits again, if anybody still wants it. */
-  #end({ ticket, request, watchers }: Job, outcome?: Outcome): void {
-    this.#jobs.delete(ticket);
+  #end({ entry, request, watchers }: Job, outcome?: Outcome): void {
+    this.#jobs.delete(entry);
     const wasStopped = outcome && "error" in outcome && Atomics.load(request.stop, 0) !== 0;
-    if (outcome && !wasStopped) this.queue.finish(ticket, outcome);
-    else this.queue.putBack(ticket);
+    if (outcome && !wasStopped) this.queue.finish(entry, outcome);
+    else this.queue.putBack(entry);
     for (const watcher of watchers) watcher();
   }
 
-  #stop(ticket: QueueEntry): void {
-    const job = this.#jobs.get(ticket);
+  #stop(entry: QueueEntry): void {
+    const job = this.#jobs.get(entry);
     if (job) Atomics.store(job.request.stop, 0, 1);
   }
 
@@ -120,10 +120,10 @@ export class FetcherPool {
     for (let round = 0; this.queue.length > 0 && round < MAX_LANES; round++) {
       for (const { jobs, worker, stop } of this.#fetchers) {
         const mayTake = jobs.size === round && this.#fetchers.size <= this.#size;
-        const ticket = mayTake && hasRoom(jobs, LEAN_ALLOWANCE.loadBytes) && this.queue.take();
-        if (!ticket) continue;
+        const entry = mayTake && hasRoom(jobs, LEAN_TRANSFER_LIMITS.loadBytes) && this.queue.take();
+        if (!entry) continue;
         worker.ref();
-        worker.postMessage(this.#begin(ticket, jobs, stop).request);
+        worker.postMessage(this.#begin(entry, jobs, stop).request);
       }
     }
     for (const { jobs, worker } of this.#fetchers) if (jobs.size === 0) worker.unref();
@@ -135,19 +135,19 @@ export class FetcherPool {
     for (;;) {
       // The turn lets the caller finish asking, use what has arrived, and handle its own events.
       await nextTurn();
-      const ticket = this.#size === 0 && hasRoom(this.#ownJobs) && this.queue.take();
-      if (!ticket) break;
-      void this.#carryOutHere(this.#begin(ticket, this.#ownJobs, this.#ownStop));
+      const entry = this.#size === 0 && hasRoom(this.#ownJobs) && this.queue.take();
+      if (!entry) break;
+      void this.#serveOnThisThread(this.#begin(entry, this.#ownJobs, this.#ownStop));
     }
     this.#isServingHere = false;
   }
 
-  async #carryOutHere(job: Job): Promise<void> {
+  async #serveOnThisThread(job: Job): Promise<void> {
     const outcome = await serveFetchRequest(job.cache, job.request).then(
       (delivery) => ({ delivery }),
       (error: unknown) => ({ error: toFuseError(error) }),
     );
-    this.#ownJobs.delete(job.ticket.key);
+    this.#ownJobs.delete(job.entry.key);
     this.#end(job, outcome);
     this.#dispatch();
   }
@@ -178,14 +178,14 @@ export class FetcherPool {
   }
 
   #recover(job: Job, threadId: number, cause: unknown): void {
-    const { ticket, cache } = job;
+    const { entry, cache } = job;
     cache.reclaim(threadId);
-    if (this.#suspects.has(ticket)) {
+    if (this.#suspects.has(entry)) {
       const problem = `two fetcher threads died while reading it (${messageOf(cause ?? "no cause was given")})`;
-      const message = `${ticket.chunk.array.address.path}: ${problem}. Try --threads 0, or more memory.`;
+      const message = `${entry.chunk.array.address.path}: ${problem}. Try --threads 0, or more memory.`;
       this.#end(job, { error: new FuseError("THREAD_DIED", message, cause) });
     } else {
-      this.#suspects.add(ticket);
+      this.#suspects.add(entry);
       this.#end(job);
     }
   }

@@ -5,7 +5,7 @@ export const PREFETCH = Infinity;
 /** The most chunks that wait without a caller waiting for them. Past it, the least urgent are forgotten. */
 export const MAX_HINTS = 16384;
 /** Chunks that have waited this long get every fourth turn, so that urgent ones cannot starve them. */
-const PATIENCE_MS = 2000;
+const MAX_WAIT_MS = 2000;
 
 export interface Priority {
   /** Priority 0 comes first. */
@@ -54,7 +54,7 @@ function first<T>(items: Iterable<T>): T | undefined {
 
 /** The one queue of chunks that are wanted. Requests for one chunk merge. */
 export class BlockQueue {
-  readonly #tickets = new Map<string, QueueEntry>();
+  readonly #entries = new Map<string, QueueEntry>();
   readonly #lines = new Map<number, Map<object, Set<QueueEntry>>>();
   /** The number of waiting entries that a caller awaits. */
   readonly #awaited = new Set<QueueEntry>();
@@ -62,12 +62,12 @@ export class BlockQueue {
   /** The turn in which each client was last served. */
   readonly #served = new WeakMap<object, number>();
   readonly #onWork: () => void;
-  readonly #onUnwanted: (ticket: QueueEntry) => void;
+  readonly #onUnwanted: (entry: QueueEntry) => void;
   #waiting = 0;
   #turn = 0;
 
   /** `onUnwanted` is called when nobody wants an entry any more that a fetcher has already taken. */
-  constructor(onWork: () => void, onUnwanted: (ticket: QueueEntry) => void = () => {}) {
+  constructor(onWork: () => void, onUnwanted: (entry: QueueEntry) => void = () => {}) {
     this.#onWork = onWork;
     this.#onUnwanted = onUnwanted;
   }
@@ -91,50 +91,50 @@ export class BlockQueue {
   hint(chunk: Chunk, urgency: Hint): void {
     if (urgency.signal?.aborted) return;
     // A viewer repeats its hints in every frame; the most urgent stands for all that end together.
-    const ticket = this.#tickets.get(keyOfChunk(chunk));
+    const entry = this.#entries.get(keyOfChunk(chunk));
     const isRepeated = ({ settle, client, signal }: Want): boolean =>
       !settle && client === urgency.client && signal === urgency.signal;
-    const earlier = ticket && [...ticket.wants].find(isRepeated);
+    const earlier = entry && [...entry.wants].find(isRepeated);
     if (earlier && earlier.priority <= urgency.priority) return;
     this.#add(chunk, { ...urgency });
-    if (ticket && earlier) this.#removePublishedMetadata(ticket, earlier);
+    if (entry && earlier) this.#removePublishedMetadata(entry, earlier);
     if (this.#waiting - this.#awaited.size > MAX_HINTS) this.#forgetOneHint();
   }
 
   /** The next chunk to load. The caller must `finish` or `putBack` it. */
   take(): QueueEntry | undefined {
     if (this.#waiting === 0) return undefined;
-    const ticket = (++this.#turn % 4 === 0 && this.#overdue()) || this.#nextInLine();
-    if (!ticket?.line) return undefined;
-    this.#served.set(ticket.line.client, this.#turn);
-    ticket.isTaken = true;
-    this.#requeue(ticket);
-    return ticket;
+    const entry = (++this.#turn % 4 === 0 && this.#overdue()) || this.#nextInLine();
+    if (!entry?.line) return undefined;
+    this.#served.set(entry.line.client, this.#turn);
+    entry.isTaken = true;
+    this.#requeue(entry);
+    return entry;
   }
 
-  putBack(ticket: QueueEntry): void {
-    ticket.isTaken = false;
-    this.#requeue(ticket);
+  putBack(entry: QueueEntry): void {
+    entry.isTaken = false;
+    this.#requeue(entry);
   }
 
-  finish(ticket: QueueEntry, outcome: Outcome = {}): void {
-    const wants = [...ticket.wants];
-    ticket.wants.clear();
-    ticket.isTaken = false;
+  finish(entry: QueueEntry, outcome: Outcome = {}): void {
+    const wants = [...entry.wants];
+    entry.wants.clear();
+    entry.isTaken = false;
     for (const want of wants) {
       if (want.signal) this.#bySignal.get(want.signal)?.delete(want);
       want.settle?.(outcome);
-      if ("error" in outcome) want.onFailure?.(ticket.chunk, outcome.error);
+      if ("error" in outcome) want.onFailure?.(entry.chunk, outcome.error);
     }
-    this.#requeue(ticket);
+    this.#requeue(entry);
   }
 
   /** Drops all that a client wants, and rejects its requests. */
   dismiss(client: object, error: unknown): void {
-    for (const ticket of this.#tickets.values()) {
-      for (const want of ticket.wants) {
+    for (const entry of this.#entries.values()) {
+      for (const want of entry.wants) {
         if (want.client !== client) continue;
-        this.#removePublishedMetadata(ticket, want);
+        this.#removePublishedMetadata(entry, want);
         want.settle?.({ error });
       }
     }
@@ -142,11 +142,11 @@ export class BlockQueue {
 
   #add(chunk: Chunk, want: Want): void {
     const key = keyOfChunk(chunk);
-    const ticket = this.#tickets.get(key) ?? { chunk, key, since: performance.now(), wants: new Set(), isTaken: false };
-    this.#tickets.set(key, ticket);
-    ticket.wants.add(want);
-    if (want.signal) this.#wantsOf(want.signal).set(want, ticket);
-    this.#requeue(ticket);
+    const entry = this.#entries.get(key) ?? { chunk, key, since: performance.now(), wants: new Set(), isTaken: false };
+    this.#entries.set(key, entry);
+    entry.wants.add(want);
+    if (want.signal) this.#wantsOf(want.signal).set(want, entry);
+    this.#requeue(entry);
     this.#onWork();
   }
 
@@ -157,8 +157,8 @@ export class BlockQueue {
     const wants = new Map<Want, QueueEntry>();
     this.#bySignal.set(signal, wants);
     const abort = (): void => {
-      for (const [want, ticket] of wants) {
-        this.#removePublishedMetadata(ticket, want);
+      for (const [want, entry] of wants) {
+        this.#removePublishedMetadata(entry, want);
         want.settle?.({ error: signal.reason });
       }
     };
@@ -166,40 +166,40 @@ export class BlockQueue {
     return wants;
   }
 
-  #removePublishedMetadata(ticket: QueueEntry, want: Want): void {
-    ticket.wants.delete(want);
+  #removePublishedMetadata(entry: QueueEntry, want: Want): void {
+    entry.wants.delete(want);
     if (want.signal) this.#bySignal.get(want.signal)?.delete(want);
-    if (want === ticket.line || want.settle) this.#requeue(ticket);
-    if (ticket.isTaken && ticket.wants.size === 0) this.#onUnwanted(ticket);
+    if (want === entry.line || want.settle) this.#requeue(entry);
+    if (entry.isTaken && entry.wants.size === 0) this.#onUnwanted(entry);
   }
 
   /** Moves an entry to the line where its requests and its state say that it belongs. */
-  #requeue(ticket: QueueEntry): void {
+  #requeue(entry: QueueEntry): void {
     let line: Want | undefined;
     let isAwaited = false;
-    for (const want of ticket.isTaken ? [] : ticket.wants) {
+    for (const want of entry.isTaken ? [] : entry.wants) {
       if (!line || want.priority < line.priority) line = want;
       isAwaited ||= want.settle !== undefined;
     }
-    if (isAwaited) this.#awaited.add(ticket);
-    else this.#awaited.delete(ticket);
-    if (line?.priority !== ticket.line?.priority || line?.client !== ticket.line?.client) {
-      if (ticket.line) this.#leaveLine(ticket, ticket.line);
-      if (line) this.#joinLine(ticket, line);
+    if (isAwaited) this.#awaited.add(entry);
+    else this.#awaited.delete(entry);
+    if (line?.priority !== entry.line?.priority || line?.client !== entry.line?.client) {
+      if (entry.line) this.#leaveLine(entry, entry.line);
+      if (line) this.#joinLine(entry, line);
     }
-    ticket.line = line;
-    if (!line && !ticket.isTaken && this.#tickets.get(ticket.key) === ticket) this.#tickets.delete(ticket.key);
+    entry.line = line;
+    if (!line && !entry.isTaken && this.#entries.get(entry.key) === entry) this.#entries.delete(entry.key);
   }
 
-  #joinLine(ticket: QueueEntry, { priority, client }: Priority): void {
+  #joinLine(entry: QueueEntry, { priority, client }: Priority): void {
     const clients = this.#lines.get(priority) ?? new Map<object, Set<QueueEntry>>();
-    this.#lines.set(priority, clients.set(client, (clients.get(client) ?? new Set<QueueEntry>()).add(ticket)));
+    this.#lines.set(priority, clients.set(client, (clients.get(client) ?? new Set<QueueEntry>()).add(entry)));
     this.#waiting++;
   }
 
-  #leaveLine(ticket: QueueEntry, { priority, client }: Priority): void {
+  #leaveLine(entry: QueueEntry, { priority, client }: Priority): void {
     const clients = this.#lines.get(priority);
-    clients?.get(client)?.delete(ticket);
+    clients?.get(client)?.delete(entry);
     if (clients?.get(client)?.size === 0) clients.delete(client);
     if (clients?.size === 0) this.#lines.delete(priority);
     this.#waiting--;
@@ -219,16 +219,16 @@ export class BlockQueue {
    * never count.
    */
   #overdue(): QueueEntry | undefined {
-    const limit = performance.now() - PATIENCE_MS;
-    let best: { ticket: QueueEntry; served: number } | undefined;
+    const limit = performance.now() - MAX_WAIT_MS;
+    let best: { entry: QueueEntry; served: number } | undefined;
     for (const [priority, clients] of this.#lines) {
       for (const [client, line] of priority === PREFETCH ? [] : clients) {
-        const [ticket, served] = [first(line), this.#served.get(client) ?? 0];
-        if (!ticket || ticket.since > limit) continue;
-        if (!best || (served - best.served || ticket.since - best.ticket.since) < 0) best = { ticket, served };
+        const [entry, served] = [first(line), this.#served.get(client) ?? 0];
+        if (!entry || entry.since > limit) continue;
+        if (!best || (served - best.served || entry.since - best.entry.since) < 0) best = { entry, served };
       }
     }
-    return best?.ticket;
+    return best?.entry;
   }
 
   /**
@@ -243,9 +243,9 @@ export class BlockQueue {
     const priorities = [...this.#lines.keys()].sort((a, b) => (a < b ? 1 : -1));
     for (const [client] of [...totals].sort((a, b) => b[1] - a[1])) {
       for (const priority of priorities) {
-        for (const ticket of this.#lines.get(priority)?.get(client) ?? []) {
-          if (this.#awaited.has(ticket)) continue;
-          for (const want of ticket.wants) this.#removePublishedMetadata(ticket, want);
+        for (const entry of this.#lines.get(priority)?.get(client) ?? []) {
+          if (this.#awaited.has(entry)) continue;
+          for (const want of entry.wants) this.#removePublishedMetadata(entry, want);
           return;
         }
       }

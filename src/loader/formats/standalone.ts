@@ -10,16 +10,14 @@ import { canList } from "../../storage/io/stores.js";
 import { folderOf, joinLocation, nameOf } from "../../storage/store/location.js";
 import type { Catalog } from "../catalog/catalog.js";
 import { imageAt, imagesIn } from "./container.js";
-import type { ImageFormat } from "./image-formats.js";
-import { IMAGE_FORMATS, imagesInFile } from "./image-formats.js";
+import { IMAGE_FORMATS, type ImageFormat, imagesInFile } from "./image-formats.js";
 import { mapWithLatency } from "./map-with-latency.js";
 import { catalogOfImages } from "./mosaic.js";
 import { byNumbers, isTiffName, vendorFormatOf } from "./names.js";
 import { multiscalesOf } from "./ome-zarr.js";
 import { isFile, isUnfinished, readSeries, refuseUnfinished } from "./own-outputs.js";
 import { patternOf, stackOfPlanes } from "./planes.js";
-import type { StoredImage } from "./stored-image.js";
-import { unitRatio } from "./stored-image.js";
+import { type StoredImage, unitRatio } from "./stored-image.js";
 import { tiffImages } from "./tiff.js";
 import { bareGroup, openHdf5Node, openNode, type TreeNode } from "./tree.js";
 

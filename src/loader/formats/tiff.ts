@@ -1,7 +1,6 @@
 import { perAxis } from "../../geometry/vector.js";
 import type { TiffSeries } from "../../storage/tiff/series.js";
-import type { StoredImage } from "./stored-image.js";
-import { selectVolume, unitRatio } from "./stored-image.js";
+import { type StoredImage, selectVolume, unitRatio } from "./stored-image.js";
 
 function imageOfSeries(path: string, found: TiffSeries): StoredImage {
   const { series, size, dataType, channels, timepoints, calibration, position, files, levels } = found;

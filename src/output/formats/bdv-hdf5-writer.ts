@@ -8,8 +8,8 @@ import type { Attributes } from "../../storage/hdf5/writer/messages.js";
 import { type Job, volumeAt, volumeCount } from "../volume/job.js";
 import { physicalLevel } from "../volume/levels.js";
 import { omero, provenance } from "./attributes.js";
+import { bdvCellsPath, bdvSetupPath } from "./bdv-paths.js";
 import type { Packing } from "./format.js";
-import { bdvCellsPath, bdvSetupPath } from "./partial-arrays.js";
 import { MARK, type SealedFile } from "./seal.js";
 
 /** The voxels have the type that `dataType` states. Without it, BigDataViewer takes int16 for uint16. */

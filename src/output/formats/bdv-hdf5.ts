@@ -1,8 +1,9 @@
 import { openArray } from "../../storage/formats/array-formats.js";
 import { BATCH_BYTES, INDEXES_BYTES } from "../../storage/zarr/stored-chunks.js";
 import { levelFactors } from "../volume/levels.js";
+import { bdvCellsPath } from "./bdv-paths.js";
 import type { OutputFormat } from "./format.js";
-import { bdvCellsPath, partialArrays } from "./partial-arrays.js";
+import { partialArrays } from "./partial-arrays.js";
 
 export const bdvHdf5: OutputFormat = {
   ...partialArrays(),

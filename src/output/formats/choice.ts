@@ -5,8 +5,7 @@ import { CODECS, type CodecName, type Compression } from "../../storage/codecs/r
 import { storeOf, writerOf } from "../../storage/io/stores.js";
 import { absolute } from "../../storage/store/location.js";
 import { pathFrom } from "../../storage/store/uri.js";
-import type { Format } from "./table.js";
-import { FORMATS, OUTPUT_FORMATS } from "./table.js";
+import { FORMATS, type Format, OUTPUT_FORMATS } from "./table.js";
 
 /** Other programs' formats. A Zarr folder of such a name would open in none of them. */
 const FOREIGN_SUFFIX =

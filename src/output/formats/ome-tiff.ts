@@ -1,6 +1,5 @@
 import { badOption } from "../../base/errors.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { ONE, withAxis } from "../../geometry/vector.js";
+import { ONE, type Vec3, withAxis } from "../../geometry/vector.js";
 import { openArray } from "../../storage/formats/array-formats.js";
 import { BATCH_BYTES, INDEXES_BYTES } from "../../storage/zarr/stored-chunks.js";
 import { levelFactors } from "../volume/levels.js";

@@ -1,13 +1,18 @@
 import { basename } from "node:path";
 import { zarr2Metadata, zarr3Metadata } from "../../storage/array/target-array.js";
 import type { JsonObject } from "../../storage/io/json.js";
-import type { MultiscaleImage } from "../../storage/zarr/multiscales.js";
-import { multiscalesAttributes, timeAxis } from "../../storage/zarr/multiscales.js";
+import { type MultiscaleImage, multiscalesAttributes, timeAxis } from "../../storage/zarr/multiscales.js";
 import type { Job } from "../volume/job.js";
 import { reductionOf } from "../volume/levels.js";
 import { omero, provenance } from "./attributes.js";
-import type { ArrayScheme, ImageDetails, MetadataFile, OutputFormat } from "./format.js";
-import { describeArray, pyramidLayout } from "./format.js";
+import {
+  type ArrayScheme,
+  describeArray,
+  type ImageDetails,
+  type MetadataFile,
+  type OutputFormat,
+  pyramidLayout,
+} from "./format.js";
 
 const REDUCTIONS = {
   mean: "Each level is the box mean of the one before.",

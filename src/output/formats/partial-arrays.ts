@@ -6,7 +6,7 @@ import { MIB } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { TargetArray } from "../../storage/array/target-array.js";
 import type { WrittenArray } from "../../storage/formats/array-writer.js";
-import type { Grid, Job, Volume } from "../volume/job.js";
+import type { Grid, Job } from "../volume/job.js";
 import type { ArrayScheme } from "./format.js";
 import { zarrArrayMetadata } from "./ome-zarr.js";
 
@@ -36,16 +36,6 @@ export function inPlanes(array: TargetArray): WrittenArray {
     shardBlocks: [across, down, deep * planesPerBlock],
     planesPerBlock,
   };
-}
-
-const digits = (value: number, count: number): string => String(value).padStart(count, "0");
-
-export function bdvSetupPath(setup: number): string {
-  return `s${digits(setup, 2)}`;
-}
-
-export function bdvCellsPath(level: number, { channel, timepoint }: Volume): string {
-  return `t${digits(timepoint, 5)}/${bdvSetupPath(channel)}/${level}/cells`;
 }
 
 const STRIP_BYTES = MIB;

@@ -6,8 +6,7 @@ import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import { openArray } from "../../storage/formats/array-formats.js";
 import { joinLocation } from "../../storage/store/location.js";
 import { INDEXES_BYTES } from "../../storage/zarr/stored-chunks.js";
-import type { Job, Volume } from "../volume/job.js";
-import { volumeCount } from "../volume/job.js";
+import { type Job, type Volume, volumeCount } from "../volume/job.js";
 import type { OutputFormat } from "./format.js";
 import { defaultTiffBlock, inPlanes, partialArrays, stripRows } from "./partial-arrays.js";
 

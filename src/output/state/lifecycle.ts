@@ -6,10 +6,8 @@ import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { RunContext } from "../../jobs/context.js";
 import { RangeSet } from "../../jobs/ranges.js";
 import { describeKilledRun, readHeartbeats, seemsAlive } from "../../jobs/state/heartbeat.js";
-import type { RunLimits } from "../../jobs/state/lock.js";
-import { JobLock, outputBusy } from "../../jobs/state/lock.js";
-import type { JobPaths } from "../../jobs/state/paths.js";
-import { listPartPaths, statePath } from "../../jobs/state/paths.js";
+import { JobLock, outputBusy, type RunLimits } from "../../jobs/state/lock.js";
+import { type JobPaths, listPartPaths, statePath } from "../../jobs/state/paths.js";
 import { checkRecords } from "../../jobs/state/resume.js";
 import { FILES } from "../../jobs/state/state-files.js";
 import { removeFile } from "../../storage/io/write.js";
@@ -21,8 +19,7 @@ import { guardNewJob } from "./guard.js";
 import type { FinishContext } from "./pack.js";
 import { publish } from "./publish.js";
 import { beginJob, isComplete, readMissingChunks, resumeJob, writeArrayMetadata } from "./resume.js";
-import type { StoredJob, Totals } from "./stored-job.js";
-import { readStoredJob, readTotals, textOfJob } from "./stored-job.js";
+import { readStoredJob, readTotals, type StoredJob, type Totals, textOfJob } from "./stored-job.js";
 
 /** Where an output goes, and what the user has allowed there. */
 export interface Destination {

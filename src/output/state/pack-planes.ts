@@ -29,7 +29,7 @@ async function removePlanes(output: string, { stored }: PackedJob, signal?: Abor
 export async function packPlanes(
   packer: PlanePacker,
   packing: Packing,
-  note: PackedJob,
+  record: PackedJob,
   threads: number,
 ): Promise<void> {
   const { output, job, signal, advance } = packing;
@@ -40,12 +40,12 @@ export async function packPlanes(
   await removeTree(temporaries);
   await makeFolder(temporaries);
   const earlier = await readPackedJobRecord(output);
-  if (earlier?.fusion !== note.fusion) {
+  if (earlier?.fusion !== record.fusion) {
     if (earlier) await removePlanes(output, earlier, signal);
     await writeWhole(
       statePath(jobPathsOf(output), FILES.series),
       joinLocation(temporaries, "note"),
-      JSON.stringify(note),
+      JSON.stringify(record),
       true,
     );
   }
@@ -55,12 +55,13 @@ export async function packPlanes(
   const lanes = hasLatency(output) ? packer.planesAtOnce : Math.min(packer.planesAtOnce, busyThreads);
   const write = async (key: string, chunks: StoredChunks, z: number): Promise<void> => {
     const location = joinLocation(output, key);
-    if (!damaged.has(key) && (await inspect(location))?.seal?.note === sealTextOf(note)) return advance(width * height);
+    if (!damaged.has(key) && (await inspect(location))?.seal?.note === sealTextOf(record))
+      return advance(width * height);
     const scratch = spare.pop() ?? new Scratch();
     const target = {
       location,
       temporary: joinLocation(temporaries, String(z)),
-      note: sealTextOf(note),
+      note: sealTextOf(record),
       durable: false,
     };
     await writeSealed(target, (file) => packer.write(file, { chunks, z, scratch }, packing));

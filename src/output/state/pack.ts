@@ -100,12 +100,12 @@ export async function findPacked(
   output: string,
   paths: JobPaths,
 ): Promise<{ totals: Totals; packed: PackedFiles } | undefined> {
-  const note = await readPackedJobRecord(output);
-  const sound = note && (await countIntactFiles(output, note));
-  if (!note || sound?.lacking !== 0) return undefined;
-  const { job } = note.stored;
+  const record = await readPackedJobRecord(output);
+  const sound = record && (await countIntactFiles(output, record));
+  if (!record || sound?.lacking !== 0) return undefined;
+  const { job } = record.stored;
   if (outputFormat(job).xml && (await stateOfXml(output)) === "faulty")
     await writeXml(output, job, `${xmlPathOf(output)}.${process.pid}.tmp`);
   await discardLeftovers(paths);
-  return { totals: note.totals, packed: withXml(job, sound) };
+  return { totals: record.totals, packed: withXml(job, sound) };
 }

@@ -59,11 +59,11 @@ export async function readDamagedKeys(output: string): Promise<Set<string>> {
 /** Counts the files that are sealed as this fusion's, and not known to be damaged. */
 export async function countIntactFiles(
   output: string,
-  note: PackedJob,
+  record: PackedJob,
 ): Promise<PackedFiles & { readonly lacking: number }> {
-  const [damaged, expected] = [await readDamagedKeys(output), sealTextOf(note)];
+  const [damaged, expected] = [await readDamagedKeys(output), sealTextOf(record)];
   const sums = { files: 0, bytes: 0, lacking: 0 };
-  await mapConcurrent(keysOf(note.stored.job), async (key) => {
+  await mapConcurrent(keysOf(record.stored.job), async (key) => {
     const found = damaged.has(key) ? undefined : await inspect(joinLocation(output, key));
     const isSound = found?.seal?.note === expected;
     sums[isSound ? "files" : "lacking"]++;
@@ -125,8 +125,8 @@ export async function readPackedJob(
   output: string,
   job: Job,
 ): Promise<(PackedJob & { isComplete: boolean }) | undefined> {
-  const note = await readPackedJobRecord(output);
-  const isComplete = note !== undefined && (await countIntactFiles(output, note)).lacking === 0;
+  const record = await readPackedJobRecord(output);
+  const isComplete = record !== undefined && (await countIntactFiles(output, record)).lacking === 0;
   if (!isComplete) await guardPack(output, job, false);
-  return note && { ...note, isComplete };
+  return record && { ...record, isComplete };
 }

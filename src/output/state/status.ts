@@ -1,7 +1,6 @@
 import { describeKilledRun, readHeartbeats, seemsAlive } from "../../jobs/state/heartbeat.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
-import type { Recorded } from "../../jobs/state/resume.js";
-import { readProgress } from "../../jobs/state/resume.js";
+import { type Recorded, readProgress } from "../../jobs/state/resume.js";
 import { FILES, readState } from "../../jobs/state/state-files.js";
 import { outputFormat } from "../formats/table.js";
 import { stagesOf, voxelsOf } from "../volume/tasks.js";

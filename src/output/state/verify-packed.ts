@@ -29,19 +29,19 @@ import type { Fault, Status, Verification } from "./results.js";
 const UNSEALED = "was cut short or changed after fuse wrote it";
 
 /** Returns undefined for a folder that holds no series. */
-async function requireNote(output: string): Promise<PackedJob | "unsealed" | undefined> {
-  const note = await readPackedJobRecord(output);
-  if (note || (await kindAt(output)) !== "file") return note;
+async function requirePackedJob(output: string): Promise<PackedJob | "unsealed" | undefined> {
+  const record = await readPackedJobRecord(output);
+  if (record || (await kindAt(output)) !== "file") return record;
   if ((await inspect(output))?.isOurs) return "unsealed";
   throw new FuseError("MISSING_INPUT", `${output}: it holds no job. Give a file or folder that fuse wrote.`);
 }
 
 export async function packedStatus(output: string): Promise<Status | undefined> {
-  const note = await requireNote(output);
-  if (!note) return undefined;
-  if (note === "unsealed") throw new FuseError("BAD_STATE", `${output}: it ${UNSEALED}. --overwrite fuses it again.`);
-  const { job } = note.stored;
-  const { files, bytes, lacking } = await countIntactFiles(output, note);
+  const record = await requirePackedJob(output);
+  if (!record) return undefined;
+  if (record === "unsealed") throw new FuseError("BAD_STATE", `${output}: it ${UNSEALED}. --overwrite fuses it again.`);
+  const { job } = record.stored;
+  const { files, bytes, lacking } = await countIntactFiles(output, record);
   const tasks = { done: taskCount(job), total: taskCount(job) };
   const facts = { output, format: job.format, size: job.grid.size, fraction: 1, tasks, files, bytes };
   if (lacking === 0) return { state: "finished", ...facts };
@@ -90,9 +90,9 @@ async function recordDamage(output: string, keys: readonly string[]): Promise<st
 }
 
 export async function verifyPacked(output: string, signal?: AbortSignal): Promise<Verification | undefined> {
-  const note = await requireNote(output);
-  if (!note) return undefined;
-  if (note === "unsealed") {
+  const record = await requirePackedJob(output);
+  if (!record) return undefined;
+  if (record === "unsealed") {
     const [faults, notRecorded] = [[{ path: output, problem: UNSEALED }], "the file no longer says which job made it"];
     return { output, ok: false, finished: true, files: 1, bytes: (await sizeOf(output)) ?? 0, faults, notRecorded };
   }
@@ -100,16 +100,16 @@ export async function verifyPacked(output: string, signal?: AbortSignal): Promis
   const faults: Fault[] = [];
   const damaged: string[] = [];
   let [files, bytes] = [0, 0];
-  for (const key of keysOf(note.stored.job)) {
+  for (const key of keysOf(record.stored.job)) {
     const path = joinLocation(output, key);
-    const { bytes: length, problem } = await problemOf(path, sealTextOf(note), buffer, signal);
+    const { bytes: length, problem } = await problemOf(path, sealTextOf(record), buffer, signal);
     files++;
     bytes += length;
     if (!problem) continue;
     faults.push({ path, problem });
     damaged.push(key);
   }
-  if (outputFormat(note.stored.job).xml && (await stateOfXml(output)) === "faulty")
+  if (outputFormat(record.stored.job).xml && (await stateOfXml(output)) === "faulty")
     faults.push({ path: xmlPathOf(output), problem: "is missing or damaged" });
   const notRecorded = await recordDamage(output, damaged);
   return { output, ok: faults.length === 0, finished: true, files, bytes, faults, notRecorded };

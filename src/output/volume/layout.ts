@@ -1,8 +1,10 @@
 // Chooses the sizes of blocks, shards and tasks. Nothing here depends on the machine, so any run can continue any
 // other.
+
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
 import { formatBytes, formatNumber, formatVector } from "../../base/format.js";
+import { greatestCommonDivisor } from "../../base/math.js";
 import { cellCounts } from "../../geometry/cells.js";
 import { AXES, ONE, perAxis, product, sameVector, type Vec3, withAxis } from "../../geometry/vector.js";
 import { MAX_CHUNK_BYTES } from "../../storage/array/chunked-array.js";
@@ -40,10 +42,6 @@ const MAX_TASK_FILES = 4096;
 export const MAX_SHARD_BLOCKS = 2 ** 20;
 /** Leaves room for a codec's framing under its limit of 2 GiB. */
 const MAX_BLOCK_BYTES = MAX_CHUNK_BYTES - 2 ** 20;
-
-function gcd(a: number, b: number): number {
-  return b === 0 ? a : gcd(b, a % b);
-}
 
 function defaultBlock(size: Vec3): Vec3 {
   return size[2] === 1 ? [1024, 1024, 1] : [128, 128, 128];
@@ -177,7 +175,7 @@ export function layOut(request: LayoutRequest): { levels: LevelLayout[]; stages:
       const counts = cellCounts(level.size, level.blockSize);
       // A shard never crosses the border of a task, so shards shrink with the level.
       const shardBlocks = perAxis((a) =>
-        owned[a] >= counts[a] ? Math.min(wanted[a], counts[a]) : gcd(wanted[a], owned[a]),
+        owned[a] >= counts[a] ? Math.min(wanted[a], counts[a]) : greatestCommonDivisor(wanted[a], owned[a]),
       );
       levels.push(request.shard === "none" ? level : { ...level, shardBlocks });
     }

@@ -1,7 +1,6 @@
 // Chunks that a job has read as zeros, because they were not stored. They are reported, and looked for again later.
 import { formatCount, formatList, formatNumber } from "../../base/format.js";
-import type { Ranges } from "../../jobs/ranges.js";
-import { countOf, RangeSet } from "../../jobs/ranges.js";
+import { countOf, RangeSet, type Ranges } from "../../jobs/ranges.js";
 
 const MAX_LISTED_VIEWS = 32;
 const MAX_EXAMPLES_PER_VIEW = 8;

@@ -1,6 +1,6 @@
 // The elements of a BigDataViewer project.
 
-import { ascending } from "../../base/statistics.js";
+import { ascending } from "../../base/math.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import { type Setup, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { storeOf } from "../../storage/io/stores.js";

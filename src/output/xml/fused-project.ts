@@ -4,8 +4,7 @@ import { packageVersion } from "../../base/version.js";
 import { scaling } from "../../geometry/affine.js";
 import { nameOf, unescaped } from "../../storage/store/location.js";
 import type { Grid, Job } from "../volume/job.js";
-import type { ProjectView } from "./elements.js";
-import { loaderElement, projectXml } from "./elements.js";
+import { loaderElement, type ProjectView, projectXml } from "./elements.js";
 import { escaped } from "./escape.js";
 
 /** Marks the XML as ours to replace. BigStitcher drops it when it saves, and the file is then the user's. */

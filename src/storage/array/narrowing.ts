@@ -2,12 +2,10 @@
 
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { product } from "../../geometry/vector.js";
+import { product, type Vec3 } from "../../geometry/vector.js";
 import type { Scratch } from "../bytes/scratch.js";
 import type { ChunkedArray, StoredArray } from "./chunked-array.js";
-import type { WideType } from "./stored-types.js";
-import { isWide, NARROWED } from "./stored-types.js";
+import { isWide, NARROWED, type WideType } from "./stored-types.js";
 
 function tooWide(path: string, type: WideType, value: number | bigint): FuseError {
   const problem = `it holds the ${type} value ${value}, and labels are carried exactly only within ${NARROWED[type]}`;

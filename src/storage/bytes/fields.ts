@@ -1,4 +1,7 @@
-// Little-endian fields, of which the headers of the files that we write are made.
+// The fields of binary headers. Numbers are little-endian.
+
+import { isUtf8 } from "node:buffer";
+import { asBuffer } from "../../base/data-type.js";
 
 function integers(width: number, values: readonly number[]): Buffer {
   const bytes = Buffer.alloc(width * values.length);
@@ -22,4 +25,10 @@ export function joined(...fields: readonly (Uint8Array | string)[]): Buffer {
 /** Filled up with zeros, by default to a multiple of 8 bytes. */
 export function padded(bytes: Uint8Array, length: number = 8 * Math.ceil(bytes.length / 8)): Buffer {
   return Buffer.concat([bytes], length);
+}
+
+/** Reads a text field of a binary file, up to its first zero. Writers use UTF-8 or Latin-1, and do not say which. */
+export function textField(bytes: Uint8Array): string {
+  const text = asBuffer(bytes.includes(0) ? bytes.subarray(0, bytes.indexOf(0)) : bytes);
+  return text.toString(isUtf8(text) ? "utf8" : "latin1");
 }

@@ -27,7 +27,7 @@ export class Scratch {
   }
 
   /** Runs `use`, and then takes back the buffers that it took. */
-  async briefly(use: () => Promise<void>): Promise<void> {
+  async withTemporaries(use: () => Promise<void>): Promise<void> {
     const taken = this.#taken;
     await use();
     this.#taken = taken;

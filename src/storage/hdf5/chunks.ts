@@ -102,7 +102,7 @@ class BoxLoad {
 
   async readRows(reader: Reader, chunk: Located): Promise<void> {
     if (this.#chunkStrides[0] !== this.#dataset.type.bytes) {
-      return this.#scratch.briefly(() => this.#gatherRows(reader, chunk));
+      return this.#scratch.withTemporaries(() => this.#gatherRows(reader, chunk));
     }
     const { start, strides } = this.#target(chunk);
     const { size } = chunk.part;
@@ -133,7 +133,7 @@ class BoxLoad {
         await reader.read(this.#dataset.file.base + from, buffer.subarray(0, to - from));
       }
       const stored = buffer.subarray(chunk.address - from, chunk.address - from + chunk.bytes);
-      await this.#scratch.briefly(async () => this.place(chunk, await this.#decode(chunk, stored)));
+      await this.#scratch.withTemporaries(async () => this.place(chunk, await this.#decode(chunk, stored)));
     }
   }
 

@@ -1,4 +1,5 @@
 import type { FuseError } from "../../base/errors.js";
+import { textField } from "../bytes/fields.js";
 import { corrupt } from "../store/read-errors.js";
 
 /** What a file's superblock fixes for all its structures. */
@@ -84,10 +85,7 @@ export class Cursor {
 
   /** The text in the next bytes, up to a zero. It is UTF-8, or else Latin-1. */
   text(length: number): string {
-    const bytes = this.take(length);
-    const end = bytes.includes(0) ? bytes.indexOf(0) : length;
-    const unicode = bytes.toString("utf8", 0, end);
-    return unicode.includes("\ufffd") ? bytes.toString("latin1", 0, end) : unicode;
+    return textField(this.take(length));
   }
 
   expect(signature: string): this {

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import type { DecoderStream } from "iconv-lite";
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatBytes, KIB } from "../../base/format.js";
@@ -6,6 +7,12 @@ import { requirePackage } from "../../base/packages.js";
 import { withReader } from "./read.js";
 
 const PIECE_BYTES = 64 * KIB;
+
+/** One encoding holds for the whole text. What a file declares is ignored, because editors do not update it. */
+function decoderFor(bytes: Uint8Array): DecoderStream {
+  const encoding = bytes.subarray(0, 4).includes(0) ? "utf-16" : isUtf8(bytes) ? "utf-8" : "windows-1252";
+  return requirePackage<typeof import("iconv-lite")>("iconv-lite").getDecoder(encoding);
+}
 
 /**
  * Passes a text file to `onText` in pieces: UTF-8 or UTF-16, with or without a byte order mark, or Windows-1252.
@@ -18,9 +25,7 @@ export async function streamText(path: string, maxBytes: number, onText: (text: 
     throw new FuseError("BAD_INPUT", `${path}: ${problem}. Check that it is the file you meant, or split it.`);
   });
   if (!bytes) return false;
-  // One encoding holds for the whole file. What the file declares is ignored, because editors do not update it.
-  const encoding = bytes.subarray(0, 4).includes(0) ? "utf-16" : isUtf8(bytes) ? "utf-8" : "windows-1252";
-  const decoder = requirePackage<typeof import("iconv-lite")>("iconv-lite").getDecoder(encoding);
+  const decoder = decoderFor(bytes);
   for (let at = 0; at < bytes.length; at += PIECE_BYTES)
     onText(decoder.write(asBuffer(bytes.subarray(at, at + PIECE_BYTES))));
   onText(decoder.end() ?? "");

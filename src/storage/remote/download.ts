@@ -22,7 +22,7 @@ export interface Span {
   readonly stamp: string;
   readonly isFolder: boolean;
   /** Passes on the body with each piece's position in the object, until `take` returns false. Returns where it ended. */
-  pour(take: (piece: Buffer, position: number) => unknown): Promise<number>;
+  pipeBody(take: (piece: Buffer, position: number) => unknown): Promise<number>;
 }
 
 const DECODERS = new Map<string, () => Transform>([
@@ -59,7 +59,7 @@ function spanOf(reply: IncomingMessage): Span {
   } else if (statusCode === 416 || isFolder) {
     [length, size] = [0, Number(/\/(\d+)$/.exec(headers["content-range"] ?? "")?.[1] ?? 0)];
   }
-  const pour: Span["pour"] = async (take) => {
+  const pipeBody: Span["pipeBody"] = async (take) => {
     let [position, isStopped] = [start, false];
     if (length === 0) return start;
     await receive(decoded(reply), (piece) => {
@@ -74,7 +74,7 @@ function spanOf(reply: IncomingMessage): Span {
   // Servers behind one name make up different weak or time-based tags for the same file; a digest is the same on all.
   const version = /^"[\da-f]{32}(?:-\d+)?"$/.test(headers.etag ?? "") ? headers.etag : undefined;
   const stamp = `${headers.etag} ${headers["last-modified"]}`;
-  return { size, start, length, isRanged: statusCode !== 200, version, stamp, isFolder, pour };
+  return { size, start, length, isRanged: statusCode !== 200, version, stamp, isFolder, pipeBody };
 }
 
 /** `range` is as in the header: `0-99`, or `-100` for the end. Undefined means that there is no such object. */
@@ -94,8 +94,8 @@ export async function download<T>(
 
 /** Asks with GET, because the reply to HEAD cannot tell a missing key from a missing bucket. */
 export function describe(location: string): Promise<{ size: number; stamp: string; isFolder: boolean } | undefined> {
-  return download(location, "0-0", async ({ size, stamp, isFolder, pour }) => ({
-    size: size ?? (await pour(() => true)),
+  return download(location, "0-0", async ({ size, stamp, isFolder, pipeBody }) => ({
+    size: size ?? (await pipeBody(() => true)),
     stamp,
     isFolder,
   }));

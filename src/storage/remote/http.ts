@@ -8,7 +8,7 @@ const MAX_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const CHECK_ADDRESS = "Check the address.";
 
-function refusalOf(reply: IncomingMessage): RequestFailure {
+function failureOf(reply: IncomingMessage): RequestFailure {
   const problem = `HTTP ${reply.statusCode} ${reply.statusMessage ?? ""}`.trim();
   const isDenied = reply.statusCode === 401 || reply.statusCode === 403;
   const advice = isDenied
@@ -44,7 +44,7 @@ export function httpEndpoint(): Endpoint {
             const next = parse(reply.headers.location, url);
             if (next.pathname !== `${url.pathname}/`) return next;
           } else if (statusCode === 404) return { result: undefined };
-          else if (![200, 206, 416].includes(statusCode)) throw refusalOf(reply);
+          else if (![200, 206, 416].includes(statusCode)) throw failureOf(reply);
           return { result: await consume(reply) };
         });
         if (!(outcome instanceof URL)) return outcome.result;

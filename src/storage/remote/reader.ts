@@ -64,10 +64,10 @@ function keepCopy(object: Opened, spool: Spool): void {
   copies.set(object, spool);
 }
 
-async function copyToDisk({ pour }: Span): Promise<{ spool: Spool; size: number }> {
+async function copyToDisk({ pipeBody }: Span): Promise<{ spool: Spool; size: number }> {
   const spool = new Spool();
   try {
-    return { spool, size: await pour((piece, position) => spool.write(position, piece)) };
+    return { spool, size: await pipeBody((piece, position) => spool.write(position, piece)) };
   } catch (error) {
     spool.close();
     throw error;
@@ -75,8 +75,8 @@ async function copyToDisk({ pour }: Span): Promise<{ spool: Spool; size: number 
 }
 
 /** Fills `into` from the start of the body, and reads no further unless the body ends there. */
-async function fill({ start, length, pour }: Span, into: Uint8Array): Promise<Uint8Array> {
-  await pour((piece, position) => {
+async function fill({ start, length, pipeBody }: Span, into: Uint8Array): Promise<Uint8Array> {
+  await pipeBody((piece, position) => {
     into.set(piece.subarray(0, start + into.length - position), position - start);
     return length === into.length || position + piece.length < start + into.length;
   });
@@ -210,7 +210,9 @@ export function readAll(location: string, maxBytes: number, scratch?: Scratch): 
       return fill(span, room(span.size));
     }
     const pieces: Window[] = [];
-    const size = await span.pour((bytes, start) => pieces.push({ start, bytes }) && start + bytes.length <= maxBytes);
+    const size = await span.pipeBody(
+      (bytes, start) => pieces.push({ start, bytes }) && start + bytes.length <= maxBytes,
+    );
     if (size > maxBytes) throw tooLong(location, size, maxBytes);
     const whole = room(size);
     for (const { start, bytes } of pieces) whole.set(bytes, start);

@@ -15,7 +15,7 @@ const MAX_TIMEOUTS = 4;
 const UNREACHED = /^(?:ECONNREFUSED|ENOTFOUND|EHOSTUNREACH|ENETUNREACH)$/;
 const BROKEN = /^(?:ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN|ENETDOWN|EADDRNOTAVAIL|HPE_|Z_BUF|ERR_STREAM_|ERR_SSL_DECRYPTION)/;
 
-function refusalOf(error: unknown): RequestFailure | undefined {
+function failureOf(error: unknown): RequestFailure | undefined {
   if (error instanceof RequestFailure) return error;
   const code = error instanceof FuseError ? undefined : codeOf(error);
   if (code === undefined || code === "ENOMEM") return undefined;
@@ -54,7 +54,7 @@ export function withRetries(store: Endpoint): Endpoint {
           wasReached = true;
           return result;
         } catch (error) {
-          const refusal = refusalOf(error);
+          const refusal = failureOf(error);
           if (!refusal) throw error;
           spentMs += performance.now() - started;
           const isUnknown = !wasReached && UNREACHED.test(codeOf(error) ?? "");

@@ -9,9 +9,9 @@ export interface TransferLimits {
 }
 
 /** With chunks of 128³ uint16, these limits allow 8, 4 and 2 concurrent loads. */
-export const FULL_ALLOWANCE: TransferLimits = { loadBytes: 128 * MIB, uploadBytes: 32 * MIB };
+export const FULL_TRANSFER_LIMITS: TransferLimits = { loadBytes: 128 * MIB, uploadBytes: 32 * MIB };
 export const DEFAULT_TRANSFER_LIMITS: TransferLimits = { loadBytes: 56 * MIB, uploadBytes: 32 * MIB };
-export const LEAN_ALLOWANCE: TransferLimits = { loadBytes: 18 * MIB, uploadBytes: 12 * MIB };
+export const LEAN_TRANSFER_LIMITS: TransferLimits = { loadBytes: 18 * MIB, uploadBytes: 12 * MIB };
 
 /** The memory of the HTTP, TLS and AWS code, of the connections, and of what is kept of opened objects. */
 export const CLIENT_BYTES = 20 * MIB;

@@ -51,10 +51,10 @@ export function timeoutSeconds(): number {
 }
 
 /** Writes no faster than the connection takes it, because a piece may have been read from disk. */
-function pour(pieces: Iterator<Uint8Array>, request: ClientRequest): void {
+function pipeBody(pieces: Iterator<Uint8Array>, request: ClientRequest): void {
   try {
     for (let next = pieces.next(); !next.done; next = pieces.next()) {
-      if (!request.write(next.value)) return void request.once("drain", () => pour(pieces, request));
+      if (!request.write(next.value)) return void request.once("drain", () => pipeBody(pieces, request));
     }
     request.end();
   } catch (error) {
@@ -88,7 +88,7 @@ export async function exchange<T>(
   try {
     reply = await new Promise<IncomingMessage>((resolve, reject) => {
       request.on("response", resolve).on("error", reject);
-      pour((body?.pieces() ?? [])[Symbol.iterator](), request);
+      pipeBody((body?.pieces() ?? [])[Symbol.iterator](), request);
     });
     return await use(reply);
   } finally {

@@ -1,4 +1,5 @@
 // The container: a header, and a chain of directories of tagged values. Classic and BigTIFF, in either byte order.
+import { textField } from "../bytes/fields.js";
 import { corrupt } from "../store/read-errors.js";
 import type { Reader } from "../store/store.js";
 import { unsupported } from "./tile-image.js";
@@ -192,9 +193,6 @@ export class Directory {
   /** The start of a text, which is UTF-8 or else Latin-1; empty if the tag is absent. */
   async text(tag: Tag, maxBytes: number): Promise<string> {
     if (TYPE_BYTES[this.#type(tag)] !== 1) return "";
-    const bytes = await this.#values(tag, 0, Math.min(this.count(tag), maxBytes));
-    const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.includes(0) ? bytes.indexOf(0) : bytes.length);
-    const unicode = text.toString("utf8");
-    return unicode.includes("\ufffd") ? text.toString("latin1") : unicode;
+    return textField(await this.#values(tag, 0, Math.min(this.count(tag), maxBytes)));
   }
 }

@@ -67,7 +67,7 @@ let lookUps = 0;
  * Lets the event loop turn. Files are read synchronously, so otherwise no timer and no signal would be served for
  * hours.
  */
-async function breathe(): Promise<void> {
+async function yieldToEventLoop(): Promise<void> {
   await nextTurn();
   trimHeap();
 }
@@ -95,7 +95,7 @@ export async function readExtents(extents: readonly Extent[], buffer: Uint8Array
       mapConcurrent(reads, (read) => reader.read(read.offset, buffer.subarray(read.start, read.end)), READS_AT_ONCE),
     );
   await mapConcurrent(byShard, readShard, SHARDS_AT_ONCE);
-  await breathe();
+  await yieldToEventLoop();
 }
 
 export class StoredChunks {
@@ -129,7 +129,7 @@ export class StoredChunks {
     for (const [, y, z] of rasterOrder({ min, size: withAxis(size, 0, 1) })) {
       for (let x = min[0], count = 0; x < end; x += count) {
         count = Math.min(across - (x % across), end - x);
-        if (++lookUps % LOOK_UPS_PER_TURN === 0) await breathe();
+        if (++lookUps % LOOK_UPS_PER_TURN === 0) await yieldToEventLoop();
         yield { first: [x, y, z], extents: await this.#extentsFrom([x, y, z], count) };
       }
     }

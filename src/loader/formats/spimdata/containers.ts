@@ -13,8 +13,7 @@ import { multiscalesOf, readMultiscale } from "../ome-zarr.js";
 import { selectVolume } from "../stored-image.js";
 import { openNode, type TreeNode } from "../tree.js";
 import type { XmlElement } from "../xml.js";
-import type { LoaderContext } from "./context.js";
-import { checkContainer } from "./context.js";
+import { checkContainer, type LoaderContext } from "./context.js";
 import type { ZarrGroup } from "./lists.js";
 
 const METADATA = ["attributes.json", "zarr.json", ".zattrs", ".zgroup"];

@@ -9,8 +9,7 @@ import { kindAt } from "../../../storage/io/read.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import type { ImageSource, LevelEntry, ViewEntry } from "../../catalog/catalog.js";
 import { imarisLevels, imarisVolumeKey } from "../imaris.js";
-import type { LoaderContext } from "./context.js";
-import { checkContainer } from "./context.js";
+import { checkContainer, type LoaderContext } from "./context.js";
 import type { Partition } from "./lists.js";
 
 interface Hdf5Setup {

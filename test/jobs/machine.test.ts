@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { chooseLimit } from "../../../src/fusion/plan/budget.js";
-import { grantedCores, hardMemoryLimit } from "../../../src/jobs/machine.js";
+import { chooseLimit } from "../../src/fusion/plan/budget.js";
+import { grantedCores, hardMemoryLimit } from "../../src/jobs/machine.js";
 
 const GIB = 2 ** 30;
 const probe = (files: Record<string, string>, env = {}) => ({ readFile: (path: string) => files[path], env });

@@ -1,9 +1,9 @@
 // Seeded random scenes against the float64 judge.
 import { describe, expect, it } from "vitest";
 import { fuseDataset, worstError } from "../support/fusing.js";
-import { enclosingGrid, FUSION_TYPES, type Grid, judge, placeView } from "../support/judge.js";
 import { readLevel } from "../support/outputs.js";
 import { Random } from "../support/random.js";
+import { enclosingGrid, FUSION_TYPES, type Grid, judge, placeView } from "../support/reference-model.js";
 import { randomViews, SCENE_KINDS } from "../support/scenes.js";
 import { scratchFolders } from "../support/scratch.js";
 import { chain, scale, shift, turn } from "../support/transforms.js";

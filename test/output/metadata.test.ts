@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { fuse, openDataset } from "../../../src/index.js";
-import type { TestDataset } from "../../support/datasets.js";
-import { fuseDataset } from "../../support/fusing.js";
+import { fuse, openDataset } from "../../src/index.js";
+import type { TestDataset } from "../support/datasets.js";
+import { fuseDataset } from "../support/fusing.js";
 import {
   arrayFolder,
   FORMATS,
@@ -12,11 +12,11 @@ import {
   readLevel,
   readLevels,
   rootAttributes,
-} from "../../support/outputs.js";
-import { Random } from "../../support/random.js";
-import { readJson, scratchFolders, snapshot } from "../../support/scratch.js";
-import { chain, scale, shift } from "../../support/transforms.js";
-import { firstDifference, noise, volume } from "../../support/volumes.js";
+} from "../support/outputs.js";
+import { Random } from "../support/random.js";
+import { readJson, scratchFolders, snapshot } from "../support/scratch.js";
+import { chain, scale, shift } from "../support/transforms.js";
+import { firstDifference, noise, volume } from "../support/volumes.js";
 
 const folder = scratchFolders();
 const { version } = readJson("package.json");
