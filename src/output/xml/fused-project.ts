@@ -18,7 +18,9 @@ export function xmlPathOf(output: string): string {
 export function namesContainer(xml: string, name: string, storage: "N5" | "HDF5"): boolean {
   const tag = storage.toLowerCase();
   const paths = [...xml.matchAll(new RegExp(`<${tag} type="relative">([^<]*)<`, "g"))].map(([, path]) => path);
-  return paths.some((path) => (storage === "N5" ? unescaped(path) : path) === escaped(name));
+  return paths.some(
+    (path) => (storage === "N5" ? escaped(unescaped(path.replaceAll("&amp;", "&"))) : path) === escaped(name),
+  );
 }
 
 /** A fused volume as a view, placed where its views were in the input's world. */
