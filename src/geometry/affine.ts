@@ -70,15 +70,12 @@ export function transformBounds(m: Affine, { low, high }: Bounds): Bounds {
 }
 
 /**
- * For each world axis, the volume's axis that runs along it. Undefined unless all other terms move no voxel of a volume
- * of this size by more than `tolerance` voxels.
+ * Returns the volume's axis that runs along an axis of the world. It is −1 unless all other terms move no voxel of a
+ * volume of this size by more than `tolerance` voxels.
  */
-export function alignedAxes(m: Affine, size: Vec3, tolerance: number): Vec3 | undefined {
-  const along = perAxis((row) => {
-    const term = (i: number): number => Math.abs(m[4 * row + i]);
-    return AXES.findIndex((main) => AXES.every((i) => i === main || term(i) * size[i] <= tolerance * term(main)));
-  });
-  return AXES.every((axis) => along.includes(axis)) ? along : undefined;
+export function axisAlong(m: Affine, row: number, size: Vec3, tolerance: number): number {
+  const term = (i: number): number => Math.abs(m[4 * row + i]);
+  return AXES.findIndex((main) => AXES.every((i) => i === main || term(i) * size[i] <= tolerance * term(main)));
 }
 
 /**

@@ -2,6 +2,7 @@ import { FuseError } from "../base/errors.js";
 import { quote } from "../base/format.js";
 import { withAccess } from "../storage/store/access.js";
 import type { Catalog, ViewEntry } from "./catalog/catalog.js";
+import { conflictOf } from "./catalog/catalog.js";
 import { Client } from "./client.js";
 import { isTurnSpent, turnEnd } from "./pace.js";
 import { PyramidOpener, type ViewLevel } from "./pyramids.js";
@@ -84,7 +85,7 @@ async function openViews(input: string, data: string | undefined): Promise<Datas
   const dataset = {
     path: catalog.path,
     views,
-    notices: [...catalog.warnings, ...catalog.notices],
+    notices: [...catalog.warnings, ...catalog.notices].concat(conflictOf(catalog)?.message ?? []),
     close: () => client.close(),
   };
   contentsByDataset.set(dataset, contents);

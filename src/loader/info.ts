@@ -3,6 +3,7 @@
 import type { DataType } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
 import { mapConcurrent } from "../base/map-concurrent.js";
+import { parseUnit } from "../base/units.js";
 import { type Affine, transformBounds } from "../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../geometry/box.js";
 import type { Vec3 } from "../geometry/vector.js";
@@ -10,7 +11,7 @@ import { kindAt } from "../storage/io/read.js";
 import { hasLatency } from "../storage/io/stores.js";
 import { displayLocation } from "../storage/store/location.js";
 import type { Catalog, NamedAttribute, Setup, ViewEntry } from "./catalog/catalog.js";
-import { parseUnit } from "./catalog/units.js";
+import { conflictOf } from "./catalog/catalog.js";
 import { PyramidOpener } from "./pyramids.js";
 import { type CatalogOptions, readCatalog } from "./read-catalog.js";
 
@@ -188,7 +189,7 @@ export async function describeDataset(
     interestPointLabels: [...new Set(catalog.interestPoints.map(({ label }) => label))],
     missing: [...found.missing],
     remote: catalog.images.paths.filter(hasLatency).map(displayLocation),
-    problems: [...found.problems].sort(),
+    problems: [...found.problems, ...[conflictOf(catalog)?.message ?? []].flat()].sort(),
     notices: [...catalog.warnings, ...catalog.notices],
   };
 }

@@ -31,7 +31,7 @@ function textOf(head: Buffer): string {
 }
 
 function listsTiles(head: Buffer): boolean {
-  return /^[ \t]*dim[ \t]*=/im.test(textOf(head));
+  return /^[ \t]*dim\w*[ \t]*=/im.test(textOf(head));
 }
 
 function imageFile(format: ImageFormat): InputFormat {

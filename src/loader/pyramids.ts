@@ -14,6 +14,8 @@ import { type ArrayRef, reserveArrayIds } from "./chunks/chunk.js";
 export interface ViewLevel {
   readonly factors: Vec3;
   readonly array: ArrayRef;
+  /** True if the level serves only as an overview. */
+  readonly isOffCentre?: boolean;
 }
 
 function nameOfArray({ path, dataset }: ArrayAddress): string {
@@ -91,7 +93,7 @@ export class PyramidOpener {
         `${nameOfArray(level.address)}: ${found}, which is not ${expected}. Resave the pyramid.`,
       );
     }
-    return this.#cut(level, whole);
+    return { ...this.#cut(level, whole), ...(level.isOffCentre && { isOffCentre: true }) };
   }
 
   #open({ address, piece }: LevelEntry): Promise<ArrayRef> {

@@ -1,6 +1,6 @@
+import { parseUnit } from "../base/units.js";
 import { ONE, ZERO } from "../geometry/vector.js";
 import type { ViewEntry } from "./catalog/catalog.js";
-import { parseUnit } from "./catalog/units.js";
 import { ChunkedSource } from "./chunked-source.js";
 import type { Client } from "./client.js";
 import type { ViewLevel } from "./pyramids.js";

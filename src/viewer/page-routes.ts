@@ -3,8 +3,8 @@
 import { basename, dirname } from "node:path";
 import { DATA_TYPES } from "../base/data-type.js";
 import { lruCache, remember } from "../base/lru-cache.js";
+import { parseUnit } from "../base/units.js";
 import { product } from "../geometry/vector.js";
-import { parseUnit } from "../loader/catalog/units.js";
 import { levelSize } from "../output/volume/levels.js";
 import type { Buffers } from "./http/buffers.js";
 import { type Exchange, notFound, sendJson } from "./http/exchange.js";

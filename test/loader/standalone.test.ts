@@ -187,13 +187,13 @@ describe("tiles", () => {
   });
 
   it.each<[string, object[], RegExp]>([
-    ["without positions", [{ origin: undefined }, { origin: undefined }], /1\.zarr has the same position as 0\.zarr/],
-    ["with and without a unit", [tileAt(4), { unit: "" }], /only one of 0\.zarr and 1\.zarr states a unit/],
-    ["with an overview", [tileAt(4), { voxelSize: [3, 3, 2] }], /0\.zarr lies within 1\.zarr/],
+    ["without positions", [{ origin: undefined }, { origin: undefined }], /1\.zarr.* has the same position as 0\.zarr/],
+    ["with and without a unit", [tileAt(4), { unit: "" }], /only one of 0\.zarr.* and 1\.zarr.* states a unit/],
+    ["with an overview", [tileAt(4), { voxelSize: [3, 3, 2] }], /0\.zarr.* lies within 1\.zarr/],
   ])("%s are refused", async (_, changes, message) => {
     const home = folder();
     for (const [i, change] of changes.entries()) saveOmeZarr(join(home, `${i}.zarr`), { ...tileAt(0), ...change });
-    await expect(openDataset(home)).rejects.toThrow(message);
+    await expect(run(home)).rejects.toThrow(message);
   });
 });
 
@@ -202,7 +202,7 @@ describe("a folder", () => {
     const [home, image] = [folder(), { volumes: [[ramp(0)]], voxelSize: [1, 1, 1] } as const];
     saveOmeTiff(join(home, "a.tif"), [{ ...image, origin: [50, 0, 0] }]);
     saveOmeTiff(join(home, "flat.tif"), [image]);
-    await expect(openDataset(home)).rejects.toThrow("flat.tif states no stage position");
+    await expect(run(home)).rejects.toThrow(/flat\.tif.* states no stage position/);
   });
 
   const savePlanes = (home: string, nameOf: (z: number) => string, source = ramp(1)): unknown =>
@@ -222,7 +222,7 @@ describe("a folder", () => {
   it("of stacks that are numbered along z is not one stack", async () => {
     const home = folder();
     for (const z of [0, 1]) saveTiff(join(home, `tile_z${z}.tif`), [ramp(z)]);
-    await expect(openDataset(home)).rejects.toThrow("states no stage position");
+    await expect(run(home)).rejects.toThrow("states no stage position");
   });
 
   it("of numbered pictures is not guessed at, and the pattern in the message opens", async () => {

@@ -151,9 +151,9 @@ describe("Zarr", () => {
     expect(await voxelsOf(saveRow({}))).toEqual([{ size: [3, 1, 1], data: [4, 5, 6] }]);
   });
 
-  it("whose delta changes the type is refused as unsupported, not as damaged", async () => {
+  it("whose delta is stored in a narrower type is summed in the wider one", async () => {
     const path = saveRow({ dtype: "<u2", filters: [{ id: "delta", dtype: "<u2", astype: "|u1" }] });
-    await expect(openDataset(path)).rejects.toMatchObject({ code: "UNSUPPORTED" });
+    expect(await voxelsOf(path)).toEqual([{ size: [3, 1, 1], data: [4, 9, 15] }]);
   });
 });
 

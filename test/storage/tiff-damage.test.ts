@@ -50,9 +50,13 @@ describe("opening", () => {
     ["an absurd size", buildTiff([page({ 256: [2 ** 32 - 1], 257: [2 ** 32 - 1] })]), "has 32 bytes"],
     ["an absurd compressed size", buildTiff([page({ 256: [20_000], 257: [20_000], 259: [8] })]), "has 32 bytes"],
     ["too few strips", buildTiff([page({ 278: [1] })]), "StripOffsets has 1 values"],
-    ["a strip that was never written", buildTiff([page({ 273: [0] })]), "never written"],
+
     ["missing last bytes", buildTiff([page(), page()]).subarray(0, -1), "its pixels"],
-    ["a short ImageJ stack", buildTiff([page({ 270: "ImageJ=1\nimages=9\n" })]), "9 planes"],
+    [
+      "an ImageJ stack that is cut short",
+      buildTiff([page({ 270: "ImageJ=1\nimages=9\n" }, new Uint8Array(100))]),
+      "9 planes",
+    ],
     [
       "an ImageJ stack that does not add up",
       buildTiff([page({ 270: "ImageJ=1\nimages=3\nchannels=2\n" })]),

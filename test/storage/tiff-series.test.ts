@@ -34,8 +34,16 @@ describe("one file", () => {
     const found = await describeSeries(join(FIXTURES, "pyramids.ome.tiff"));
     const common = { size: [37, 21, 3], dataType: "uint16", calibration: { voxelSize: [0.5, 0.5, 2], unit: "µm" } };
     expect(found).toMatchObject([
-      { ...common, series: 0, name: "tile 0", position: { at: [-1500, 250, 7], unit: "µm" } },
-      { ...common, series: 1, name: "tile 1", position: { at: [125, 2000, 7], unit: "µm" } },
+      {
+        ...common,
+        series: 0,
+        stack: { name: "tile 0", positions: new Map([[0, { at: [-1500, 250, 7], unit: "µm" }]]) },
+      },
+      {
+        ...common,
+        series: 1,
+        stack: { name: "tile 1", positions: new Map([[0, { at: [125, 2000, 7], unit: "µm" }]]) },
+      },
     ]);
     for (const { series, levels } of found) {
       expect(levels.map(({ factors }) => factors)).toEqual([1, 2, 4].map((f) => [f, f, 1]));
@@ -56,10 +64,10 @@ describe("one file", () => {
     for (const { series, size, levels } of found) expect(await read(levels[0].address)).toEqual(counting(size, series));
   });
 
-  it("is refused where appended planes may be one stack or two", async () => {
+  it("is one stack where pieces of the same shape were appended", async () => {
     const described = { ...pageOf(Uint16Array.of(1, 1), 2, 1), tags: { 270: '{"shape": [2, 1, 2]}' } };
     const path = save(join(folder(), "batches.tif"), buildTiff(Array(4).fill(described)));
-    await expect(describeSeries(path)).rejects.toThrow("speaks of 2 pages, but it has 4");
+    expect(await describeSeries(path)).toMatchObject([{ size: [2, 1, 4] }]);
   });
 
   it("gives int64 labels as int32", async () => {
@@ -108,8 +116,8 @@ describe("a multi-file OME-TIFF", () => {
     for (const name of ["a.tif", "b #1.tif", "c.tif", ...(form === "companion" ? ["set.companion.ome"] : [])]) {
       const path = join(root, name);
       expect(await describeSeries(path)).toMatchObject([
-        { size: [2, 1, 3], files: [join(root, "a.tif"), join(root, "b #1.tif")], position: undefined },
-        { files: [join(root, "c.tif")], position: { at: [3, -0.004, 0], unit: "mm" } },
+        { size: [2, 1, 3], files: [join(root, "a.tif"), join(root, "b #1.tif")], stack: { positions: undefined } },
+        { files: [join(root, "c.tif")], stack: { positions: new Map([[0, { at: [3, -0.004, 0], unit: "mm" }]]) } },
       ]);
       expect(await planesOf({ path, series: 0 })).toEqual([0, 1, 2]);
       expect(await planesOf({ path, series: 0, channel: 1 })).toEqual([3, 4, 5]);
@@ -139,14 +147,19 @@ describe("a multi-file OME-TIFF", () => {
   });
 
   it.each([
-    ["a gap", data("a.tif", 'PlaneCount="2"') + data("a.tif", 'FirstC="1"'), "not all have a page"],
-    ["an overlap", data("a.tif", 'PlaneCount="4"') + data("a.tif", 'FirstC="1"'), "several pages"],
-    ["too few pages", data("a.tif", 'IFD="1" PlaneCount="6"'), "needs 4"],
-  ])("refuses %s", async (_, content, words) => {
+    ["a gap", data("a.tif", 'PlaneCount="2"') + data("a.tif", 'FirstC="1"'), [1, 2, 0]],
+    ["too few pages", data("a.tif", 'IFD="1" PlaneCount="6"'), [2, 3, 0]],
+  ])("with %s has empty planes", async (_, content, planes) => {
+    const path = save(join(folder(), "a.tif"), pagesFile([1, 2, 3], `<OME>${image(content)}</OME>`));
+    expect(await planesOf({ path })).toEqual(planes);
+  });
+
+  it("refuses a plane that has two pages", async () => {
+    const content = data("a.tif", 'PlaneCount="4"') + data("a.tif", 'FirstC="1"');
     const path = save(join(folder(), "a.tif"), pagesFile([1, 2, 3], `<OME>${image(content)}</OME>`));
     await expect(read({ path })).rejects.toMatchObject({
       code: "CORRUPT_DATA",
-      message: expect.stringContaining(words),
+      message: expect.stringContaining("several pages"),
     });
   });
 

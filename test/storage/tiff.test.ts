@@ -63,7 +63,9 @@ describe("files written by tifffile", () => {
     ["imagej-lut.tif", undefined],
     ["rgb.ome.tif", undefined],
   ])("%s has the calibration %o", async (name, calibration) => {
-    expect((await describeSeries(join(FIXTURES, name)))[0]?.calibration).toEqual(calibration);
+    expect((await describeSeries(join(FIXTURES, name)))[0]?.calibration).toEqual(
+      calibration && { ...calibration, assumedAxes: [] },
+    );
   });
 
   it("parses a hyperstack once for all its views, and again when it is replaced", async () => {

@@ -3,6 +3,7 @@
 
 import { badOption } from "../../base/errors.js";
 import { formatList, formatVector, quote } from "../../base/format.js";
+import { parseUnit } from "../../base/units.js";
 import { calibrate } from "../../fusion/plan/calibration.js";
 import { checkBoxExtent, requestedBounds } from "../../fusion/plan/grid.js";
 import { ViewOpener } from "../../fusion/views/view-opener.js";
@@ -10,7 +11,6 @@ import { type Bounds, boxOfSize, uniteBounds } from "../../geometry/box.js";
 import { rasterOrder } from "../../geometry/cells.js";
 import { AXES, ONE, perAxis, product, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
 import type { Catalog, SizedView } from "../../loader/catalog/catalog.js";
-import { parseUnit } from "../../loader/catalog/units.js";
 import type { Grid } from "../../output/volume/job.js";
 import { levelSize } from "../../output/volume/levels.js";
 import { checkPyramid } from "../syntax/flag.js";

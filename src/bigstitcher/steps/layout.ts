@@ -2,8 +2,8 @@
 
 import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
+import { parseUnit } from "../../base/units.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import { parseUnit } from "../../loader/catalog/units.js";
 import { bdvSetupPath, bdvViewPath } from "../../output/formats/bdv-paths.js";
 import type { Grid } from "../../output/volume/job.js";
 import { levelSize } from "../../output/volume/levels.js";

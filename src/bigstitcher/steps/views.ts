@@ -3,7 +3,7 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
 import { ascending } from "../../base/math.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, conflictOf, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { readCatalog } from "../../loader/read-catalog.js";
 import type { ProjectValues, ViewValues } from "../syntax/tables.js";
 import type { CommandContext } from "./command.js";
@@ -77,5 +77,7 @@ export function narrow(catalog: Catalog, values: ViewValues, context: CommandCon
     views = views.filter((view) => wanted.has(ID_FLAGS[flag](view)));
   }
   if (views.length === 0) throw badOption(`${catalog.path}: no view is selected. Check ${selectingFlag(values)}.`);
+  const conflict = conflictOf(catalog, views);
+  if (conflict) throw conflict;
   return { ...catalog, views };
 }

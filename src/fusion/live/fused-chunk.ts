@@ -36,8 +36,8 @@ function addressFor(length: number): number {
 
 function placeView(view: LiveView, { frame, rules, finestOnly }: LiveRecipe): Placement {
   const { voxelToWorld, pyramid } = view;
-  const factors = pyramid.map((level) => level.factors);
-  const level = pyramid[finestOnly ? view.finestLevel : chooseLevel(voxelToWorld, factors, frame)];
+
+  const level = pyramid[finestOnly ? view.finestLevel : chooseLevel(voxelToWorld, pyramid, frame)];
   return place({ ...view, size: sizeOfView(view), level }, frame, rules);
 }
 

@@ -17,10 +17,11 @@ import { levelFactors, levelSize } from "../../output/volume/levels.js";
 import { recipeOf } from "../block/fused.js";
 import type { Options } from "../options/options.js";
 import { describeChannels } from "../plan/channels.js";
-import { withAveragedLevels } from "../plan/decisions.js";
+import { unwrittenWarnings, withAveragedLevels } from "../plan/decisions.js";
 import { outsideViews } from "../plan/grid.js";
 import { planViews, type ViewSource } from "../plan/plan-views.js";
 import type { Selection } from "../plan/selection.js";
+import { inOnePlane } from "../plan/selection.js";
 import { chooseLevel, type InputView, needsFinestLevel, place } from "../views/placement.js";
 import { groupByVolume } from "../views/view-index.js";
 import type { LiveRecipe } from "./fused-chunk.js";
@@ -93,8 +94,8 @@ function openerOf(contents: OpenDataset, signal: AbortSignal | undefined): ViewS
       contents.mapViews(views, async (view) => {
         signal?.throwIfAborted();
         const pyramid = await contents.pyramidOf(view);
-        const factors = pyramid.map((level) => level.factors);
-        const level = pyramid[finestOnly ? 0 : chooseLevel(view.voxelToWorld, factors, grid)];
+        const usable = pyramid.filter(({ isOffCentre }) => !isOffCentre);
+        const level = usable[finestOnly ? 0 : chooseLevel(view.voxelToWorld, usable, grid)];
         return { ...view, size: pyramid[0].array.layout.size, level, pyramid };
       }),
   };
@@ -103,11 +104,12 @@ function openerOf(contents: OpenDataset, signal: AbortSignal | undefined): ViewS
 /** Derives what `fuse` would derive from the same options. It reads only a sample of the voxels. */
 export async function planLive(
   contents: OpenDataset,
-  selection: Selection,
+  chosen: Selection,
   options: Options,
   context: RunContext,
 ): Promise<LiveFusion> {
   const { catalog } = contents;
+  const selection = inOnePlane(chosen, context);
   const request = { dataset: contents, opener: openerOf(contents, context.signal), selection, options, context };
   const { grid, defaults, warping, correction, numerics } = await planViews({ ...request, needsSample: false });
   const channels = describeChannels(catalog, selection.channels, options, numerics.dataType, defaults.paddedChannels);
@@ -124,7 +126,12 @@ export async function planLive(
   const corrected = correction
     ? await correction.apply(warped, await correction.decide(fetcherStats().threads))
     : warped;
-  const warnings = [...catalog.warnings, ...warping.warnings, ...(correction?.warnings ?? [])];
+  const warnings = [
+    ...catalog.warnings,
+    ...warping.warnings,
+    ...unwrittenWarnings(defaults.views),
+    ...(correction?.warnings ?? []),
+  ];
   for (const warning of warnings) context.warn(warning);
   const groups = groupByVolume({ channels, timepoints }, corrected);
   const volumes: LiveVolume[] = [];

@@ -2,10 +2,11 @@
 // unit, and some leave the calibration out of the transforms altogether.
 
 import { median } from "../../base/math.js";
+import type { Unit } from "../../base/units.js";
+import { parseUnit } from "../../base/units.js";
 import { columnLengths } from "../../geometry/affine.js";
 import { AXES, perAxis, snap, type Vec3 } from "../../geometry/vector.js";
 import type { Setup, SizedView } from "../../loader/catalog/catalog.js";
-import { parseUnit, type Unit } from "../../loader/catalog/units.js";
 
 export interface Calibration {
   readonly unit?: string;
@@ -16,6 +17,8 @@ export interface Calibration {
   readonly physicalPerWorld: Vec3;
   /** The z step that keeps every plane, as a multiple of `step`. */
   readonly anisotropy: number;
+  /** Where the stated z step is finer than the pixel, the steps that keep both. */
+  readonly finePlaneSteps?: Vec3;
   /** Whether every view's z axis is within 5° of ±world z. */
   readonly isUpright: boolean;
 }
@@ -68,8 +71,11 @@ export function calibrate(views: readonly SizedView[]): Calibration {
   const finest = stated.reduce((least, view) => Math.min(least, view.finest), Infinity);
   const misfit = (worldUnit: number): number =>
     median(stated.map((view) => Math.abs(Math.log((view.shortest * worldUnit) / view.finest))));
-  const isPhysical = misfit(1) < misfit(finest);
-  const [step, perWorld] = isPhysical ? [finest, 1] : [1, finest];
+  // mesoSPIM makes the pixel the world unit, even if the z step is finer.
+  const pixel = stated.reduce((least, { sides }) => Math.min(least, sides[0], sides[1]), Infinity);
+  const voxelUnit = misfit(pixel) < 0.01 && misfit(pixel) < misfit(finest) ? pixel : finest;
+  const isPhysical = misfit(1) < misfit(voxelUnit);
+  const [step, perWorld] = isPhysical ? [finest, 1] : [1, voxelUnit];
   const statedRatio = mean(stated.map(({ sides }) => ratioOf(sides)));
   const agrees = Math.abs(actualRatio / statedRatio - 1) <= 0.05;
   return {
@@ -78,6 +84,7 @@ export function calibrate(views: readonly SizedView[]): Calibration {
     step,
     physicalPerWorld: [perWorld, perWorld, agrees || !isUpright ? perWorld : (perWorld * statedRatio) / actualRatio],
     anisotropy: zStep(agrees ? statedRatio : actualRatio, step),
+    finePlaneSteps: agrees && finest < pixel ? [pixel / perWorld, pixel / perWorld, finest / perWorld] : undefined,
     isUpright,
   };
 }

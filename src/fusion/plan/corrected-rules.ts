@@ -5,8 +5,9 @@ import { DATA_TYPES } from "../../base/data-type.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
 import { weighsContent } from "../../kernels/codes.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
-import type { Job } from "../../output/volume/job.js";
+import type { Grid, Job } from "../../output/volume/job.js";
 import type { Options } from "../options/options.js";
+import { storedArrayOfView } from "../sample/read.js";
 import type { InputView } from "../views/placement.js";
 import { chooseDefaults, hasSeveralViews, withAveragedLevels } from "./decisions.js";
 import { numericsOf, raisesValues } from "./draft.js";
@@ -14,11 +15,16 @@ import { NUMERICS_VERSION } from "./identity.js";
 
 interface RuleFacts {
   /** The job as it would be planned today. */
-  readonly job: Pick<Job, "interpolation" | "ignoreZeros" | "ignoreNaN" | "dataType">;
+  readonly job: Pick<Job, "interpolation" | "ignoreZeros" | "ignoreNaN" | "dataType" | "grid">;
+  readonly views: readonly InputView[];
   readonly hasNaN: boolean;
   readonly isAveraged: boolean;
   /** Whether it read an input's coarser level although the voxels are labels. */
   readonly readsCoarseLabels: boolean;
+}
+
+function textOfGrid({ origin, step, size, voxelSize }: Grid): string {
+  return String([origin, step, size, voxelSize]);
 }
 
 /** Each rule that would change the voxels of a stored job, as a clause for a message. */
@@ -33,6 +39,10 @@ export function correctedRules({ identity, job: old }: StoredJob, { job, ...foun
       job.interpolation === "nearest" && (old.interpolation !== "nearest" || found.readsCoarseLabels),
     "corrected values now get a wider type": DATA_TYPES[job.dataType].bytes > DATA_TYPES[old.dataType].bytes,
     "content weights are now more exact": hasContent,
+    "the grid is now chosen for each axis alone": textOfGrid(old.grid) !== textOfGrid(job.grid),
+    "the input's chunks are now decoded as their metadata says": found.views.some(
+      (view) => storedArrayOfView(view).layout.wasMisread,
+    ),
   };
   return isOld ? Object.entries(rules).flatMap(([rule, applies]) => (applies ? [rule] : [])) : [];
 }
@@ -55,6 +65,7 @@ export async function correctedRulesOfViews(
   const averaged = withAveragedLevels(views, job, asked, () => 0);
   return correctedRules(stored, {
     job: old.arrays ? { ...job, dataType: old.dataType } : job,
+    views,
     hasNaN: samples.some(({ hasNaN }) => hasNaN),
     isAveraged: averaged.some((view, i) => view !== views[i]),
     readsCoarseLabels: views.some(({ level }) => !sameVector(level.factors, ONE)),

@@ -1,7 +1,7 @@
 // The defaults that depend on what the input holds: labels, padding, and means for a coarser grid.
 
 import { holdsRange, isFloat } from "../../base/data-type.js";
-import { formatList } from "../../base/format.js";
+import { formatCount, formatList } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
 import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
@@ -46,6 +46,23 @@ function findPaddedChannels(samples: readonly ChunkSample[]): Set<number> {
     ),
   ];
   return new Set(channels.filter(([, own]) => showsPadding(own.map(({ zeros }) => zeros))).map(([id]) => id));
+}
+
+/** Counts what the acquisition never wrote of these views. */
+export function unwrittenWarnings(views: readonly InputView[]): string[] {
+  const partial = views.flatMap((view) => storedArrayOfView(view).layout.unwritten ?? []);
+  const [planes, segments] = (["planes", "segments"] as const).map((key) =>
+    partial.reduce((sum, each) => sum + each[key], 0),
+  );
+  const counts = [
+    planes && formatCount(planes, "plane"),
+    segments && `${formatCount(segments, "piece")} of planes`,
+  ].filter(Boolean);
+  return partial.length > 0
+    ? [
+        `The acquisition never wrote ${counts.join(" and ")} in ${formatCount(partial.length, "view")}. They cover nothing.`,
+      ]
+    : [];
 }
 
 export interface DefaultsRequest<V extends InputView> {
@@ -98,6 +115,10 @@ export async function chooseDefaults<V extends InputView>(input: DefaultsRequest
     );
 
   const paddedChannels = seeksPadding ? findPaddedChannels(samples) : new Set<number>();
+  // What was never written reads as zeros, which must not darken the views that it overlaps.
+  if (options.ignoreZeros === undefined && !maskOffset && (masks || input.combinesViews)) {
+    for (const view of views) if (storedArrayOfView(view).layout.unwritten) paddedChannels.add(view.setup.channel);
+  }
   if (paddedChannels.size > 0) options = { ...options, ignoreZeros: true };
   if ((await reopen()) && input.needsSample) samples = await sampleInput(views, sampling);
   return { views, options, paddedChannels, samples };

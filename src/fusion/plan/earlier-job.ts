@@ -10,12 +10,14 @@ import type { Settings } from "../options/settings.js";
 import { findArrivedChunk, findChangedView } from "../sample/fingerprint.js";
 import { storedArrayOfView } from "../sample/read.js";
 import type { InputView } from "../views/placement.js";
-import { differences } from "./identity.js";
+import { differences, NUMERICS_VERSION, optionDifferences } from "./identity.js";
 
 export interface Draft {
   readonly stored: StoredJob;
   /** The views on the levels that the fingerprint was taken from. */
   readonly views: readonly InputView[];
+  /** True if numerics 1 gave some of the views another size or place. */
+  readonly wasMisread: boolean;
   /** The corrected rules that would change the voxels of an earlier job. */
   correctedRules(earlier: StoredJob): string[];
 }
@@ -66,6 +68,19 @@ export async function chooseContinuation(settings: Settings, draft: Draft): Prom
     context.notice(`Starting over, because the last run did another job: ${difference}.`);
     return anew;
   }
+  const startOver = (rules: string): Continuation => {
+    context.warn(`All tasks are done again, because an earlier volfuse began ${output}, and ${rules}.`);
+    return { ...anew, replaces: true };
+  };
+  const isOld = earlier.stored.identity.numerics < NUMERICS_VERSION;
+  if (difference && isOld && draft.wasMisread && optionDifferences(earlier.stored, draft.stored).length === 0) {
+    const rule = "the sizes and positions in the input are now read more exactly";
+    if (!(await earlier.isComplete())) return startOver(rule);
+    throw new FuseError(
+      "JOB_CHANGED",
+      `${output}: an earlier volfuse made it, and ${rule}. --overwrite fuses it again.`,
+    );
+  }
   if (difference) {
     const advice = "Run it as it was to continue it, choose another output with -o, or replace it with --overwrite.";
     throw new FuseError("JOB_CHANGED", `${output}: it holds another job: ${difference}. ${advice}`);
@@ -80,6 +95,5 @@ export async function chooseContinuation(settings: Settings, draft: Draft): Prom
   if (await earlier.isComplete()) {
     return { ...same, warnings: [`An earlier volfuse made ${output}, and ${rules}. --overwrite fuses it again.`] };
   }
-  context.warn(`All tasks are done again, because an earlier volfuse began ${output}, and ${rules}.`);
-  return { ...anew, replaces: true };
+  return startOver(rules);
 }

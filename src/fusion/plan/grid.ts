@@ -3,8 +3,9 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList, formatVector, quote } from "../../base/format.js";
 import { median, roundOffNoise } from "../../base/math.js";
-import { type Affine, alignedAxes, transformBounds } from "../../geometry/affine.js";
+import { axisAlong, transformBounds } from "../../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../../geometry/box.js";
+import type { Axis } from "../../geometry/vector.js";
 import { AXES, ONE, perAxis, product, sameVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
 import { type Catalog, nameOfView, type SizedView } from "../../loader/catalog/catalog.js";
 import type { Grid } from "../../output/volume/job.js";
@@ -21,41 +22,49 @@ interface Lattice {
   readonly step: Vec3;
   readonly physicalPerWorld: Vec3;
   readonly reason: string;
-  /** BigStitcher rounds the box to this step first, and only then to the coarser z step. */
-  readonly firstRounding?: number;
+  /** On the axes that have one, BigStitcher rounds the box to this step first, and only then to the coarser z step. */
+  readonly firstRounding?: readonly (number | undefined)[];
+}
+
+/** The points anchor + i * step on one axis of the world, which the views' axis `along` runs along. */
+interface AxisLattice {
+  readonly anchor: number;
+  readonly step: number;
+  readonly along: number;
 }
 
 function boundsOf({ voxelToWorld, size }: SizedView): Bounds {
   return transformBounds(voxelToWorld, centresOf(boxOfSize(size)));
 }
 
-/** The lattice that the voxels of all views lie on, if there is one. */
-function ownLattice(views: readonly SizedView[], { voxelSize }: Calibration): Lattice | undefined {
+/** The lattice that the voxels of all views lie on along one axis of the world, if there is one. */
+function ownAxis(views: readonly SizedView[], axis: Axis): AxisLattice | undefined {
   const first = views[0].voxelToWorld;
-  const along = alignedAxes(first, views[0].size, WHOLE_TOLERANCE);
-  if (!along) return undefined;
-  const sideOf = (m: Affine, axis: number): number => Math.abs(m[4 * axis + along[axis]]);
-  const step = perAxis((axis) => sideOf(first, axis));
-  const anchor = perAxis((axis) => first[4 * axis + 3]);
+  const along = axisAlong(first, axis, views[0].size, WHOLE_TOLERANCE);
+  const [anchor, step] = [first[4 * axis + 3], Math.abs(first[4 * axis + along])];
   const liesOnIt = ({ voxelToWorld: m, size }: SizedView): boolean =>
-    sameVector(alignedAxes(m, size, WHOLE_TOLERANCE) ?? ZERO, along) &&
-    AXES.every(
-      (axis) =>
-        Math.abs(sideOf(m, axis) / step[axis] - 1) * size[along[axis]] <= WHOLE_TOLERANCE &&
-        Number.isInteger(snap((m[4 * axis + 3] - anchor[axis]) / step[axis], WHOLE_TOLERANCE)),
-    );
-  if (!views.every(liesOnIt)) return undefined;
-  const physicalPerWorld = voxelSize ? perAxis((axis) => voxelSize[along[axis]] / step[axis]) : ONE;
-  return { anchor, step, physicalPerWorld, reason: "the views' own lattice, so nothing is resampled" };
+    axisAlong(m, axis, size, WHOLE_TOLERANCE) === along &&
+    Math.abs(Math.abs(m[4 * axis + along]) / step - 1) * size[along] <= WHOLE_TOLERANCE &&
+    Number.isInteger(snap((m[4 * axis + 3] - anchor) / step, WHOLE_TOLERANCE));
+  return along >= 0 && views.every(liesOnIt) ? { anchor, step, along } : undefined;
 }
 
-function worldLattice(
-  { step, physicalPerWorld, anisotropy, isUpright }: Calibration,
-  options: Options,
-  anchor?: Vec3,
-): Lattice {
+function wholeLattice(own: readonly AxisLattice[], { voxelSize }: Calibration): Lattice {
+  return {
+    anchor: perAxis((axis) => own[axis].anchor),
+    step: perAxis((axis) => own[axis].step),
+    physicalPerWorld: voxelSize ? perAxis((axis) => voxelSize[own[axis].along] / own[axis].step) : ONE,
+    reason: "the views' own lattice, so nothing is resampled",
+  };
+}
+
+function worldLattice(calibration: Calibration, options: Options, anchor?: Vec3): Lattice {
+  const { step, physicalPerWorld, anisotropy, isUpright, finePlaneSteps } = calibration;
   const preserves = options.preserveAnisotropy ?? isUpright;
   const ratio = options.anisotropyFactor ?? (preserves ? anisotropy : 1);
+  if (finePlaneSteps && preserves && options.anisotropyFactor === undefined) {
+    return { anchor: anchor ?? ZERO, step: finePlaneSteps, physicalPerWorld, reason: "the stated voxel size" };
+  }
   const base = step === 1 ? "a step of one world unit" : `the finest stated voxel side (${formatVector([step])})`;
   const why =
     options.preserveAnisotropy === undefined && !isUpright ? "isotropic because views are rotated" : "isotropic";
@@ -64,22 +73,47 @@ function worldLattice(
     anchor: anchor ?? ZERO,
     step: [step, step, step * ratio],
     physicalPerWorld,
-    firstRounding: anchor ? undefined : step,
+    firstRounding: anchor ? undefined : [step, step, step],
     reason: `${base}, ${depth}`,
   };
 }
 
+/** Each axis is decided alone: on one along which the views share their voxels, those are not resampled. */
 function chooseLattice(
   views: readonly SizedView[],
   calibration: Calibration,
   options: Options,
   anchor?: Vec3,
 ): Lattice {
-  const own = ownLattice(views, calibration);
   const askedRatio = options.anisotropyFactor ?? (options.preserveAnisotropy === false ? 1 : undefined);
-  const fits = ([x, y, z]: Vec3): boolean =>
-    askedRatio === undefined || (Math.abs(z / x / askedRatio - 1) < 1e-9 && Math.abs(y / x - 1) < 1e-9);
-  return own && fits(own.step) ? own : worldLattice(calibration, options, anchor);
+  const isNear = (a: number, b: number): boolean => Math.abs(a / b - 1) < 1e-9;
+  const found = AXES.map((axis) => ownAxis(views, axis));
+  if (found.every((own) => own !== undefined)) {
+    const [x, y, z] = found.map(({ step }) => step);
+    if (askedRatio === undefined || (isNear(z / x, askedRatio) && isNear(y, x)))
+      return wholeLattice(found, calibration);
+  }
+  const world = worldLattice(calibration, options, anchor);
+  // A step other than the world's is taken for the planes of the views, or where it is their stated pixel.
+  const fits = ({ step, along }: AxisLattice, axis: number): boolean =>
+    isNear(step, world.step[axis]) ||
+    (askedRatio === undefined &&
+      (along === 2 || isNear(step * world.physicalPerWorld[axis], calibration.voxelSize?.[along] ?? 0)));
+  const own = found.map((each, axis) => (each && fits(each, axis) ? each : undefined));
+  const kept = [..."xyz"].filter((_, axis) => own[axis]);
+  // Planes that are kept are as far apart as stated, even if the transforms stretch them a little.
+  const physicalPerWorld = perAxis((axis) =>
+    calibration.voxelSize && own[axis]?.along === 2
+      ? calibration.voxelSize[2] / own[axis].step
+      : world.physicalPerWorld[axis],
+  );
+  return {
+    anchor: perAxis((axis) => own[axis]?.anchor ?? world.anchor[axis]),
+    step: perAxis((axis) => own[axis]?.step ?? world.step[axis]),
+    physicalPerWorld,
+    firstRounding: world.firstRounding?.map((step, axis) => (own[axis] ? undefined : step)),
+    reason: kept.length > 0 ? `${world.reason}, on the views' own lattice along ${kept.join(" and ")}` : world.reason,
+  };
 }
 
 /** The box that `--bounding-box` names, in world units. */
@@ -107,11 +141,14 @@ function roundOutwards({ low, high }: Bounds, anchor: Vec3, step: Vec3): Bounds 
   };
 }
 
-function defaultBounds(views: readonly SizedView[], { firstRounding: unit }: Lattice): Bounds {
+function defaultBounds(views: readonly SizedView[], { firstRounding = [] }: Lattice): Bounds {
   const bounds = views.reduce((all, view) => uniteBounds(all, boundsOf(view)), boundsOf(views[0]));
-  if (unit === undefined) return bounds;
-  const { low, high } = roundOutwards(bounds, ZERO, [unit, unit, unit]);
-  return { low: perAxis((axis) => low[axis] * unit), high: perAxis((axis) => high[axis] * unit) };
+  const units = perAxis((axis) => firstRounding[axis] ?? 1);
+  const rounded = roundOutwards(bounds, ZERO, units);
+  const [low, high] = (["low", "high"] as const).map((end) =>
+    perAxis((axis) => (firstRounding[axis] ? rounded[end][axis] * units[axis] : bounds[end][axis])),
+  );
+  return { low, high };
 }
 
 export function checkBoxExtent(path: string, views: readonly SizedView[], size: Vec3): void {

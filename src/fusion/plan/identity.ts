@@ -2,9 +2,9 @@
 
 import { createHash } from "node:crypto";
 import { formatList } from "../../base/format.js";
+import { parseUnit } from "../../base/units.js";
 import type { Bounds } from "../../geometry/box.js";
-import { parseUnit } from "../../loader/catalog/units.js";
-import type { Identity } from "../../output/state/stored-job.js";
+import type { Identity, StoredJob } from "../../output/state/stored-job.js";
 import type { Job } from "../../output/volume/job.js";
 import { OPTION_ENTRIES } from "../options/options.js";
 import { flagOf } from "../options/parsers.js";
@@ -90,16 +90,15 @@ function sideInputDifferences(before: Job, now: Job): string[] {
   });
 }
 
+type Described = Pick<StoredJob, "identity" | "job">;
+
 /**
- * Lists how a command differs from the stored job. If the list is empty, it may continue the job. An option differs
- * only if it was given differently and to another effect, so neither spelling out a default nor a new default in a
- * later version counts.
+ * Lists the options that were given differently and to another effect. So neither spelling out a default nor a new
+ * default in a later version counts.
  */
-export function differences(before: { identity: Identity; job: Job }, now: { identity: Identity; job: Job }): string[] {
-  if (before.identity.numerics > now.identity.numerics)
-    return ["it was begun by a later version of volfuse that computes other values"];
+export function optionDifferences(before: Described, now: Described): string[] {
   const differ = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);
-  const changes = EFFECTS.flatMap(([name, effectOf]) => {
+  return EFFECTS.flatMap(([name, effectOf]) => {
     const [old, current] = [before.identity.asked[name], now.identity.asked[name]];
     if (!differ(old, current) || !differ(effectOf(before.job), effectOf(now.job))) return [];
     const show = (value: unknown, job: Job): string => {
@@ -110,6 +109,13 @@ export function differences(before: { identity: Identity; job: Job }, now: { ide
     };
     return [`${flagOf(name)} was ${show(old, before.job)} and is now ${show(current, now.job)}`];
   });
+}
+
+/** Lists how a command differs from the stored job. If the list is empty, it may continue the job. */
+export function differences(before: Described, now: Described): string[] {
+  if (before.identity.numerics > now.identity.numerics)
+    return ["it was begun by a later version of volfuse that computes other values"];
+  const changes = optionDifferences(before, now);
   const found = changes.length > 0 ? changes : viewDifferences(before.identity, now.identity);
   const files =
     before.identity.files && before.identity.files !== now.identity.files ? ["its input was saved anew"] : [];

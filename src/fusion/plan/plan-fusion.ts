@@ -16,14 +16,14 @@ import { type InputView, needsFinestLevel } from "../views/placement.js";
 import { groupByVolume, ViewIndex } from "../views/view-index.js";
 import { ViewOpener } from "../views/view-opener.js";
 import { correctedRules } from "./corrected-rules.js";
-import { withAveragedLevels } from "./decisions.js";
+import { unwrittenWarnings, withAveragedLevels } from "./decisions.js";
 import { draftJob } from "./draft.js";
 import { type Continuation, chooseContinuation } from "./earlier-job.js";
 import { outsideViews, requestedBounds } from "./grid.js";
 import { identityOf, NUMERICS_VERSION } from "./identity.js";
 import type { DatasetPlan, OnProblem } from "./plan.js";
 import { planViews } from "./plan-views.js";
-import { type Selection, selectViews } from "./selection.js";
+import { inOnePlane, type Selection, selectViews } from "./selection.js";
 import { guardJob, guardSideFiles } from "./side-files.js";
 import { targetJob } from "./target-job.js";
 
@@ -40,7 +40,8 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
   context.signal?.throwIfAborted();
   const catalog = target?.catalog ?? (await readCatalog(settings.input, options));
   for (const notice of catalog.notices) context.notice(notice);
-  const selection = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, options);
+  const chosen = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, options);
+  const selection = target ? chosen : inOnePlane(chosen, context);
   const [dataset, opener] = [
     datasetOf(catalog),
     new ViewOpener(catalog, { signal: context.signal, onMissing: onProblem }),
@@ -65,9 +66,11 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
     continuation = await chooseContinuation(settings, {
       stored: draft,
       views,
+      wasMisread: catalog.wasMisread === true || selection.isFlattened === true,
       correctedRules: (earlier) =>
         correctedRules(earlier, {
           job,
+          views,
           hasNaN: defaults.samples.some(({ hasNaN }) => hasNaN),
           isAveraged:
             earlier.identity.numerics < NUMERICS_VERSION && averaged(job).some((view, i) => view !== views[i]),
@@ -100,7 +103,7 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
     samples: defaults.samples,
     views,
     viewIndex,
-    warnings: [...catalog.warnings, ...warnings, ...warping.warnings],
+    warnings: [...catalog.warnings, ...warnings, ...warping.warnings, ...unwrittenWarnings(opened)],
   };
   if (!correction) return plan;
   const { correctPlan } = await import("./brightness.js");

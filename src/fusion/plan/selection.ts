@@ -1,7 +1,12 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
+import { groupBy } from "../../base/group-by.js";
 import { isInvertible } from "../../geometry/affine.js";
-import { type Catalog, nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
+import { ONE } from "../../geometry/vector.js";
+import type { RunContext } from "../../jobs/context.js";
+import type { SizedView } from "../../loader/catalog/catalog.js";
+import { type Catalog, conflictOf, nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
+import { areSideBySide } from "../../loader/catalog/side-by-side.js";
 import type { Options } from "../options/options.js";
 
 export interface Selection {
@@ -10,6 +15,8 @@ export interface Selection {
   readonly gridViews: readonly ViewEntry[];
   readonly channels: readonly number[];
   readonly timepoints: readonly number[];
+  /** True if single planes at different heights have been moved into one. */
+  readonly isFlattened?: boolean;
 }
 
 type Attribute = "tile" | "angle" | "illumination" | "channel" | "timepoint";
@@ -74,10 +81,40 @@ export function selectViews(catalog: Catalog, options: Options): Selection {
     const problem = `the transform of ${nameOfView(singular)} is singular: it flattens the view`;
     throw new FuseError("BAD_INPUT", `${catalog.path}: ${problem}. ${advice}`);
   }
+  const conflict = conflictOf(catalog, placed);
+  if (conflict) throw conflict;
   return {
     views,
     gridViews: placed.filter(({ voxelToWorld }) => isInvertible(voxelToWorld)),
     channels: options.channel ?? distinct(views, "channel"),
     timepoints: options.timepoint ?? distinct(views, "timepoint"),
+  };
+}
+
+/** Single planes side by side were each taken in focus, so their heights do not make a volume. */
+export function inOnePlane(selection: Selection, { notice }: RunContext): Selection {
+  const { gridViews } = selection;
+  const first = gridViews[0].voxelToWorld;
+  const isLevelPlane = ({ setup, voxelToWorld: m }: ViewEntry): boolean =>
+    setup.size?.[2] === 1 && [2, 6, 8, 9].every((i) => m[i] === 0);
+  if (!gridViews.every(isLevelPlane) || gridViews.every(({ voxelToWorld: m }) => m[11] === first[11])) return selection;
+  const volumes = groupBy(
+    gridViews,
+    ({ setup, timepoint }) => `${timepoint} ${setup.channel} ${setup.illumination} ${setup.angle}`,
+  );
+  const sized = (view: ViewEntry): SizedView => ({ ...view, size: view.setup.size ?? ONE });
+  if (![...volumes.values()].every((views) => areSideBySide(views.map(sized)))) return selection;
+  notice("The tiles are single planes side by side, so they are fused in one plane, whatever their z.");
+  const moved = new Map(
+    gridViews.map((view) => [
+      view,
+      { ...view, voxelToWorld: view.voxelToWorld.with(10, first[10]).with(11, first[11]) },
+    ]),
+  );
+  return {
+    ...selection,
+    views: selection.views.map((view) => moved.get(view) ?? view),
+    gridViews: [...moved.values()],
+    isFlattened: true,
   };
 }

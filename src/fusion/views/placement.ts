@@ -67,8 +67,9 @@ export function needsFinestLevel({
 }
 
 /** The coarsest input level whose voxels are no larger than the output's, on every axis that it coarsens. */
-export function chooseLevel(voxelToWorld: Affine, factors: readonly Vec3[], frame: Frame): number {
-  if (factors.length === 1) return 0;
+export function chooseLevel(voxelToWorld: Affine, levels: readonly Pick<ViewLevel, "factors">[], frame: Frame): number {
+  if (levels.length === 1) return 0;
+  const factors = levels.map((level) => level.factors);
   const finest = columnLengths(levelToGrid(voxelToWorld, [1, 1, 1], frame));
   const fits = (f: Vec3): boolean =>
     AXES.every((a) => finest[a] * f[a] < LEVEL_TOLERANCE || Math.abs(finest[a] * (f[a] - 1)) < 0.02);

@@ -54,12 +54,9 @@ export class ViewOpener {
   }
 
   async #openOne(view: ViewEntry, grid: Frame, finestOnly: boolean): Promise<{ size: Vec3; level: ViewLevel }> {
-    const { finest, levels } = await this.#pyramids.openFinest(view);
-    const chosen = chooseLevel(
-      view.voxelToWorld,
-      levels.map(({ factors }) => factors),
-      grid,
-    );
+    const { finest, levels: all } = await this.#pyramids.openFinest(view);
+    const levels = all.filter(({ isOffCentre }) => !isOffCentre);
+    const chosen = chooseLevel(view.voxelToWorld, levels, grid);
     const level = chosen === 0 || finestOnly ? finest : await this.#pyramids.openCoarser(levels[chosen], finest);
     return { size: finest.array.layout.size, level };
   }

@@ -1,5 +1,7 @@
 // What an input format says about a dataset, before any array is opened. One module of formats/ makes each kind.
+
 import type { DataType } from "../../base/data-type.js";
+import type { FuseError } from "../../base/errors.js";
 import type { Affine } from "../../geometry/affine.js";
 import type { Bounds } from "../../geometry/box.js";
 import type { Vec3 } from "../../geometry/vector.js";
@@ -50,6 +52,8 @@ export interface LevelEntry {
   readonly address: ArrayAddress;
   /** Set where the view is only a part of that array. Its `min` is a multiple of the factors. */
   readonly piece?: Piece;
+  /** True if the file says that the level lies elsewhere. It then serves only as an overview, and is never fused. */
+  readonly isOffCentre?: boolean;
 }
 
 /** The images with which BigStitcher corrects the shading of a view. */
@@ -127,6 +131,10 @@ export interface Catalog {
   readonly warnings: readonly string[];
   /** The time from one time point to the next, in seconds. */
   readonly timeStep?: number;
+  /** True if numerics 1 gave some of its views another size or place. */
+  readonly wasMisread?: boolean;
+  /** Returns why these tiles cannot be fused together, such as that two have the same position. */
+  conflictAmong?(tiles: ReadonlySet<number>): FuseError | undefined;
 }
 
 /** The parts of a catalog that only an XML fills. */
@@ -150,4 +158,9 @@ export interface SizedView {
   readonly timepoint: number;
   readonly size: Vec3;
   readonly voxelToWorld: Affine;
+}
+
+/** Returns why these views cannot be fused together, if there is a reason. */
+export function conflictOf(catalog: Catalog, views: readonly ViewEntry[] = catalog.views): FuseError | undefined {
+  return catalog.conflictAmong?.(new Set(views.map(({ setup }) => setup.tile)));
 }

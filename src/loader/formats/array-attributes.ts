@@ -60,8 +60,10 @@ function placing(order: string, sides: unknown, offsets: unknown, units: unknown
   const [scale, shift] = [numbersOf(sides), numbersOf(offsets)];
   if (!scale) return undefined;
   const letters = scale.length === order.length ? order : order.replace(/[tc]/g, "");
-  const voxelSize = spatial(scale, letters, scale[letters.indexOf("x")]);
-  if (!voxelSize.every((side) => side > 0)) return undefined;
+  const stated = spatial(scale, letters, 0);
+  const model = stated.find(Boolean);
+  if (model === undefined) return undefined;
+  const voxelSize = perAxis((axis) => stated[axis] || Math.abs(model));
   const unitList = [..."xyz"].map((letter) => (Array.isArray(units) ? units[letters.indexOf(letter)] : units));
   return inOneUnit(voxelSize, shift && spatial(shift, letters, 0), unitList);
 }

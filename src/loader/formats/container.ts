@@ -1,28 +1,32 @@
 // The images in an N5, Zarr or HDF5 tree that comes without an XML.
 
 import { FuseError } from "../../base/errors.js";
-import { formatCount, formatList, quote } from "../../base/format.js";
+import { formatCount, formatList, MIB, quote } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { ONE } from "../../geometry/vector.js";
 import { missingArray } from "../../storage/array/chunked-array.js";
 import { openArray } from "../../storage/formats/array-formats.js";
 import { field } from "../../storage/io/json.js";
-import { displayLocation, joinLocation } from "../../storage/store/location.js";
+import { readText } from "../../storage/io/text.js";
+import { displayLocation, joinLocation, nameOf } from "../../storage/store/location.js";
+import type { OmeImage } from "../../storage/tiff/ome-xml.js";
 import type { LevelEntry } from "../catalog/catalog.js";
 import { factorsOf, statedAxes, statedPlacing, statedTimeStep } from "./array-attributes.js";
 import { byNumbers } from "./names.js";
+import type { Multiscale, MultiscaleChoice } from "./ome-zarr.js";
 import { multiscalesOf, omeField, omeroChannels, readMultiscale } from "./ome-zarr.js";
-import { checkViewCount, type Placing, type StoredImage, selectVolume } from "./stored-image.js";
+import { checkVersion, transformationsOf } from "./ome-zarr-axes.js";
+import { assumedSides, checkViewCount, type StoredImage, selectVolume } from "./stored-image.js";
+import { placingOfStack } from "./tiff.js";
 import { factorsFromSizes, spatial, type TreeArray, type TreeNode } from "./tree.js";
 
 /** How far a chain of groups with one member each is followed. */
 const MAX_DEPTH = 8;
+const MAX_DESCRIPTION_BYTES = 64 * MIB;
 
-interface Pyramid extends Placing {
+interface Pyramid extends Partial<Multiscale> {
   readonly levels: readonly LevelEntry[];
-  readonly holdsLabels?: boolean;
   readonly shape: readonly number[];
-  readonly timeStep?: number;
 }
 
 /** The segmentations that an OME-Zarr image keeps in its group `labels` are images of their own. */
@@ -42,14 +46,14 @@ function axesOf({ levels, shape }: Pyramid): string {
 }
 
 async function imageOf(node: TreeNode, pyramid: Pyramid): Promise<StoredImage> {
-  const { levels, shape, voxelSize, unit, origin } = pyramid;
+  const { levels, shape, voxelSize, unit, origin, directions, wasMisread } = pyramid;
   const axes = axesOf(pyramid);
   const [channels, timepoints] = [..."ct"].map((letter) => shape[axes.indexOf(letter)] ?? 1);
   checkViewCount(node.location, channels * timepoints);
   const { size, dataType } = (await openArray(selectVolume(levels, 0, 0)[0].address)).layout;
   const isAssumed = !levels[0].address.axes && channels * timepoints > 1 && multiscalesOf(node).length === 0;
   return {
-    ...{ voxelSize, unit, origin, size, dataType, timepoints, name: node.location },
+    ...{ voxelSize, unit, origin, directions, wasMisread, size, dataType, timepoints, name: node.location },
     paths: [node.format === "hdf5" ? levels[0].address.path : node.location],
     channels: omeroChannels(node, channels),
     timeStep: pyramid.timeStep ?? statedTimeStep(node),
@@ -57,13 +61,13 @@ async function imageOf(node: TreeNode, pyramid: Pyramid): Promise<StoredImage> {
     warning: await labelsWarning(node),
     notice: isAssumed
       ? `${displayLocation(node.location)} names no axes, so they are taken to be ${[...axes].join(", ")}.`
-      : undefined,
+      : assumedSides(node.location, size, pyramid.assumedAxes),
     levelsOf: async (channel, timepoint) => selectVolume(levels, channel, timepoint),
   };
 }
 
-async function multiscalePyramid(group: TreeNode): Promise<Pyramid> {
-  const multiscale = await readMultiscale(group);
+async function multiscalePyramid(group: TreeNode, choice?: MultiscaleChoice): Promise<Pyramid> {
+  const multiscale = await readMultiscale(group, choice);
   const shape = (await group.child(multiscale.keys[0]))?.array?.shape;
   if (!shape) throw missingArray(multiscale.levels[0].address.path);
   return { ...multiscale, shape };
@@ -154,7 +158,7 @@ async function volumesImage(root: TreeNode, keyOf: VolumeKey): Promise<StoredIma
 /** Returns the image if the node itself is one. `parent` may be the OME-Zarr image of which the node is a level. */
 export async function imageAt(node: TreeNode, parent?: TreeNode): Promise<StoredImage | undefined> {
   if (isArray(node)) return imageOf(node, (parent && (await levelOfParent(node, parent))) ?? arrayPyramid([node]));
-  if (node.format === "zarr" && multiscalesOf(node).length > 0) return imageOf(node, await multiscalePyramid(node));
+
   const pyramid = await numberedPyramid(node, "");
   if (pyramid) return imageOf(node, pyramid);
   for (const keyOf of VOLUME_KEYS) {
@@ -168,7 +172,7 @@ export async function imageAt(node: TreeNode, parent?: TreeNode): Promise<Stored
 async function levelOfParent(node: ArrayNode, parent: TreeNode): Promise<Pyramid | undefined> {
   if (node.format !== "zarr" || multiscalesOf(parent).length === 0) return undefined;
   const index = (await readMultiscale(parent)).levels.findIndex(({ address }) => address.path === node.location);
-  return index < 0 ? undefined : { ...(await readMultiscale(parent, 0, index)), shape: node.array.shape };
+  return index < 0 ? undefined : { ...(await readMultiscale(parent, { firstLevel: index })), shape: node.array.shape };
 }
 
 /** The names of a group's members, from its metadata where that lists them. */
@@ -190,8 +194,69 @@ async function membersOf(group: TreeNode): Promise<string[]> {
   return listed;
 }
 
+/** Whether a group describes its images as OME-Zarr does. Other conventions of N5 use the same key without axes. */
+function isOmeImage(node: TreeNode): boolean {
+  const [first] = node.array ? [] : multiscalesOf(node);
+  return (
+    first !== undefined && (node.format === "zarr" || (node.format === "n5" && Array.isArray(field(first, "axes"))))
+  );
+}
+
+/** Each entry of `multiscales` is an image, unless it is another pyramid over the array of an earlier one. */
+async function omeImagesAt(node: TreeNode, sceneSteps?: readonly unknown[]): Promise<StoredImage[]> {
+  const firstPaths = multiscalesOf(node).map((entry) => field([field(entry, "datasets")].flat()[0], "path"));
+  const indices = [...firstPaths.keys()].filter((index) => firstPaths.indexOf(firstPaths[index]) === index);
+  return mapConcurrent(indices, async (index) => {
+    const image = await imageOf(node, await multiscalePyramid(node, { index, sceneSteps }));
+    return indices.length > 1
+      ? { ...image, name: joinLocation(node.location, String(firstPaths[index])), wasMisread: true }
+      : image;
+  });
+}
+
+/** The images of an OME-Zarr scene, each with the transformation that leads from it to the scene's own system. */
+async function sceneImages(scene: TreeNode): Promise<StoredImage[]> {
+  checkVersion(scene.file, field(scene.attributes.ome, "version"));
+  const steps = transformationsOf(scene.file, omeField(scene, "scene"));
+  const images = await mapConcurrent(steps, async (step) => {
+    const key = field(field(step, "input"), "path");
+    if (typeof key !== "string" || field(field(step, "output"), "path")) {
+      const problem =
+        "only a scene whose transformations each lead from an image to the scene's own coordinates is supported";
+      throw new FuseError("UNSUPPORTED", `${scene.file}: ${problem}. Give one of its images.`);
+    }
+    const member = await scene.child(key);
+    if (!member || !isOmeImage(member)) throw missingArray(joinLocation(scene.location, key));
+    return omeImagesAt(member, [step]);
+  });
+  return images.flat();
+}
+
+/** bioformats2raw keeps the stage positions of its series only in an OME description beside them. */
+async function withStagePositions(root: TreeNode, images: StoredImage[]): Promise<StoredImage[]> {
+  const file = joinLocation(root.location, "OME/METADATA.ome.xml");
+  const arePlaced = images.some(({ origin }) => origin?.some((value) => value !== 0));
+  const xml =
+    arePlaced || omeField(root, "bioformats2raw.layout") === undefined
+      ? undefined
+      : await readText(file, MAX_DESCRIPTION_BYTES);
+  if (xml === undefined) return images;
+  const [{ parseOme }, { stackOf }] = [
+    await import("../../storage/tiff/ome-xml.js"),
+    await import("../../storage/tiff/ome-stack.js"),
+  ];
+  const described = parseOme(file, xml, true).images;
+  return images.map((image) => {
+    const stated: OmeImage | undefined = described[Number(nameOf(image.name))];
+    const placing = stated && placingOfStack(stackOf(file, stated, 1));
+    return placing?.origin ? { ...image, ...placing } : { ...image, origin: undefined };
+  });
+}
+
 /** The image at a node, or else the images that it holds. Several bare arrays are not taken for tiles. */
 export async function imagesIn(node: TreeNode, parent?: TreeNode, depth = 0): Promise<StoredImage[]> {
+  if (isOmeImage(node)) return omeImagesAt(node);
+  if (omeField(node, "scene") !== undefined) return sceneImages(node);
   const image = await imageAt(node, parent);
   if (image) return [image];
   const names = depth < MAX_DEPTH ? (await membersOf(node)).sort(byNumbers) : [];
@@ -200,7 +265,8 @@ export async function imagesIn(node: TreeNode, parent?: TreeNode, depth = 0): Pr
   );
   if (members.length === 1) return imagesIn(members[0].member, undefined, depth + 1);
   const tiles = members.filter(({ member }) => multiscalesOf(member).length > 0);
-  if (tiles.length > 0) return (await mapConcurrent(tiles, ({ member }) => imagesIn(member))).flat();
+  if (tiles.length > 0)
+    return withStagePositions(node, (await mapConcurrent(tiles, ({ member }) => imagesIn(member))).flat());
   const problem =
     members.length > 0
       ? `it holds ${formatList(

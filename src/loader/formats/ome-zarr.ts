@@ -1,10 +1,15 @@
-// The metadata of an OME-Zarr image, versions 0.1 to 0.5.
+// The metadata of an OME-Zarr image, versions 0.1 to 0.6.
+
 import { inSeconds } from "../../base/time-units.js";
-import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
+import { unitRatio } from "../../base/units.js";
+import type { Axis } from "../../geometry/vector.js";
+import { AXES, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
 import { missingArray } from "../../storage/array/chunked-array.js";
 import { badField, field } from "../../storage/io/json.js";
 import { joinLocation } from "../../storage/store/location.js";
 import type { ChannelInfo, LevelEntry } from "../catalog/catalog.js";
+import type { Mapping } from "./ome-zarr-axes.js";
+import { checkVersion, frameOf, lettersOfAxes, mappingOf, plainSteps, transformationsOf } from "./ome-zarr-axes.js";
 import { inOneUnit, type Placing } from "./stored-image.js";
 import { factorsFromSizes, spatial, type TreeNode } from "./tree.js";
 
@@ -16,6 +21,10 @@ export interface Multiscale extends Placing {
   /** The time step is in seconds. */
   readonly timeStep?: number;
   readonly holdsLabels: boolean;
+  /** The axes that state no usable side. */
+  readonly assumedAxes?: readonly Axis[];
+  /** True if numerics 1 gave the image another size or place. */
+  readonly wasMisread?: boolean;
 }
 
 export function omeField({ attributes }: TreeNode, name: string): unknown {
@@ -28,55 +37,12 @@ export function multiscalesOf(node: TreeNode): unknown[] {
   return Array.isArray(multiscales) ? multiscales : [];
 }
 
-function axesOf(file: string, axes: unknown): string | undefined {
-  if (!Array.isArray(axes)) return undefined;
-  const spaceCount = axes.filter((axis) => field(axis, "type") === "space").length;
-  const unnamed = [..."zyx".slice(-spaceCount)];
-  const letters = axes.map((axis) => {
-    const [name, type] = [String(field(axis, "name") ?? axis).toLowerCase(), field(axis, "type")];
-    const byPosition = type === "space" ? unnamed.shift() : type === "time" ? "t" : "c";
-    return /^[tczyx]$/.test(name) ? name : byPosition;
-  });
-  if (new Set(letters).size < axes.length || !letters.includes("x") || !letters.includes("y")) {
-    throw badField(file, "axes", "x, y and at most one each of z, channel and time", axes);
-  }
-  return letters.join("");
-}
-
-interface Mapping {
-  readonly scale: Vec3;
-  readonly shift?: Vec3;
-}
-
-/** The `coordinateTransformations` of a level or an image, applied in their order after `first`. */
-function mappingOf(file: string, owner: unknown, axes: string | undefined, first: Mapping = { scale: ONE }): Mapping {
-  const steps = field(owner, "coordinateTransformations") ?? [];
-  if (!Array.isArray(steps)) throw badField(file, "coordinateTransformations", "a list", steps);
-  return steps.reduce(({ scale, shift }: Mapping, step: unknown): Mapping => {
-    const type = field(step, "type") ?? (field(step, "scale") ? "scale" : "translation");
-    if (type === "identity") return { scale, shift };
-    if (type !== "scale" && type !== "translation")
-      throw badField(file, "a transformation", "scale or translation", type);
-    const list = field(step, type);
-    const letters = Array.isArray(list) ? (axes ?? "tczyx".slice(-list.length)) : "";
-    const by = spatial(Array.isArray(list) ? list : [], letters, type === "scale" ? 1 : 0);
-    const isValid = by.every((value) => Number.isFinite(value) && (type !== "scale" || value > 0));
-    if (!Array.isArray(list) || list.length !== letters.length || !isValid) {
-      throw badField(file, type, `a ${type === "scale" ? "positive " : ""}number for each axis`, list);
-    }
-    if (type === "translation") return { scale, shift: perAxis((axis) => (shift ?? ZERO)[axis] + by[axis]) };
-    return {
-      scale: perAxis((axis) => scale[axis] * by[axis]),
-      shift: shift && perAxis((axis) => shift[axis] * by[axis]),
-    };
-  }, first);
-}
-
-/** The product of the scales that a level and its image give to the time axis. */
-function timeStepOf(owners: readonly unknown[], axisList: unknown, axes = ""): number | undefined {
+/** The product of the scales that some transformations give to the time axis. */
+function timeStepOf(steps: readonly unknown[], axisList: unknown, axes = ""): number | undefined {
   const index = axes.indexOf("t");
-  const steps = owners.flatMap((owner) => field(owner, "coordinateTransformations") ?? []);
-  const scales = steps.map((step) => field(step, "scale")).filter(Array.isArray);
+  const scales = plainSteps(steps)
+    .map((step) => field(step, "scale"))
+    .filter(Array.isArray);
   const unit = Array.isArray(axisList) ? field(axisList[index], "unit") : undefined;
   return inSeconds(
     scales.reduce((product, scale) => product * scale[index], 1),
@@ -95,39 +61,84 @@ async function measuredFactors(node: TreeNode, keys: readonly string[], axes: st
   return factorsFromSizes(sizes);
 }
 
-/** One image of a group, from the level `first` on. As in BigStitcher, factors are ratios of scales to 4 decimals. */
-export async function readMultiscale(node: TreeNode, index = 0, first = 0): Promise<Multiscale> {
-  const { file, location } = node;
+/** Whether a level states a translation that is not the one of a mean of the finest level's voxels. */
+function isOffCentre(level: Mapping, finest: Mapping): boolean {
+  const { scale, shift } = level;
+  const centred = (axis: Axis): number => (finest.shift?.[axis] ?? 0) + (scale[axis] - finest.scale[axis]) / 2;
+  return (
+    shift !== undefined &&
+    AXES.some((axis) => Math.abs(shift[axis] - centred(axis)) > 0.02 * Math.abs(scale[axis] || Infinity))
+  );
+}
+
+/** Which image of a group to read, from which level on, and the transformations that a scene applies to it. */
+export interface MultiscaleChoice {
+  readonly index?: number;
+  readonly firstLevel?: number;
+  readonly sceneSteps?: readonly unknown[];
+}
+
+/** As in BigStitcher, factors are ratios of scales to 4 decimals. */
+export async function readMultiscale(
+  node: TreeNode,
+  { index = 0, firstLevel = 0, sceneSteps = [] }: MultiscaleChoice = {},
+): Promise<Multiscale> {
+  const { file, location, format } = node;
   const image = multiscalesOf(node)[index];
+  checkVersion(file, field(node.attributes.ome, "version") ?? field(image, "version"));
   const listed = field(image, "datasets");
-  const datasets: unknown[] = Array.isArray(listed) ? listed.slice(first) : [];
+  const datasets: unknown[] = Array.isArray(listed) ? listed.slice(firstLevel) : [];
   if (datasets.length === 0) {
     throw badField(file, "multiscales", "an OME-Zarr image with at least one dataset", omeField(node, "multiscales"));
   }
-  const axisList = field(image, "axes");
-  const axes = axesOf(file, axisList);
-  const keys = datasets.map((dataset, i) => String(field(dataset, "path") ?? first + i));
-  const levelsWith = (factors: readonly Vec3[]): LevelEntry[] =>
-    keys.map((key, i) => ({
-      factors: factors[i],
-      address: { format: "zarr", path: joinLocation(location, key), axes },
-    }));
+  const { axisList, steps } = frameOf(file, image, datasets[0]);
+  const axes = lettersOfAxes(file, axisList);
+  // N5 lists the fastest axis first, and some writers do so in `multiscales` too.
+  const arrayAxes = format === "n5" && axes?.startsWith("x") ? [...axes].reverse().join("") : axes;
+  const keys = datasets.map((dataset, i) => String(field(dataset, "path") ?? firstLevel + i));
+  const levelAt = (factors: Vec3, i: number): LevelEntry => ({
+    factors,
+    address: { format, path: joinLocation(location, keys[i]), axes: arrayAxes },
+  });
   const holdsLabels = omeField(node, "image-label") !== undefined;
+  const wasMisread = format === "n5" || field(image, "coordinateSystems") !== undefined;
   if (!datasets.every((dataset) => field(dataset, "coordinateTransformations"))) {
-    return { keys, holdsLabels, levels: levelsWith(await measuredFactors(node, keys, axes)) };
+    return { keys, holdsLabels, wasMisread, levels: (await measuredFactors(node, keys, arrayAxes)).map(levelAt) };
   }
-  const mappings = datasets.map((dataset) => mappingOf(file, dataset, axes));
-  const factors = mappings.map(({ scale }) =>
-    perAxis((axis) => Math.round((scale[axis] / mappings[0].scale[axis]) * 1e4) / 1e4),
-  );
-  const { scale, shift } = mappingOf(file, image, axes, mappings[0]);
+  const mappings = datasets.map((dataset) => mappingOf(file, transformationsOf(file, dataset), axes));
+  const measured = mappings.some(({ scale }) => scale.includes(0)) ? await measuredFactors(node, keys, arrayAxes) : [];
+  const levels = mappings.map((mapping, i) => {
+    const ratio = (axis: Axis): number => Math.round((mapping.scale[axis] / mappings[0].scale[axis]) * 1e4) / 1e4;
+    const level = levelAt(
+      perAxis((axis) => (ratio(axis) > 0 && ratio(axis) < Infinity ? ratio(axis) : (measured[i]?.[axis] ?? 1))),
+      i,
+    );
+    return isOffCentre(mapping, mappings[0]) ? { ...level, isOffCentre: true } : level;
+  });
+  const { scale, shift } = mappingOf(file, [...steps, ...sceneSteps], axes, mappings[0]);
   const units = [..."xyz"].map(
     (letter) => Array.isArray(axisList) && field(axisList[axes?.indexOf(letter) ?? -1], "unit"),
   );
-  // A plane has no depth to state, and gets that of its width.
-  const voxelSize: Vec3 = axes?.includes("z") === false ? [scale[0], scale[1], scale[0]] : scale;
-  const timeStep = timeStepOf([datasets[0], image], axisList, axes);
-  return { keys, holdsLabels, timeStep, levels: levelsWith(factors), ...inOneUnit(voxelSize, shift ?? ZERO, units) };
+  // A plane has no depth to state. Such an axis gets the side of the first that has one.
+  const assumedAxes = AXES.filter((axis) => scale[axis] === 0 || (axis === 2 && axes?.includes("z") === false));
+  const model = AXES.find((axis) => !assumedAxes.includes(axis));
+  const sideOf = (axis: Axis): number =>
+    model === undefined ? 1 : Math.abs(scale[model]) * unitRatio(String(units[model]), String(units[axis]));
+  const placing = inOneUnit(
+    perAxis((axis) => (assumedAxes.includes(axis) ? sideOf(axis) : scale[axis])),
+    shift ?? ZERO,
+    units,
+  );
+  const timeStep = timeStepOf([...transformationsOf(file, datasets[0]), ...steps], axisList, axes);
+  return {
+    ...placing,
+    keys,
+    holdsLabels,
+    timeStep,
+    levels,
+    assumedAxes,
+    wasMisread: wasMisread || levels.some((level) => level.isOffCentre),
+  };
 }
 
 /** The names and colours that `omero` gives to the first `count` channels. */

@@ -58,24 +58,69 @@ export function patternOf(folder: string, names: readonly string[]): string | un
   return places.length === 0 ? names[0] : patternAt(folder, all, places[0]);
 }
 
-/** Which number of the names counts what, if each that varies is labelled. */
-function countersOf(names: readonly Pieces[]): Partial<Record<Counter, number>> | undefined {
-  const counters: Partial<Record<Counter, number>> = {};
-  for (const place of varyingPlaces(names) ?? [0]) {
+/** The place in the names of the number that counts each axis. */
+type Counters = Partial<Record<Counter, number>>;
+
+const MEANINGS = { z: "planes", c: "channels", t: "time points" };
+/** No microscope has more channels than this. */
+const MAX_CHANNELS = 64;
+
+/**
+ * Fiji appends four digits to the names of an image sequence, so `ch01` becomes `ch010000`. This takes such numbers
+ * apart, with a label between the two.
+ */
+function withSequenceNumbers(names: readonly Pieces[]): readonly Pieces[] {
+  const place = names[0].length - 2;
+  const [before, digits = ""] = [names[0].slice(0, place).join("").toLowerCase(), names[0][place]];
+  const isSequence =
+    LABELS.c.test(before) && digits.length > 4 && (digits.length > 5 || digits[0] !== "0" || names.length > 8);
+  return isSequence
+    ? names.map((pieces) => pieces.toSpliced(place, 1, pieces[place].slice(0, -4), "", pieces[place].slice(-4)))
+    : names;
+}
+
+/**
+ * Decides which number of the names counts what. A number without a label of its own may vary only with the others, as
+ * a plane's depth does.
+ */
+function countersOf(names: readonly Pieces[], places: readonly number[]): Counters | undefined {
+  const counters: Counters = {};
+  const distinct = (at: readonly number[]): number =>
+    new Set(names.map((pieces) => String(at.map((place) => pieces[place])))).size;
+  for (const place of places) {
     const before = names[0].slice(0, place).join("");
-    const counter = (["z", "c", "t"] as const).find(
+    const labelled = (["z", "c", "t"] as const).find(
       (key) => LABELS[key].test(before) || LABELS[key].test(before.toLowerCase()),
     );
-    if (place === 0 || !counter || counter in counters) return undefined;
-    counters[counter] = place;
+    const isPlane = (place > 1 && names[0][place - 1] === "") || (labelled === "c" && distinct([place]) > MAX_CHANNELS);
+    const counter = isPlane ? "z" : labelled;
+    if (counter) counters[counter] ??= place;
   }
-  return counters;
+  const counted = Object.values(counters);
+  const followsPlanes = counters.z !== undefined && distinct(counted) === names.length && distinct([counters.z]) > 1;
+  return counted.length === places.length || followsPlanes ? counters : undefined;
+}
+
+/** Returns the pattern of a stack's files. Where more than their number varies, it lists their whole names. */
+function patternOfStack(folder: string, planes: readonly Pieces[], place: number): string {
+  const pattern = patternAt(folder, planes, place);
+  if ((varyingPlaces(planes)?.length ?? 0) <= 1) return pattern;
+  return `<${planes.toSorted((a, b) => Number(a[place]) - Number(b[place])).map((pieces) => pieces.join(""))}>`;
+}
+
+function describeCounters(example: Pieces, counters: Counters): string {
+  const meanings = Object.entries(counters).map(
+    ([key, place]) => `${example[place]} counts ${MEANINGS[key as Counter]}`,
+  );
+  return `in ${quote(example.join(""))}, ${meanings.join(" and ")}`;
 }
 
 /** The stack of some files of a folder, if their names say that they are one. Numbered tiles must not become planes. */
 export async function stackOfPlanes(folder: string, names: readonly string[]): Promise<StoredImage | undefined> {
-  const all = names.map(piecesOf);
-  const counters = countersOf(all);
+  const whole = names.map(piecesOf);
+  const all = varyingPlaces(whole) ? withSequenceNumbers(whole) : whole;
+  const places = varyingPlaces(all);
+  const counters = places && countersOf(all, places);
   if (!counters) return undefined;
   const numberOf = (pieces: Pieces, place: number | undefined): number => (place ? Number(pieces[place]) : 0);
   const [channels, timepoints] = [counters.c, counters.t].map((place) =>
@@ -89,7 +134,7 @@ export async function stackOfPlanes(folder: string, names: readonly string[]): P
   }
   const open = async (channel: number, timepoint: number): Promise<StoredImage> => {
     const planes = volumes.get(`${channels[channel]} ${timepoints[timepoint]}`) as Pieces[];
-    const name = counters.z ? patternAt(folder, planes, counters.z) : planes[0].join("");
+    const name = counters.z ? patternOfStack(folder, planes, counters.z) : planes[0].join("");
     return (await tiffImages(joinLocation(folder, name), planes.length > 1))[0];
   };
   const first = await open(0, 0);
@@ -103,7 +148,8 @@ export async function stackOfPlanes(folder: string, names: readonly string[]): P
     paths: names.map((name) => joinLocation(folder, name)),
     channels: counters.c ? channels.map(() => ({})) : first.channels,
     timepoints: counters.t ? timepoints.length : first.timepoints,
-    notice: `The ${formatCount(names.length, "TIFF file")} are stacked by the numbers in their names, into ${formatVector(first.size)} voxels.`,
+    notice: `The ${formatCount(names.length, "TIFF file")} are stacked by the numbers in their names, into ${formatVector(first.size)} voxels: ${describeCounters(all[all.length - 1], counters)}.`,
+    wasMisread: first.wasMisread || all !== whole,
     async levelsOf(channel, timepoint) {
       const image = await open(counters.c ? channel : 0, counters.t ? timepoint : 0);
       return image.levelsOf(counters.c ? 0 : channel, counters.t ? 0 : timepoint);

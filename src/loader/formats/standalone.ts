@@ -3,6 +3,7 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
+import { unitRatio } from "../../base/units.js";
 import { sameVector } from "../../geometry/vector.js";
 import { field } from "../../storage/io/json.js";
 import { kindAt, namesIn, readHead } from "../../storage/io/read.js";
@@ -14,10 +15,10 @@ import { IMAGE_FORMATS, type ImageFormat, imagesInFile } from "./image-formats.j
 import { mapWithLatency } from "./map-with-latency.js";
 import { catalogOfImages } from "./mosaic.js";
 import { byNumbers, isTiffName, vendorFormatOf } from "./names.js";
-import { multiscalesOf } from "./ome-zarr.js";
+import { multiscalesOf, omeField } from "./ome-zarr.js";
 import { isFile, isUnfinished, readSeries, refuseUnfinished } from "./own-outputs.js";
 import { patternOf, stackOfPlanes } from "./planes.js";
-import { type StoredImage, unitRatio } from "./stored-image.js";
+import type { StoredImage } from "./stored-image.js";
 import { tiffImages } from "./tiff.js";
 import { bareGroup, openHdf5Node, openNode, type TreeNode } from "./tree.js";
 
@@ -48,7 +49,10 @@ function withoutExtras(images: readonly StoredImage[]): StoredImage[] {
   const tiles = images.filter((image) => sameVector(image.size, first.size) || (image.origin && hasSameVoxels(image)));
   if (tiles.length === images.length) return tiles;
   const left = `${first.name} also holds ${formatCount(images.length - tiles.length, "image")} of another size, left out`;
-  return tiles.with(0, { ...first, warning: `${left}. A tile configuration can name any series.` });
+  return tiles.with(0, {
+    ...first,
+    warning: `${left}. A tile configuration can name any series. ${first.warning ?? ""}`.trim(),
+  });
 }
 
 export function catalogOfSeries(path: string, loader: string, images: readonly StoredImage[]): Catalog {
@@ -102,7 +106,7 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
   const files = names.map((name) => joinLocation(folder, name));
   const [first, second] = await imagesOfFiles(files.slice(0, 2));
   const placeOf = ({ origin }: StoredImage): string => `${origin?.[0]} ${origin?.[1]}`;
-  const areLoose = second && first.paths.length === 1 && placeOf(first) === placeOf(second);
+  const areLoose = second && first.paths.length === 1 && !first.hasVolume && placeOf(first) === placeOf(second);
   const stack = areLoose && (await stackOfPlanes(folder, names));
   if (stack) return catalogOfImages(folder, "tiff-series", [stack], { notices });
   const pattern = areLoose && !first.origin && first.size[2] === 1 && patternOf(folder, names);
@@ -203,6 +207,7 @@ export async function openFolder(folder: string): Promise<Catalog | string | und
     !node.array &&
     canList(folder) &&
     multiscalesOf(node).length === 0 &&
+    omeField(node, "scene") === undefined &&
     (await node.names()).some((name) => /\.(zarr|xml)$/i.test(name));
   if (node && !holdsTiles) return openContainer(node);
   const bare = bareGroup(folder);

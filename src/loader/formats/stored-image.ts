@@ -1,11 +1,14 @@
 // An image that describes itself, as opposed to a view of an XML: its own metadata gives its size, channels and place.
+
 import type { DataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatNumber } from "../../base/format.js";
+import { isUsualUnit, parseUnit, unitRatio } from "../../base/units.js";
 import { type Affine, scaling } from "../../geometry/affine.js";
+import type { Axis } from "../../geometry/vector.js";
 import { ONE, perAxis, sharing, type Vec3 } from "../../geometry/vector.js";
-import type { ChannelInfo, ImageSource, LevelEntry, Setup, ViewEntry } from "../catalog/catalog.js";
-import { parseUnit } from "../catalog/units.js";
+import { displayLocation } from "../../storage/store/location.js";
+import type { Catalog, ChannelInfo, ImageSource, LevelEntry, Setup, ViewEntry } from "../catalog/catalog.js";
 
 const MAX_VIEWS = 2_000_000;
 
@@ -15,6 +18,12 @@ export interface Placing {
   readonly unit?: string;
   /** The centre of voxel 0, in `unit`, where the file states it. */
   readonly origin?: Vec3;
+  /** Gives the origin of each volume, where they differ. */
+  readonly originOf?: (channel: number, timepoint: number) => Vec3 | undefined;
+  /** It is −1 along an axis on which the voxels run backwards. By default all are 1. */
+  readonly directions?: Vec3;
+  /** True if z is the stage's, whose sign says how stacks lie to each other, and not which way up the specimen is. */
+  readonly keepsPlaneOrder?: boolean;
 }
 
 /** A pyramid for each channel and time point. */
@@ -36,32 +45,43 @@ export interface StoredImage extends Placing {
   /** The time step is in seconds. */
   readonly timeStep?: number;
   readonly holdsLabels?: boolean;
+  /** True if numerics 1 gave the image another size or place. */
+  readonly wasMisread?: boolean;
+  /** Whether any plane of a volume was written. It is absent if all were. */
+  readonly hasVolume?: (channel: number, timepoint: number) => boolean;
   /** The channel and the time point are indices from 0. */
   levelsOf(channel: number, timepoint: number): Promise<LevelEntry[]>;
 }
 
 /** The levels of one channel and time point of arrays that hold them all. */
 export function selectVolume(levels: readonly LevelEntry[], channel?: number, timepoint?: number): LevelEntry[] {
-  return levels.map(({ factors, address }) => ({ factors, address: { ...address, channel, timepoint } }));
+  return levels.map((level) => ({ ...level, address: { ...level.address, channel, timepoint } }));
 }
 
-/** How many of `to` make one `from`; 1 where either is no known length. */
-export function unitRatio(from: string | undefined, to: string | undefined): number {
-  const [a, b] = [parseUnit(from), parseUnit(to)];
-  return a && b ? a.nanometers / b.nanometers : 1;
-}
-
-/** Converts lengths that have a unit for each axis into the unit of x. */
-export function inOneUnit(voxelSize: Vec3, origin: Vec3 | undefined, units: readonly unknown[]): Placing {
+/** Converts steps and an origin that have a unit for each axis into the unit of x. A step may be negative. */
+export function inOneUnit(steps: Vec3, origin: Vec3 | undefined, units: readonly unknown[]): Placing {
   const names = [0, 1, 2].map((axis) => (typeof units[axis] === "string" && units[axis]) || undefined);
-  const convert = (lengths: Vec3): Vec3 => perAxis((axis) => lengths[axis] * unitRatio(names[axis], names[0]));
-  return { voxelSize: convert(voxelSize), origin: origin && convert(origin), unit: names[0] };
+  const known = parseUnit(names[0]);
+  const unit = known && !isUsualUnit(known) ? "micrometer" : names[0];
+  const convert = (lengths: Vec3): Vec3 => perAxis((axis) => lengths[axis] * unitRatio(names[axis] ?? names[0], unit));
+  const directions = perAxis((axis) => Math.sign(steps[axis]));
+  return {
+    voxelSize: convert(perAxis((axis) => Math.abs(steps[axis]))),
+    origin: origin && convert(origin),
+    unit,
+    directions,
+  };
 }
 
 /** The world of such images is their own physical space. */
-export function physicalTransform({ voxelSize = ONE, origin = [0, 0, 0] }: Placing, ratio = 1): Affine {
-  const convert = (lengths: Vec3): Vec3 => perAxis((axis) => lengths[axis] * ratio + 0);
-  return scaling(convert(voxelSize), convert(origin));
+export function physicalTransform(
+  { voxelSize = ONE, origin = [0, 0, 0], directions = ONE }: Placing,
+  ratio = 1,
+): Affine {
+  return scaling(
+    perAxis((axis) => voxelSize[axis] * directions[axis] * ratio),
+    perAxis((axis) => origin[axis] * ratio + 0),
+  );
 }
 
 export function describeExtent({ channels, timepoints }: Pick<StoredImage, "channels" | "timepoints">): string {
@@ -78,7 +98,7 @@ export interface PlacedImage {
   readonly tile: number;
   /** The id of its first channel. */
   readonly firstChannel: number;
-  readonly voxelToWorld: Affine;
+  transformOf(channel: number, timepoint: number): Affine;
   /** An image that cannot be opened has a placeholder, which fails when it is asked for its levels. */
   readonly image: Omit<StoredImage, "size" | "dataType"> & Partial<StoredImage>;
 }
@@ -101,7 +121,7 @@ function imageSourceOf(sources: readonly SetupSource[]): ImageSource {
 export function viewsOfImages(
   path: string,
   placed: readonly PlacedImage[],
-): { views: ViewEntry[]; images: ImageSource } {
+): Pick<Catalog, "views" | "images" | "wasMisread"> {
   checkViewCount(
     path,
     placed.reduce((sum, { image }) => sum + image.channels.length * image.timepoints, 0),
@@ -109,7 +129,7 @@ export function viewsOfImages(
   const sources: SetupSource[] = [];
   const views: ViewEntry[] = [];
   let last: Setup | undefined;
-  for (const { tile, firstChannel, voxelToWorld, image } of placed) {
+  for (const { tile, firstChannel, transformOf, image } of placed) {
     const { unit, channels, timepoints, paths, dataType, holdsLabels, levelsOf } = image;
     const [size, voxelSize] = [
       image.size && sharing(image.size, last?.size),
@@ -129,8 +149,29 @@ export function viewsOfImages(
         ...(holdsLabels && { holdsLabels }),
       };
       sources.push({ index, paths, dataType, levelsOf });
-      for (let timepoint = 0; timepoint < timepoints; timepoint++) views.push({ setup: last, timepoint, voxelToWorld });
+      for (let timepoint = 0; timepoint < timepoints; timepoint++)
+        views.push({ setup: last, timepoint, voxelToWorld: transformOf(index, timepoint) });
     }
   }
-  return { views: views.sort((a, b) => a.timepoint - b.timepoint), images: imageSourceOf(sources) };
+  return {
+    views: views.sort((a, b) => a.timepoint - b.timepoint),
+    images: imageSourceOf(sources),
+    wasMisread: placed.some(({ image }) => image.wasMisread),
+  };
+}
+
+/** Thousands of tiles may have the same fault, so only the first few warnings are given. */
+export function warningsOfImages(images: readonly Pick<StoredImage, "warning">[]): string[] {
+  const all = [...new Set(images.flatMap(({ warning }) => warning ?? []))];
+  return all.length > 4
+    ? [...all.slice(0, 3), `${formatCount(all.length - 3, "more image")} gave such a warning.`]
+    : all;
+}
+
+/** Returns a notice if an image is more than one voxel long on an axis whose side it does not state. */
+export function assumedSides(path: string, size: Vec3, axes: readonly Axis[] = []): string | undefined {
+  const names = axes.filter((axis) => size[axis] > 1).map((axis) => "xyz"[axis]);
+  return names.length > 0
+    ? `${displayLocation(path)} states no usable voxel size along ${names.join(" and ")}, so that of another axis is taken.`
+    : undefined;
 }

@@ -1,24 +1,47 @@
-import { perAxis } from "../../geometry/vector.js";
+import { unitRatio } from "../../base/units.js";
+import { perAxis, sameVector } from "../../geometry/vector.js";
 import type { TiffSeries } from "../../storage/tiff/series.js";
-import { type StoredImage, selectVolume, unitRatio } from "./stored-image.js";
+import type { Stack } from "../../storage/tiff/stack.js";
+import type { Placing, StoredImage } from "./stored-image.js";
+import { assumedSides, selectVolume } from "./stored-image.js";
 
-function imageOfSeries(path: string, found: TiffSeries): StoredImage {
-  const { series, size, dataType, channels, timepoints, calibration, position, files, levels } = found;
-  const ratio = unitRatio(position?.unit, calibration?.unit);
+/** Returns the place and the voxel size that a TIFF's or an OME description gives to an image. */
+export function placingOfStack({ calibration, positions }: Stack): Placing {
+  const stated = [...(positions ?? [])];
+  // Without a voxel size, a stage position cannot be turned into voxels.
+  const origins = (calibration ? stated : []).map(([, { at, unit }]) =>
+    perAxis((axis) => at[axis] * unitRatio(unit, calibration?.unit)),
+  );
+  const moves = origins.some((origin) => !sameVector(origin, origins[0]));
   return {
-    name: series > 0 ? `${path} (series ${series})` : path,
-    paths: files,
-    series,
-    size,
-    dataType,
-    channels,
-    timepoints,
     voxelSize: calibration?.voxelSize,
     unit: calibration?.unit,
-    notice: found.notice,
-    timeStep: found.timeStep,
-    // Without a voxel size, a stage position cannot be turned into voxels.
-    origin: position && calibration && perAxis((axis) => position.at[axis] * ratio),
+    directions: calibration?.directions,
+    origin: origins[0],
+    // A time point that states no position is where the stage was last.
+    originOf: moves
+      ? (_channel, timepoint) =>
+          origins[
+            Math.max(
+              0,
+              stated.findLastIndex(([time]) => time <= timepoint),
+            )
+          ]
+      : undefined,
+    keepsPlaneOrder: true,
+  };
+}
+
+function imageOfSeries(path: string, found: TiffSeries): StoredImage {
+  const { series, size, dataType, channels, timepoints, stack, files, levels, hasVolume } = found;
+  const { warning, timeStep, wasMisread, calibration } = stack;
+  const notice =
+    [stack.notice, assumedSides(path, size, calibration?.assumedAxes)].filter(Boolean).join(" ") || undefined;
+  return {
+    ...placingOfStack(stack),
+    ...{ series, size, dataType, channels, timepoints, hasVolume, notice, warning, timeStep, wasMisread },
+    name: series > 0 ? `${path} (series ${series})` : path,
+    paths: files,
     levelsOf: async (channel, timepoint) => selectVolume(levels, channel, timepoint),
   };
 }

@@ -13,7 +13,7 @@ import { type Catalog, NO_ANNOTATIONS } from "../catalog/catalog.js";
 import { imagesInFile } from "./image-formats.js";
 import { mapWithLatency } from "./map-with-latency.js";
 import { refuseVendorFile } from "./names.js";
-import { describeExtent, type PlacedImage, type StoredImage, viewsOfImages } from "./stored-image.js";
+import { describeExtent, type PlacedImage, type StoredImage, viewsOfImages, warningsOfImages } from "./stored-image.js";
 import { commentedNames, lineError, parseTileLines, type TileLine } from "./tile-lines.js";
 
 /** This allows about 250,000 tiles as Fiji writes them. */
@@ -81,7 +81,8 @@ export async function readTileConfiguration(path: string, data?: string): Promis
       const problem = `${quote(line.name)} has ${describeExtent(image)}, but ${quote(tiles[firstIndex].name)} has ${extent}`;
       throw lineError(path, line.line, `${problem}. Save all tiles alike.`);
     }
-    return { tile, firstChannel: 0, voxelToWorld: translation(line.offset), image };
+    const voxelToWorld = translation(line.offset);
+    return { tile, firstChannel: 0, transformOf: () => voxelToWorld, image };
   });
   return {
     ...NO_ANNOTATIONS,
@@ -92,7 +93,7 @@ export async function readTileConfiguration(path: string, data?: string): Promis
     channels: new Map(channels.entries()),
     names: { ...NO_ANNOTATIONS.names, tile: new Map(tiles.map(({ name }, tile) => [tile, name])) },
     notices: resolver.notices.concat(opened[firstIndex]?.notice ?? []),
-    warnings: resolver.warnings,
+    warnings: [...resolver.warnings, ...warningsOfImages(placed.map(({ image }) => image))],
     timeStep: opened[firstIndex]?.timeStep,
   };
 }

@@ -18,8 +18,11 @@ export interface TileLine {
 const MAX_LINE_LENGTH = 8192;
 /** Past this, float64 no longer places a voxel to a thousandth. */
 const MAX_OFFSET = 1e12;
-/** BigStitcher adds `absolutepath`, which a name shows by itself. A spreadsheet pads a line with `;`. */
-const SETTING = /^(dim|multiseries|absolutepath)\s*=([^;#]*)[\s;]*(?:#[^;]*)?$/i;
+/**
+ * Fiji tests only the start of a key, so `dims` counts. BigStitcher adds `absolutepath`, which a name shows by itself. A
+ * spreadsheet pads a line with `;`.
+ */
+const SETTING = /^(dim(?=\w*\s*=)|multiseries|absolutepath)\w*\s*=([^;#]*)[\s;]*(?:#[^;]*)?$/i;
 const POSITION = /;\s*\(([^()]*)\)[\s;]*(?:#.*)?$/;
 
 export function lineError(

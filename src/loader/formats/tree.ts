@@ -6,6 +6,7 @@ import { field, isObject, type JsonObject, positiveIntegers, readJson } from "..
 import { kindAt, namesIn } from "../../storage/io/read.js";
 import { canList } from "../../storage/io/stores.js";
 import { joinLocation } from "../../storage/store/location.js";
+import { refuseExtensions } from "../../storage/zarr/metadata.js";
 
 export interface TreeArray {
   readonly address: ArrayAddress;
@@ -41,6 +42,7 @@ async function readZarrNode(location: string): Promise<Found | undefined> {
   });
   const v3 = await readJson(v3File);
   if (v3) {
+    refuseExtensions(v3File, v3);
     const array = v3.node_type === "array" ? arrayOf(v3File, v3) : undefined;
     return { file: v3File, attributes: isObject(v3.attributes) ? v3.attributes : {}, array };
   }

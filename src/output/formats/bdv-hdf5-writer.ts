@@ -1,7 +1,7 @@
 // BigDataViewer's layout in HDF5: a setup for each channel.
 
+import { parseUnit } from "../../base/units.js";
 import { product } from "../../geometry/vector.js";
-import { parseUnit } from "../../loader/catalog/units.js";
 import { addShards } from "../../storage/hdf5/writer/copy.js";
 import { Hdf5Writer } from "../../storage/hdf5/writer/file.js";
 import type { Attributes } from "../../storage/hdf5/writer/messages.js";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
+import { parseUnit } from "../../base/units.js";
 import { ONE, type Vec3 } from "../../geometry/vector.js";
-import { parseUnit } from "../../loader/catalog/units.js";
 import { n5Attributes } from "../../storage/array/target-array.js";
 import type { JsonObject } from "../../storage/io/json.js";
 import { type Grid, type Job, type Volume, volumeAt, volumeCount } from "../volume/job.js";

@@ -1,6 +1,6 @@
 // The description of an OME-TIFF, by the schema 2016-06. It names no file, so the file can be renamed.
+import { parseUnit } from "../../base/units.js";
 import { packageVersion } from "../../base/version.js";
-import { parseUnit } from "../../loader/catalog/units.js";
 import { nameOf } from "../../storage/store/location.js";
 import { type Job, volumeAt, volumeCount } from "../volume/job.js";
 import { escaped } from "../xml/escape.js";

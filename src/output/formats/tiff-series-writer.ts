@@ -4,10 +4,10 @@ import { promisify } from "node:util";
 import { deflate } from "node:zlib";
 import { DATA_TYPES } from "../../base/data-type.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { parseUnit } from "../../base/units.js";
 import { packageVersion } from "../../base/version.js";
 import { cellBox, cellsUnder } from "../../geometry/cells.js";
 import { withAxis } from "../../geometry/vector.js";
-import { parseUnit } from "../../loader/catalog/units.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 import { roomToDeflate } from "../../storage/codecs/zlib.js";
 import {

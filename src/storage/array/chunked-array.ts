@@ -18,6 +18,10 @@ export interface ArrayLayout<Type extends StoredType = DataType> {
   readonly fillValue: number;
   /** The most memory that one `readChunk` holds at a time, its result and its codec's buffers included. */
   readonly loadBytes: number;
+  /** The planes, and the strips or tiles of other planes, that an acquisition never wrote. They read as zeros. */
+  readonly unwritten?: { readonly planes: number; readonly segments: number };
+  /** True if numerics 1 decoded its chunks to other voxels. */
+  readonly wasMisread?: boolean;
 }
 
 export interface ChunkedArray<Type extends StoredType = DataType> {

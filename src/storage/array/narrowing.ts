@@ -3,6 +3,7 @@
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
+import { float16FromBits } from "../bytes/float16.js";
 import type { Scratch } from "../bytes/scratch.js";
 import type { ChunkedArray, StoredArray } from "./chunked-array.js";
 import { isWide, NARROWED, type WideType } from "./stored-types.js";
@@ -30,12 +31,7 @@ function widen(bytes: Uint8Array, bigEndian: boolean, scratch: Scratch): Uint8Ar
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const out = scratch.take(2 * bytes.length);
   const floats = asVoxels(out, "float32");
-  for (let i = 0; i < floats.length; i++) {
-    const bits = view.getUint16(2 * i, !bigEndian);
-    const exponent = (bits >> 10) & 31;
-    const finite = ((bits & 1023) + (exponent > 0 ? 1024 : 0)) * (1 << Math.max(0, exponent - 1)) * 2 ** -24;
-    floats[i] = (bits >> 15 ? -1 : 1) * (exponent < 31 ? finite : bits & 1023 ? Number.NaN : Infinity);
-  }
+  for (let i = 0; i < floats.length; i++) floats[i] = float16FromBits(view.getUint16(2 * i, !bigEndian));
   return out;
 }
 

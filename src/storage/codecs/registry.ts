@@ -89,6 +89,23 @@ export function loadCodec(name: CodecName): Promise<Codec> {
   return loaded[name];
 }
 
+/** Decodes at most `maxBytes` from the contents of the file `path`. */
+export async function decodeAtMost(
+  name: CodecName,
+  path: string,
+  bytes: Uint8Array,
+  maxBytes: number,
+  scratch: Scratch,
+): Promise<Uint8Array> {
+  const { decode } = await loadCodec(name);
+  try {
+    return await decode(bytes, maxBytes, scratch);
+  } catch (error) {
+    if (isOutOfMemory(error)) throw error;
+    throw corrupt(path, `its ${name} data cannot be decoded (${messageOf(error)})`, error);
+  }
+}
+
 /** Decodes exactly `plainBytes` from the contents of the file `path`. */
 export async function decodeExactly(
   name: CodecName,
@@ -97,14 +114,7 @@ export async function decodeExactly(
   plainBytes: number,
   scratch: Scratch,
 ): Promise<Uint8Array> {
-  const { decode } = await loadCodec(name);
-  let plain: Uint8Array;
-  try {
-    plain = await decode(bytes, plainBytes, scratch);
-  } catch (error) {
-    if (isOutOfMemory(error)) throw error;
-    throw corrupt(path, `its ${name} data cannot be decoded (${messageOf(error)})`, error);
-  }
+  const plain = await decodeAtMost(name, path, bytes, plainBytes, scratch);
   if (plain.length !== plainBytes) throw corrupt(path, `it holds ${plain.length} bytes of voxels, not ${plainBytes}`);
   return plain;
 }

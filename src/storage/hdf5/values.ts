@@ -32,6 +32,14 @@ const CLASSES = [
 ];
 const MAX_RANK = 32;
 
+/** Only the widths of the exponent and the mantissa tell IEEE's types from others of their size. */
+function floatName(message: Cursor, bytes: number): string {
+  const [, exponent, , mantissa] = [0, 1, 2, 3].map(() => message.integer(1));
+  const layout = `${8 * bytes} ${exponent} ${mantissa}`;
+  if (["16 5 10", "32 8 23", "64 11 52"].includes(layout)) return `float${8 * bytes}`;
+  return layout === "16 8 7" ? "bfloat16" : `float${8 * bytes} with an exponent of ${exponent} bits`;
+}
+
 export function parseDatatype(message: Cursor): Datatype {
   const [kind, flags, bytes] = [CLASSES[message.integer(1) & 15], message.integer(3), message.integer(4)];
   if (bytes === 0) throw message.damaged("gives its values no size");
@@ -41,6 +49,7 @@ export function parseDatatype(message: Cursor): Datatype {
   if (kind === "int" || kind === "float") {
     const [offset, bits] = [message.integer(2), message.integer(2)];
     name = `${kind === "int" && !(flags & 8) ? "uint" : kind}${8 * bytes}`;
+    if (kind === "float") name = floatName(message, bytes);
     if (offset > 0 || bits !== 8 * bytes) name = `${bits} bits within ${name}`;
   }
   return { name, bytes, bigEndian: (flags & 1) === 1 };

@@ -11,7 +11,7 @@ import { ChunkLoad } from "./chunk-load.js";
 import { chunkingOf } from "./chunking.js";
 import { TiffHeader } from "./directory.js";
 import type { Part } from "./image.js";
-import { maxSegmentBytes, type PageFormat, sameFormat } from "./page.js";
+import { maxSegmentBytes, type PageFormat, samePixels } from "./page.js";
 import { differenceOf, type Planes, positionOf } from "./planes.js";
 import { findVolume } from "./series.js";
 import { missingTile, unsupported, withTile } from "./tile-image.js";
@@ -32,7 +32,7 @@ async function checkPresence(parts: readonly Part[]): Promise<void> {
 
 async function loadLike(part: Part, format: PageFormat, modelPath: string): Promise<Planes> {
   const planes = await part.load();
-  if (sameFormat(planes.format, format)) return { ...planes, format };
+  if (samePixels(planes.format, format)) return planes;
   const problem = `its planes and those of ${modelPath} are no stack: they differ ${differenceOf(planes.format, format)}`;
   throw unsupported(part.path, problem, "Save all planes alike.");
 }
@@ -56,8 +56,20 @@ export async function openTiffArray(address: ArrayAddress): Promise<StoredArray>
   const { chunkSize } = chunking;
   const loadBytes = chunking.loadBytes + (isSpread ? REMEMBERED_BYTES : 0) + MIB * Math.floor(metadataBytes / MIB);
   checkExtent(address.path, size, product(chunkSize), dataType);
+  // Of a stack in many files, only the first has been looked into.
+  let planes = parts.slice(1).reduce((sum, part) => sum + (part.unlisted ?? 0), 0);
+  for (let z = 0; z < parts[0].depth; z++) if (positionOf(loaded[0], z) === 0) planes++;
+  const unwritten = { planes, segments: loaded[0].unwrittenSegments };
   return {
-    layout: { size, chunkSize, dataType, bigEndian: false, fillValue: 0, loadBytes },
+    layout: {
+      size,
+      chunkSize,
+      dataType,
+      bigEndian: false,
+      fillValue: 0,
+      loadBytes,
+      ...(planes + unwritten.segments > 0 && { unwritten }),
+    },
     async readChunk(cell: Vec3, scratch: Scratch): Promise<Uint8Array> {
       const box = cellBox(cell, chunkSize, size);
       const [from, to] = [box.min[2], box.min[2] + box.size[2]];
@@ -69,7 +81,8 @@ export async function openTiffArray(address: ArrayAddress): Promise<StoredArray>
           const file = loaded[i].direct ? undefined : await TiffHeader.open(path, reader);
           for (let z = Math.max(from, starts[i]); z < Math.min(to, starts[i + 1]); z++) {
             const position = positionOf(loaded[i], z - starts[i]);
-            if (file) await load.readPage(z - from, await file.directory(position));
+            if (position === 0) load.clearPlane(z - from);
+            else if (file) await load.readPage(z - from, await file.directory(position));
             else await load.readRun(z - from, reader, position);
           }
           return load;

@@ -1,8 +1,10 @@
 // Reads one chunk. The tables of strips and tiles stay in the file, and each chunk reads the entries that it needs:
 // those of one stack can take megabytes.
+
 import { DATA_TYPES } from "../../base/data-type.js";
 import { isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
 import type { Box } from "../../geometry/box.js";
+import type { Vec3 } from "../../geometry/vector.js";
 import { product } from "../../geometry/vector.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { corrupt } from "../store/read-errors.js";
@@ -11,13 +13,16 @@ import type { Chunking } from "./chunking.js";
 import { COMPRESSIONS, type Compression } from "./compression.js";
 import type { Directory, TiffHeader } from "./directory.js";
 import {
+  maxSegmentBytes,
   nameOfSegment,
   neededBytes,
   type PageFormat,
   readSegments,
   rowBytesOf,
   type Segments,
+  segmentBytesOf,
   segmentGrid,
+  stripHeightOf,
 } from "./page.js";
 import { asWords, copySample, restoreRows, type Target } from "./samples.js";
 
@@ -26,14 +31,16 @@ const MAX_GAP_BYTES = 64;
 
 export class ChunkLoad {
   readonly voxels: Uint8Array;
-  readonly #format: PageFormat;
+  /** The format of the page that is being read. */
+  #format: PageFormat;
   readonly #box: Box;
+  readonly #scratch: Scratch;
   /** The sample's place among the interleaved ones, and which set of segments has it. */
   readonly #lane: number;
   readonly #layer: number;
-  readonly #rows: Uint8Array;
+  #rows: Uint8Array;
   readonly #spareRow: Uint8Array;
-  readonly #stored: Uint8Array;
+  #stored: Uint8Array;
   /** The range of which file `#stored` holds. */
   #storedOf: TiffHeader | undefined;
   #storedFrom = 0;
@@ -43,6 +50,7 @@ export class ChunkLoad {
     this.voxels = scratch.take(product(box.size) * DATA_TYPES[format.dataType].bytes);
     this.#format = format;
     this.#box = box;
+    this.#scratch = scratch;
     this.#lane = sample % format.interleaved;
     this.#layer = Math.floor(sample / format.interleaved);
     this.#rows = scratch.take(sizes.rowsBytes);
@@ -92,13 +100,12 @@ export class ChunkLoad {
     return this.#stored.subarray(from - this.#storedFrom, to - this.#storedFrom);
   }
 
-  /** Decodes a whole segment, which starts within the chunk. */
+  /** Decodes a whole segment, whose first row is `top` in the page. */
   async #decode(
     path: string,
     codec: Compression,
     stored: Uint8Array,
-    segment: number,
-    z: number,
+    [segment, top, z]: Vec3,
     target: Target,
   ): Promise<void> {
     const format = this.#format;
@@ -113,9 +120,34 @@ export class ChunkLoad {
       throw corrupt(path, `${where} does not decode (${messageOf(error)})`, error);
     }
     const rowBytes = rowBytesOf(format, format.segmentWidth);
-    const rows = plain.subarray(0, rowBytes * target.height);
+    const skipped = Math.max(0, this.#box.min[1] - top);
+    const rows = plain.subarray(rowBytes * skipped, rowBytes * (skipped + target.height));
     restoreRows(rows, rowBytes, format, this.#spareRow);
     copySample(rows, rowBytes, format, this.#lane, target);
+  }
+
+  #clear({ words, start, stride, width, height }: Target): void {
+    for (let y = 0; y < height; y++) words.fill(0, start + y * stride, start + y * stride + width);
+  }
+
+  /** Fills plane z of the chunk with zeros. */
+  clearPlane(z: number): void {
+    this.#clear(this.#target(z, 0, 0, this.#format.width, this.#format.height));
+  }
+
+  /** Takes on the height of a page's strips. In a stack of many files, they may be taller than any seen before. */
+  #adoptStrips(directory: Directory): PageFormat {
+    const segmentHeight = this.#format.tiled
+      ? this.#format.segmentHeight
+      : stripHeightOf(directory, this.#format.height);
+    if (segmentHeight === this.#format.segmentHeight) return this.#format;
+    this.#format = { ...this.#format, segmentHeight };
+    if (COMPRESSIONS[this.#format.compression] && this.#rows.length < segmentBytesOf(this.#format)) {
+      this.#rows = this.#scratch.take(segmentBytesOf(this.#format));
+      this.#stored = this.#scratch.take(maxSegmentBytes(this.#format));
+      this.#storedOf = undefined;
+    }
+    return this.#format;
   }
 
   /** Fills plane z of the chunk from a page whose pixels are in one run. */
@@ -127,7 +159,7 @@ export class ChunkLoad {
 
   /** Fills plane z of the chunk from the segments of a page. */
   async readPage(z: number, directory: Directory): Promise<void> {
-    const format = this.#format;
+    const format = this.#adoptStrips(directory);
     const { segmentWidth, segmentHeight } = format;
     const { min, size } = this.#box;
     const { file } = directory;
@@ -145,7 +177,9 @@ export class ChunkLoad {
         const left = (firstColumn + (i % columns)) * segmentWidth;
         const top = (row + Math.floor(i / columns)) * segmentHeight;
         const target = this.#target(z, left, top, left + segmentWidth, top + segmentHeight);
-        if (codec) await this.#decode(file.path, codec, await this.#fetch(file, segments, i), first + i, z, target);
+        if (segments.offsets[i] === 0) this.#clear(target);
+        else if (codec)
+          await this.#decode(file.path, codec, await this.#fetch(file, segments, i), [first + i, top, z], target);
         else await this.#readRows(file.reader, segments.offsets[i], left, top, target);
       }
     }

@@ -46,7 +46,10 @@ function chunkSizeOf(format: PageFormat, size: Vec3, compressed: boolean): Vec3 
   return [width, height, Math.min(Math.max(depth, compressed ? 1 : PLAIN_DEPTH), MAX_DEPTH, size[2])];
 }
 
-export function chunkingOf({ format, direct, maxStoredBytes }: Omit<Planes, "positions">, size: Vec3): Chunking {
+export function chunkingOf(
+  { format, direct, maxStoredBytes }: Pick<Planes, "format" | "direct" | "maxStoredBytes">,
+  size: Vec3,
+): Chunking {
   const codec = COMPRESSIONS[format.compression];
   const chunkSize = chunkSizeOf(format, size, codec !== undefined);
   const [width, height, depth] = chunkSize;

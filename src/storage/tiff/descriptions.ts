@@ -1,22 +1,16 @@
 // The descriptions of ImageJ and of Python's tifffile, and the signs of formats whose page order we cannot tell.
 
-import { formatVector, quote } from "../../base/format.js";
+import { formatCount, formatVector, quote } from "../../base/format.js";
 import { inSeconds } from "../../base/time-units.js";
-import { perAxis } from "../../geometry/vector.js";
+import { parseUnit } from "../../base/units.js";
+import { ONE, perAxis } from "../../geometry/vector.js";
+import type { JsonObject } from "../io/json.js";
 import { parseDecimal } from "../io/text.js";
 import { displayLocation } from "../store/location.js";
 import { corrupt } from "../store/read-errors.js";
 import type { Directory } from "./directory.js";
 import type { PageFormat } from "./page.js";
-import {
-  calibrationOf,
-  type Length,
-  type Position,
-  plainStack,
-  planeCount,
-  type Stack,
-  type StackAxis,
-} from "./stack.js";
+import { calibrationOf, type Position, plainStack, planeCount, type Stack, type StackAxis } from "./stack.js";
 import { type Calibration, unsupported } from "./tile-image.js";
 
 const RESAVE_AS_HYPERSTACK = "Open it in Fiji through Bio-Formats, check its dimensions, and save it as TIFF.";
@@ -26,21 +20,40 @@ const METRIC_UNITS: Readonly<Record<number, number | undefined>> = { 3: 1e4, 4: 
 /** A pixel of 1200 dots per inch has 21 µm. Coarser resolutions are those of a screen or a printer. */
 const MAX_PIXEL_MICRONS = 20;
 
-/** What the resolution tags say by themselves, if it can only be a microscope's. */
-export async function taggedCalibration(directory: Directory): Promise<Calibration | undefined> {
-  const microns = directory.count("ResolutionUnit") === 1 && METRIC_UNITS[directory.integer("ResolutionUnit")];
-  if (!microns) return undefined;
+/**
+ * Returns what the resolution tags say, if they can only be a microscope's. tifffile's users add the z step and a unit
+ * to its description, as they would to ImageJ's. That unit is also the tags', unless they have a metric one.
+ */
+export async function taggedCalibration(
+  directory: Directory,
+  { spacing, unit = "" }: Shaped = {},
+): Promise<Calibration | undefined> {
+  const microns =
+    directory.count("ResolutionUnit") === 1 ? METRIC_UNITS[directory.integer("ResolutionUnit")] : undefined;
   const [x, y] = [await directory.rational("XResolution"), await directory.rational("YResolution")];
-  if (!x || microns / x > MAX_PIXEL_MICRONS) return undefined;
-  const side = (resolution?: number): Length => ({ value: resolution && microns / resolution, unit: "µm" });
-  return calibrationOf(side(x), side(y), side());
+  const depth = { value: spacing, unit: unit || "µm" };
+  const hasUnit = parseUnit(unit) !== undefined;
+  if (microns && x && (hasUnit || microns / x <= MAX_PIXEL_MICRONS)) {
+    return calibrationOf({ value: microns / x, unit: "µm" }, { value: y && microns / y, unit: "µm" }, depth);
+  }
+  return hasUnit ? calibrationOf({ value: x && 1 / x, unit }, { value: y && 1 / y, unit }, depth) : undefined;
+}
+
+/** Returns a warning if a page asks to be turned or mirrored. ImageJ ignores that, so the offsets of Fiji's tiles do too. */
+export function orientationWarning(directory: Directory): string | undefined {
+  const orientation = directory.count("Orientation") === 1 ? directory.integer("Orientation") : 1;
+  if (orientation < 2 || orientation > 8) return undefined;
+  return `The tag Orientation = ${orientation} asks for TIFF pages to be mirrored or turned. They are read as they are stored, as ImageJ does.`;
 }
 
 /** ImageJ states the pixel at which its coordinates are 0. */
-function imageJPosition(fields: Map<string, string>, { voxelSize, unit }: Calibration): Position | undefined {
+function imageJPosition(
+  fields: Map<string, string>,
+  { voxelSize, unit, directions = ONE }: Calibration,
+): Position | undefined {
   const zero = [..."xyz"].map((axis) => parseDecimal(fields.get(`${axis}origin`) ?? ""));
   if (zero.every((pixel) => pixel === undefined)) return undefined;
-  return { at: perAxis((axis) => 0 - (zero[axis] ?? 0) * voxelSize[axis]), unit };
+  return { at: perAxis((axis) => 0 - (zero[axis] ?? 0) * voxelSize[axis] * directions[axis]), unit };
 }
 
 async function imageJCalibration(
@@ -58,9 +71,9 @@ async function imageJCalibration(
   // ImageJ leaves out a spacing of 1.
   const spacing = parseDecimal(fields.get("spacing") ?? "") ?? (depth > 1 ? 1 : 0);
   return calibrationOf(
-    { value: x && 1 / x, unit: unitOf("unit") },
+    { value: 1 / (x ?? 1), unit: unitOf("unit") },
     { value: y && 1 / y, unit: unitOf("yunit") },
-    { value: Math.abs(spacing) || undefined, unit: unitOf("zunit") },
+    { value: spacing, unit: unitOf("zunit") },
   );
 }
 
@@ -72,13 +85,14 @@ export async function readImageJStack(directory: Directory, description: string)
   for (const [, key, value] of description.matchAll(/^(\w+)=(.*)$/gm)) fields.set(key, value.trim());
   const countOf = (key: string, fallback: number): number => {
     const text = fields.get(key) ?? String(fallback);
-    if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+    if (/^\d{1,15}$/.test(text)) return Number(text) || fallback;
     throw corrupt(path, `its ImageJ description says ${key}=${quote(text)}`);
   };
   const [c, t] = [countOf("channels", 1), countOf("frames", 1)];
   const images = countOf("images", c * t * countOf("slices", 1));
   const z = countOf("slices", Math.ceil(images / (c * t)));
-  if (c * z * t !== images) {
+  // Where the pages have a directory each, they can be counted.
+  if (c * z * t !== images && directory.next === 0 && images > 1) {
     throw corrupt(
       path,
       `its ImageJ description has ${images} images, but ${formatVector([c, z, t])} channels, slices and frames`,
@@ -91,24 +105,50 @@ export async function readImageJStack(directory: Directory, description: string)
   const calibration = await imageJCalibration(directory, fields, z);
   const position = calibration && imageJPosition(fields, calibration);
   const timeStep = inSeconds(parseDecimal(fields.get("finterval") ?? ""), fields.get("tunit") ?? "s");
-  return { extents: { z, c, t }, order, biased, timeStep, calibration, position };
+  const wasMisread =
+    calibration !== undefined && (calibration.directions !== undefined || directory.count("XResolution") === 0);
+  return {
+    extents: { z, c, t },
+    order,
+    biased,
+    timeStep,
+    calibration,
+    positions: position && new Map([[0, position]]),
+    wasMisread,
+  };
 }
 
-function parseShape(description: string): { shape: number[]; axes: string } | undefined {
+/** What tifffile's description says. */
+export interface Shaped {
+  readonly shape?: readonly number[];
+  readonly axes?: string;
+  readonly spacing?: number;
+  readonly unit?: string;
+}
+
+/** Returns an empty object if the description is not tifffile's. */
+export function parseShaped(description: string): Shaped {
   try {
-    const { shape, axes } = JSON.parse(description) as { shape?: unknown; axes?: unknown };
-    if (!Array.isArray(shape) || !shape.every((extent) => Number.isSafeInteger(extent) && extent > 0)) return undefined;
-    return { shape, axes: typeof axes === "string" && axes.length === shape.length ? axes.toLowerCase() : "" };
+    const { shape, axes, spacing, unit } = (description.startsWith("{") ? JSON.parse(description) : {}) as JsonObject;
+    if (!Array.isArray(shape) || !shape.every((extent) => Number.isSafeInteger(extent) && extent > 0)) return {};
+    return {
+      shape,
+      axes: typeof axes === "string" && axes.length === shape.length ? axes.toLowerCase() : "",
+      spacing: parseDecimal(String(spacing)),
+      unit: typeof unit === "string" ? unit : undefined,
+    };
   } catch {
-    return undefined;
+    return {};
   }
 }
 
 /** Returns undefined if the description is not tifffile's, which gives the shape of the array that was saved. */
-export function readShapedStack(path: string, description: string, format: PageFormat): Stack | undefined {
-  const stated = description.startsWith("{") ? parseShape(description) : undefined;
-  if (!stated) return undefined;
-  const { shape, axes } = stated;
+export function readShapedStack(
+  path: string,
+  { shape, axes = "", spacing, unit }: Shaped,
+  format: PageFormat,
+): Stack | undefined {
+  if (!shape) return undefined;
   const pageValues = format.width * format.height * format.samples;
   let [axis, values] = [shape.length, 1];
   while (axis > 0 && values < pageValues) values *= shape[--axis];
@@ -136,16 +176,38 @@ export function readShapedStack(path: string, description: string, format: PageF
   const notice = mayBeStack
     ? `${displayLocation(path)} stores its ${format.samples} planes as colours, so they are channels. If they are slices, save it with photometric='minisblack'.`
     : undefined;
-  return { extents, order: [...new Set(`${order}zct`)].join(""), notice };
+  return { extents, order: [...new Set(`${order}zct`)].join(""), notice, wasMisread: (spacing ?? unit) !== undefined };
 }
 
-/** A stack for all the pages of a file. One that was written page by page describes only its first. */
+function slowestAxis({ extents, order }: Stack): StackAxis {
+  return ([...order] as StackAxis[]).findLast((axis) => extents[axis] > 1) ?? "z";
+}
+
+/** Whether an array that tifffile has appended continues a stack, along its z or time axis. */
+export function continuesStack(stack: Stack, next: Stack | undefined): boolean {
+  const slowest = slowestAxis(stack);
+  const agrees = (axis: StackAxis): boolean => axis === slowest || next?.extents[axis] === stack.extents[axis];
+  return slowest !== "c" && next !== undefined && (["z", "c", "t"] as const).every(agrees);
+}
+
+/**
+ * Returns a stack for all the pages of a file. A description may be stale: it may speak of the first page alone, of the
+ * first of several appended pieces, or of a whole recording of which the file is a part. Its slowest axis then takes the
+ * length that the pages give it.
+ */
 export function fitToPages(path: string, stack: Stack | undefined, pages: number): Stack {
   if (!stack) return plainStack(pages);
-  if (planeCount(stack) === pages) return stack;
-  if (planeCount(stack) === 1) return { ...stack, ...plainStack(pages) };
-  const problem = `its description speaks of ${planeCount(stack)} pages, but it has ${pages}`;
-  throw planeCount(stack) > pages ? corrupt(path, problem) : unsupported(path, problem, RESAVE_AS_HYPERSTACK);
+  const [stated, axis] = [planeCount(stack), slowestAxis(stack)];
+  if (stated === pages) return stack;
+  if (stated === 1) return { ...stack, ...plainStack(pages) };
+  const problem = `its description speaks of ${stated} pages, but it has ${pages}`;
+  const length = (pages * stack.extents[axis]) / stated;
+  if (pages > stated && (axis === "c" || !Number.isInteger(length)))
+    throw unsupported(path, problem, RESAVE_AS_HYPERSTACK);
+  const extents = axis === "c" ? stack.extents : { ...stack.extents, [axis]: Math.ceil(length) };
+  const meaning = { z: "slice", c: "channel", t: "time point" }[axis];
+  const warning = `${displayLocation(path)}: ${problem}. They are read as ${formatCount(extents[axis], meaning)}.`;
+  return { ...stack, extents, warning, wasMisread: true };
 }
 
 /** Refuses the vendors' formats that keep channels and time points in pages, by rules of their own. */

@@ -22,6 +22,8 @@ export interface AxisRanks {
 export interface Part {
   readonly path: string;
   readonly depth: number;
+  /** How many of them the description gives no page. */
+  readonly unlisted?: number;
   /** Reads and checks the directories of these planes. */
   load(): Promise<Planes>;
 }
@@ -33,6 +35,8 @@ export interface TiffImage extends TileImage {
   /** How much coarser each level is, finest first. */
   readonly factors: readonly Vec3[];
   partsOf(ranks: AxisRanks, level: number): Part[];
+  /** Whether the description lists any of these planes. It is absent if it lists all planes of the image. */
+  listsAny?(ranks: AxisRanks): boolean;
 }
 
 /** The images that one description speaks of. */

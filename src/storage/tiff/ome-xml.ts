@@ -4,19 +4,17 @@ import type * as Saxes from "saxes";
 import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import { requirePackage } from "../../base/packages.js";
-import { inSeconds } from "../../base/time-units.js";
-import { parseDecimal } from "../io/text.js";
 import { folderOf, joinLocation, nameOf } from "../store/location.js";
 import { corrupt } from "../store/read-errors.js";
-import { calibrationOf, inUnit, type Length, type Position, positionIn, type Stack, type StackAxis } from "./stack.js";
-import { type ChannelLabel, unsupported } from "./tile-image.js";
+import type { StackAxis } from "./stack.js";
+import { unsupported } from "./tile-image.js";
 
 const { SaxesParser } = requirePackage<typeof Saxes>("saxes");
 
-type Attributes = Readonly<Record<string, string | undefined>>;
+export type Attributes = Readonly<Record<string, string | undefined>>;
 
 /** Pages that hold the planes from z, c, t on. Without a count, they go on until another run starts. */
-interface Run extends Readonly<Record<StackAxis, number>> {
+export interface Run extends Readonly<Record<StackAxis, number>> {
   readonly page: number;
   readonly count?: number;
   file: string;
@@ -27,8 +25,8 @@ export interface OmeImage {
   pixels: Attributes;
   readonly channels: Attributes[];
   readonly runs: Run[];
-  /** The first plane that states a position, and the place of the stage. */
-  plane?: Attributes;
+  /** By time point, the first plane that states a position, and the last one of its channel. */
+  readonly planes: Map<number, { first: Attributes; last: Attributes }>;
   stage?: Attributes;
 }
 
@@ -45,11 +43,13 @@ interface Reference {
   uuid?: string;
 }
 
+const UUID_PLACE = "/OME/Image/Pixels/TiffData/UUID";
+const PIECE_LENGTH = 16_384;
 const RESAVE_AS_ONE_FILE = "Open it in Fiji through Bio-Formats, and save each tile as one file.";
 
 export function integerOf(path: string, attributes: Attributes, name: string, fallback?: number): number {
   const text = attributes[name]?.trim() ?? String(fallback);
-  if (/^\d{1,15}$/.test(text)) return Number(text);
+  if (/^\+?\d{1,15}(\.0*)?$/.test(text)) return Number(text);
   throw corrupt(path, `its OME description has ${quote(attributes[name])} for ${name}`);
 }
 
@@ -86,96 +86,79 @@ function locateRuns(
   }
 }
 
-/** Slices of the XML would keep all of it alive, so what is kept is cloned. */
+/** Finds the start of the root element, which other text may precede. */
+export const OME_ROOT = /<(\w{1,16}:)?OME[\s>]/;
+
+function notePlane({ planes }: OmeImage, plane: Attributes): void {
+  if (!("PositionX" in plane || "PositionY" in plane || "PositionZ" in plane)) return;
+  const index = (of: Attributes, axis: string): number => Number(of[`The${axis}`] ?? 0);
+  const known = planes.get(index(plane, "T")) ?? { first: plane, last: plane };
+  const order = index(plane, "C") - index(known.first, "C");
+  if (order < 0 || (order === 0 && index(plane, "Z") < index(known.first, "Z"))) known.first = plane;
+  if (order < 0 || (order === 0 && index(plane, "Z") > index(known.last, "Z"))) known.last = plane;
+  planes.set(index(plane, "T"), known);
+}
+
+/**
+ * Reads the first OME element of a text. An element counts only at its place in the schema, because annotations may hold
+ * any XML. Slices of the text would keep all of it alive, so what is kept is cloned.
+ */
 export function parseOme(path: string, xml: string, isCompanion: boolean): OmeDocument {
   const images: OmeImage[] = [];
   const references: Reference[] = [];
+  const foreignPrefixes = new Set<string>();
   const parser = new SaxesParser();
+  const places: string[] = [];
   let [ownUuid, describedBy]: (string | undefined)[] = [];
-  let inUuid: Reference | undefined;
+  let hasEnded = false;
   parser.on("opentag", ({ name: qualified, attributes }) => {
-    const name = qualified.slice(qualified.indexOf(":") + 1);
-    const image = images.at(-1);
-    inUuid = name === "UUID" ? references.at(-1) : undefined;
-    if (inUuid) inUuid.name = attributes.FileName;
-    else if (name === "OME") ownUuid = attributes.UUID;
-    else if (name === "BinaryOnly" && attributes.MetadataFile) describedBy = fileBeside(path, attributes.MetadataFile);
-    else if (name === "Image")
-      images.push({ name: structuredClone(attributes.Name), pixels: {}, channels: [], runs: [] });
-    else if (name.startsWith("ModuloAlong")) {
+    for (const [key, uri] of Object.entries(attributes)) {
+      if (key.startsWith("xmlns:") && !/openmicroscopy/i.test(uri)) foreignPrefixes.add(`${key.slice(6)}:`);
+    }
+    const prefix = qualified.slice(0, qualified.indexOf(":") + 1);
+    const name = foreignPrefixes.has(prefix) ? qualified : qualified.slice(prefix.length);
+    // No element of interest lies deeper than this.
+    const place = hasEnded || places.length > 4 ? "elsewhere" : `${places.at(-1) ?? ""}/${name}`;
+    const image = images[images.length - 1];
+    places.push(place);
+    if (name.startsWith("ModuloAlong") && !hasEnded) {
       throw unsupported(path, `it folds a further dimension into its planes (${name})`, RESAVE_AS_ONE_FILE);
-    } else if (!image) return;
-    else if (name === "Pixels") image.pixels = structuredClone(attributes);
-    else if (name === "Channel") image.channels.push(structuredClone(attributes));
-    else if (name === "StageLabel") image.stage = structuredClone(attributes);
-    else if (name === "Plane" && "PositionX" in attributes && isEarlier(attributes, image.plane)) {
-      image.plane = structuredClone(attributes);
-    } else if (name === "TiffData") {
+    }
+    if (place === "/OME") ownUuid = attributes.UUID;
+    else if (place === "/OME/BinaryOnly" && attributes.MetadataFile)
+      describedBy = fileBeside(path, attributes.MetadataFile);
+    else if (place === "/OME/Image")
+      images.push({ name: structuredClone(attributes.Name), pixels: {}, channels: [], runs: [], planes: new Map() });
+    else if (place === "/OME/Image/StageLabel") image.stage = structuredClone(attributes);
+    else if (place === "/OME/Image/Pixels") image.pixels = structuredClone(attributes);
+    else if (place === "/OME/Image/Pixels/Channel") image.channels.push(structuredClone(attributes));
+    else if (place === "/OME/Image/Pixels/Plane") notePlane(image, attributes);
+    else if (place === UUID_PLACE) references[references.length - 1].name = attributes.FileName;
+    else if (place === "/OME/Image/Pixels/TiffData") {
       const run = runOf(path, attributes);
       if (run.count !== 0) image.runs.push(run);
       references.push({ run });
     }
   });
+  parser.on("closetag", () => {
+    if (places.pop() === "/OME") hasEnded = true;
+  });
   parser.on("text", (text) => {
-    if (inUuid) inUuid.uuid ||= text.trim();
+    if (places.at(-1) === UUID_PLACE) references[references.length - 1].uuid ||= text.trim();
   });
   parser.on("error", (error) => {
-    throw corrupt(path, `its OME description is not well-formed XML (${messageOf(error)})`, error);
+    if (!hasEnded) throw corrupt(path, `its OME description is not well-formed XML (${messageOf(error)})`, error);
   });
-  parser.write(xml.trim()).close();
-  locateRuns(path, references, ownUuid, isCompanion);
+  // What follows the root is left over from a longer description, or padding, and may be long.
+  const text = xml.slice(Math.max(0, xml.search(OME_ROOT)));
+  for (let at = 0; at < text.length && !hasEnded; at += PIECE_LENGTH) parser.write(text.slice(at, at + PIECE_LENGTH));
+  if (!hasEnded) parser.close();
+  locateRuns(
+    path,
+    references.filter(({ run }) => run.count !== 0),
+    ownUuid,
+    isCompanion,
+  );
   if (references.length === 0 && !isCompanion) images[0]?.runs.push(runOf(path, {}));
-  return { images, describedBy };
-}
-
-function isEarlier(plane: Attributes, other: Attributes | undefined): boolean {
-  if (!other) return true;
-  const differences = ["TheZ", "TheT", "TheC"].map((name) => Number(plane[name]) - Number(other[name]));
-  return (differences.find(Boolean) ?? 0) < 0;
-}
-
-function positionOf({ plane, stage }: OmeImage, calibration: Stack["calibration"]): Position | undefined {
-  const [attributes, prefix] = plane ? [plane, "Position"] : [stage ?? {}, ""];
-  const [x, y, z] = [..."XYZ"].map((axis) => {
-    const unit = attributes[`${prefix}${axis}Unit`];
-    // The schema's default unit is no length, but writers that leave it there mean micrometres.
-    return {
-      value: parseDecimal(attributes[prefix + axis]?.trim() ?? ""),
-      unit: !unit || unit === "reference frame" ? "µm" : unit,
-    };
-  });
-  return positionIn(calibration, [x, y, z]);
-}
-
-function labelOf({ Name, Color, EmissionWavelength = "", EmissionWavelengthUnit = "nm" }: Attributes): ChannelLabel {
-  // The colour is a signed 32-bit RGBA.
-  const rgba = parseDecimal(Color ?? "");
-  const color = rgba === undefined ? undefined : (rgba >>> 8).toString(16).toUpperCase().padStart(6, "0");
-  const wavelength = inUnit({ value: parseDecimal(EmissionWavelength), unit: EmissionWavelengthUnit }, "nm");
-  return { name: Name || undefined, color, ...(wavelength > 0 && { emissionWavelength: wavelength }) };
-}
-
-export function stackOf(path: string, image: OmeImage, samples: number): Stack {
-  const { pixels: attributes, channels, name } = image;
-  const [z, allChannels, t] = ["SizeZ", "SizeC", "SizeT"].map((size) => integerOf(path, attributes, size));
-  const order = attributes.DimensionOrder?.toLowerCase().replace(/^xy/, "") ?? "";
-  if ([...order].sort().join("") !== "ctz") {
-    throw corrupt(path, `its OME description has ${quote(attributes.DimensionOrder)} for DimensionOrder`);
-  }
-  if (z * allChannels * t === 0) throw corrupt(path, "its OME description gives it no planes");
-  const side = (axis: string): Length => ({
-    value: parseDecimal(attributes[`PhysicalSize${axis}`] ?? "") || undefined,
-    unit: attributes[`PhysicalSize${axis}Unit`] ?? "µm",
-  });
-  const calibration = calibrationOf(side("X"), side("Y"), side("Z"));
-  return {
-    // SizeC should count each sample, but some writers count an RGB page once.
-    extents: { z, c: allChannels % samples === 0 ? allChannels / samples : allChannels, t },
-    order,
-    labels: samples === 1 ? channels.map(labelOf) : undefined,
-    calibration,
-    name,
-    position: positionOf(image, calibration),
-    timeStep: inSeconds(parseDecimal(attributes.TimeIncrement ?? ""), attributes.TimeIncrementUnit ?? "s"),
-  };
+  return { images: images.map((image) => ({ ...image, planes: structuredClone(image.planes) })), describedBy };
 }

@@ -35,9 +35,11 @@ export interface Page {
   /** Where the pixels start, if they are uncompressed rows in one run. */
   readonly pixelsAt?: number;
   readonly maxStoredBytes: number;
+  readonly unwrittenSegments: number;
 }
 
 export interface Segments {
+  /** A segment at offset 0 was never written. */
   readonly offsets: readonly number[];
   readonly byteCounts: readonly number[];
 }
@@ -115,15 +117,17 @@ function refuseRareEncodings(directory: Directory, compression: number, photomet
   if (directory.integer("ImageDepth", 1) > 1) throw unsupported(path, "its pages are volumes (ImageDepth)");
 }
 
+export function stripHeightOf(directory: Directory, height: number): number {
+  return Math.min(height, directory.integer("RowsPerStrip", 0) || height);
+}
+
 async function readFormat(directory: Directory): Promise<PageFormat> {
   const { path, littleEndian } = directory.file;
   const [width, height] = [directory.integer("ImageWidth"), directory.integer("ImageLength")];
   const samples = directory.integer("SamplesPerPixel", 1);
   const tiled = directory.count("TileWidth") > 0;
   const segmentWidth = tiled ? directory.integer("TileWidth") : width;
-  const segmentHeight = tiled
-    ? directory.integer("TileLength")
-    : Math.min(height, directory.integer("RowsPerStrip", 0) || height);
+  const segmentHeight = tiled ? directory.integer("TileLength") : stripHeightOf(directory, height);
   if (width * height * samples * segmentWidth * segmentHeight === 0 || samples > MAX_SAMPLES) {
     const segments = formatVector([segmentWidth, segmentHeight]);
     throw corrupt(
@@ -156,9 +160,10 @@ async function readFormat(directory: Directory): Promise<PageFormat> {
   return { width, height, ...pixel, compression, predictor, tiled, segmentWidth, segmentHeight };
 }
 
-export function sameFormat(a: PageFormat, b: PageFormat): boolean {
+/** Whether two pages can be planes of one stack. Each may be cut into strips of its own height. */
+export function samePixels(a: PageFormat, b: PageFormat): boolean {
   const keys = Object.keys(a) as (keyof PageFormat)[];
-  return a === b || keys.every((key) => a[key] === b[key]);
+  return a === b || keys.every((key) => a[key] === b[key] || (key === "segmentHeight" && !a.tiled));
 }
 
 /** Some segments of a page, each checked to lie in the file and to be of a size that can be right. */
@@ -179,9 +184,15 @@ export async function readSegments(
   for (let i = 0; i < count; i++) {
     const needed = neededBytes(format, first + i);
     const stored = byteCounts[i] ?? needed;
-    if (offsets[i] === 0 || stored * (codec?.maxRatio ?? 1) < needed || (codec && stored > maxStoredBytes)) {
-      const found = offsets[i] === 0 ? "was never written" : `has ${stored} bytes for ${needed} bytes of pixels`;
-      throw corrupt(file.path, `its ${nameOfSegment(format, first + i)} ${found}`);
+    if (offsets[i] === 0 || (stored === 0 && (codec || format.tiled))) {
+      offsets[i] = byteCounts[i] = 0;
+      continue;
+    }
+    if (stored * (codec?.maxRatio ?? 1) < needed || (codec && stored > maxStoredBytes)) {
+      throw corrupt(
+        file.path,
+        `its ${nameOfSegment(format, first + i)} has ${stored} bytes for ${needed} bytes of pixels`,
+      );
     }
     byteCounts[i] = codec ? stored : needed;
     file.checkRange(offsets[i], byteCounts[i], "its pixels");
@@ -192,10 +203,10 @@ export async function readSegments(
 /** Checks all of a page that can be checked without its pixels. Pages like `previous` share its format. */
 export async function readPage(directory: Directory, previous?: PageFormat): Promise<Page> {
   const own = await readFormat(directory);
-  const format = previous && sameFormat(own, previous) ? previous : own;
+  const format = previous && samePixels(own, previous) && own.segmentHeight === previous.segmentHeight ? previous : own;
   const total = segmentCount(format);
   let inOneRun = format.compression === UNCOMPRESSED && !format.tiled;
-  let [start, end, maxStoredBytes] = [0, 0, 0];
+  let [start, end, maxStoredBytes, unwrittenSegments] = [0, 0, 0, 0];
   for (let first = 0; first < total; first += SEGMENTS_AT_ONCE) {
     const { offsets, byteCounts } = await readSegments(
       directory,
@@ -205,7 +216,8 @@ export async function readPage(directory: Directory, previous?: PageFormat): Pro
     );
     if (first === 0) start = end = offsets[0];
     for (let i = 0; i < offsets.length; i++) {
-      inOneRun &&= offsets[i] === end;
+      if (offsets[i] === 0) unwrittenSegments++;
+      inOneRun &&= offsets[i] === end && end > 0;
       end += byteCounts[i];
       maxStoredBytes = Math.max(maxStoredBytes, byteCounts[i]);
     }
@@ -216,5 +228,11 @@ export async function readPage(directory: Directory, previous?: PageFormat): Pro
     const problem = `it is compressed in pieces of ${formatBytes(unpackedBytes)}, and a piece must stay under 2 GiB`;
     throw unsupported(directory.file.path, problem, "Save it again in tiles, in smaller strips or uncompressed.");
   }
-  return { format, directoryAt: directory.position, pixelsAt: inOneRun ? start : undefined, maxStoredBytes };
+  return {
+    format,
+    directoryAt: directory.position,
+    pixelsAt: inOneRun ? start : undefined,
+    maxStoredBytes,
+    unwrittenSegments,
+  };
 }

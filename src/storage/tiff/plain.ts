@@ -1,24 +1,30 @@
 // The images of a TIFF without OME-XML: an ImageJ stack, the arrays that tifffile saved, or simply its pages.
+
 import { KIB } from "../../base/format.js";
 import { ONE } from "../../geometry/vector.js";
-import { fitToPages, readImageJStack, readShapedStack, refuseVendorStack, taggedCalibration } from "./descriptions.js";
+import {
+  continuesStack,
+  fitToPages,
+  orientationWarning,
+  parseShaped,
+  readImageJStack,
+  readShapedStack,
+  refuseVendorStack,
+  taggedCalibration,
+} from "./descriptions.js";
 import type { Directory } from "./directory.js";
 import { type AxisRanks, describeStack, type TiffFile, type TiffImage } from "./image.js";
-import { type Page, type PageFormat, pageBytesOf, readPage } from "./page.js";
-import { directoriesFrom, type Planes, pageReader, planesOf, positionOf } from "./planes.js";
+import { type Page, type PageFormat, pageBytesOf, readPage, samePixels } from "./page.js";
+import { directoriesFrom, type Planes, pageReader, planesOf, positionOf, withPositions } from "./planes.js";
 import { planeCount, type Stack } from "./stack.js";
 
 const DESCRIPTION_BYTES = 64 * KIB;
 
 function select(planes: Planes, { first, step, count }: AxisRanks): Planes {
-  const { positions } = planes;
-  return {
-    ...planes,
-    positions:
-      positions instanceof Float64Array
-        ? Float64Array.from({ length: count }, (_, z) => positions[first + z * step])
-        : { first: positionOf(planes, first), step: positions.step * step },
-  };
+  return withPositions(
+    planes,
+    Float64Array.from({ length: count }, (_, z) => positionOf(planes, first + z * step)),
+  );
 }
 
 function imageOf(path: string, stack: Stack, planes: Planes): TiffImage {
@@ -42,12 +48,16 @@ async function planesInOneRun(first: Directory, page: Page, count: number): Prom
   const end = pixelsAt + count * step;
   const pastClassicOffsets = file.offsetBytes === 4 && end > 2 ** 32;
   if (first.next !== 0 && !pastClassicOffsets) {
-    if (first.next < end) return undefined;
+    // A gap of a plane or more may hold planes that the description does not count.
+    if (first.next < end || first.next >= end + step) return undefined;
     const second = await readPage(await file.directory(first.next), format);
     if (second.format !== format || second.pixelsAt !== pixelsAt + step) return undefined;
   }
+  // A file that ends with its first page, or with the directory behind that, is whole, and its description is stale.
+  if (first.next === 0 && (file.reader.size === pixelsAt + step || (first.position > pixelsAt && first.position < end)))
+    return undefined;
   file.checkRange(pixelsAt, count * step, `the ${count} planes of its description`);
-  return { format, direct: true, positions: { first: pixelsAt, step }, maxStoredBytes };
+  return { format, direct: true, positions: { first: pixelsAt, step }, maxStoredBytes, unwrittenSegments: 0 };
 }
 
 function isMarkedAsPreview(directory: Directory): boolean {
@@ -78,27 +88,40 @@ async function readImage(
   const pages = [await read(first)];
   const { format } = pages[0];
   const imageJ = await readImageJStack(first, description);
-  const stack = imageJ ?? readShapedStack(path, description, format);
-  const calibration = stack?.calibration ?? (await taggedCalibration(first));
+  const shaped = parseShaped(description);
+  let stack = imageJ ?? readShapedStack(path, shaped, format);
+  const calibration = stack?.calibration ?? (await taggedCalibration(first, shaped));
+  const finish = (fitted: Stack, planes: Planes): TiffImage =>
+    imageOf(path, { ...fitted, calibration, warning: fitted.warning ?? orientationWarning(first) }, planes);
+  // ImageJ saves three 16-bit channels as one page of colours, and still counts each as an image.
+  const mayCountSamples = format.samples > 1 && imageJ?.extents.c === format.samples;
   // tifffile appends further arrays to a file without a word in the first description, so its pages are counted.
-  const run = stack && (imageJ || first.next === 0) && (await planesInOneRun(first, pages[0], planeCount(stack)));
-  if (stack && run) return { image: imageOf(path, { ...stack, calibration }, run) };
+  const mayBeOneRun = !mayCountSamples && (imageJ || first.next === 0);
+  const run = stack && mayBeOneRun && (await planesInOneRun(first, pages[0], planeCount(stack)));
+  if (stack && run) return { image: finish(stack, run) };
   const marksCount = !isMarkedAsPreview(first);
   // A stack that was written page by page has a description on each, and is still one image.
-  const lastPage = stack && !imageJ && planeCount(stack) > 1 ? planeCount(stack) : Infinity;
+  let lastPage = stack && !imageJ && planeCount(stack) > 1 ? planeCount(stack) : Infinity;
   let next: Directory | undefined;
   for await (const directory of directoriesFrom(first)) {
     if (directory === first || (marksCount && isMarkedAsPreview(directory))) continue;
-    if (pages.length === lastPage && (await directory.text("ImageDescription", 1)) === "{") {
-      // Further planes of the same size may as well be more of this stack, so those are refused below.
-      next = (await read(directory)).format === format && lastPage === stack?.extents.z ? undefined : directory;
+    if (stack && pages.length === lastPage && (await directory.text("ImageDescription", 1)) === "{") {
+      const isAlike = samePixels((await read(directory)).format, format);
+      const piece = isAlike
+        ? readShapedStack(path, parseShaped(await directory.text("ImageDescription", DESCRIPTION_BYTES)), format)
+        : undefined;
+      next = continuesStack(stack, piece) ? undefined : directory;
       if (next) break;
+      lastPage += planeCount(piece ?? stack);
     }
     if (!isAtMostHalf(directory, format)) pages.push(await read(directory));
   }
   if (!imageJ) await refuseVendorStack(first, description, pages.length);
-  const planes = planesOf(path, pages);
-  return { image: imageOf(path, { ...fitToPages(path, stack, pages.length), calibration }, planes), next };
+  if (stack && mayCountSamples && pages.length !== planeCount(stack))
+    stack = { ...stack, extents: { ...stack.extents, c: 1 } };
+  const fitted = fitToPages(path, stack, pages.length);
+  const unwritten = new Array<undefined>(planeCount(fitted) - pages.length);
+  return { image: finish(fitted, planesOf(path, [...pages, ...unwritten], format)), next };
 }
 
 export async function readPlainFile(start: Directory, startDescription: string): Promise<TiffFile> {

@@ -1,8 +1,10 @@
 // Finds where the pixels of a file's pages are, and keeps that in a compact form.
+
 import { formatNumber, formatVector } from "../../base/format.js";
 import { corrupt } from "../store/read-errors.js";
+import { UNCOMPRESSED } from "./compression.js";
 import type { Directory, TiffHeader } from "./directory.js";
-import { type Page, type PageFormat, readPage, sameFormat, segmentCount } from "./page.js";
+import { type Page, type PageFormat, readPage, samePixels, segmentCount } from "./page.js";
 import { unsupported } from "./tile-image.js";
 
 /** A position in the file for each plane. Most files space their pages evenly, and need no table. */
@@ -10,11 +12,12 @@ type Positions = Float64Array | { readonly first: number; readonly step: number 
 
 export interface Planes {
   readonly format: PageFormat;
-  /** If true, `positions` are those of uncompressed pixels, and if false, those of directories. */
+  /** If true, `positions` are those of uncompressed pixels, and if false, those of directories. A plane at 0 was never written. */
   readonly direct: boolean;
   readonly positions: Positions;
   /** The stored bytes of the largest segment. */
   readonly maxStoredBytes: number;
+  readonly unwrittenSegments: number;
 }
 
 const MAX_PAGES = 1_000_000;
@@ -61,21 +64,36 @@ export function differenceOf(first: PageFormat, second: PageFormat): string {
   return a === b ? "in their encoding" : `(${a} and ${b})`;
 }
 
-export function planesOf(path: string, pages: readonly Page[]): Planes {
-  const { format } = pages[0];
-  const odd = pages.find((page) => !sameFormat(page.format, format));
+export function withPositions(planes: Omit<Planes, "positions">, table: Float64Array): Planes {
+  const [first, step] = [table[0], (table[1] ?? table[0]) - table[0]];
+  return {
+    ...planes,
+    positions: table.every((position, i) => position === first + i * step) ? { first, step } : table,
+  };
+}
+
+/** An undefined page was never written. The others must have the pixels of `model`. */
+export function planesOf(path: string, listed: readonly (Page | undefined)[], model: PageFormat): Planes {
+  const pages = listed.filter((page) => page !== undefined);
+  const odd = pages.find((page) => !samePixels(page.format, model));
   if (odd) {
-    const problem = `its pages are no stack: they differ ${differenceOf(format, odd.format)}`;
+    const problem = `its pages are no stack: they differ ${differenceOf(model, odd.format)}`;
     throw unsupported(path, problem, "Save each image as a file of its own.");
   }
-  const direct = pages.every((page) => page.pixelsAt !== undefined);
-  const table = Float64Array.from(pages, (page) => (direct ? (page.pixelsAt as number) : page.directoryAt));
-  const [first, step] = [table[0], (table[1] ?? table[0]) - table[0]];
-  const positions = table.every((position, i) => position === first + i * step) ? { first, step } : table;
-  return {
-    format,
+  const direct =
+    pages.every((page) => page.pixelsAt !== undefined) && (pages.length > 0 || model.compression === UNCOMPRESSED);
+  const planes = {
+    // Buffers are sized for the tallest strips.
+    format: pages.reduce(
+      (tallest, { format }) => (format.segmentHeight > tallest.segmentHeight ? format : tallest),
+      model,
+    ),
     direct,
-    positions,
     maxStoredBytes: pages.reduce((most, page) => Math.max(most, page.maxStoredBytes), 0),
+    unwrittenSegments: pages.reduce((sum, page) => sum + page.unwrittenSegments, 0),
   };
+  return withPositions(
+    planes,
+    Float64Array.from(listed, (page) => (direct ? page?.pixelsAt : page?.directoryAt) ?? 0),
+  );
 }

@@ -1,22 +1,24 @@
 // The images of a TIFF, of a multi-file OME-TIFF, or of a pattern of files that are stacked along z.
+
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatVector } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { ONE, type Vec3, withAxis } from "../../geometry/vector.js";
 import type { ArrayAddress } from "../array/chunked-array.js";
+import { displayLocation } from "../store/location.js";
+import { corrupt } from "../store/read-errors.js";
 import { openTiff } from "./file.js";
 import type { AxisRanks, Part, TiffImage } from "./image.js";
 import { filesOfPattern } from "./pattern.js";
-import { type Position, planeCount, planeIndex } from "./stack.js";
+import type { Stack } from "./stack.js";
+import { planeCount, planeIndex } from "./stack.js";
 import { checkVolume, type TileImage } from "./tile-image.js";
 
 export interface TiffSeries extends TileImage {
   readonly series: number;
-  readonly name?: string;
-  readonly position?: Position;
-  readonly notice?: string;
-  /** The time step is in seconds. */
-  readonly timeStep?: number;
+  readonly stack: Stack;
+  /** Whether the description lists any plane of a volume. It is absent if it lists all planes. */
+  readonly hasVolume?: (channel: number, timepoint: number) => boolean;
   /** The files that hold the image's planes. */
   readonly files: readonly string[];
   /** The levels, finest first. An address lacks only its `channel` and `timepoint`. */
@@ -32,14 +34,23 @@ export interface TiffVolume {
   readonly metadataBytes: number;
 }
 
+function ranksOfVolume({ stack, channels }: TiffImage, channel: number, timepoint: number): AxisRanks {
+  const c = Math.floor(channel / (channels.length / stack.extents.c));
+  const [first, step] = [planeIndex(stack, { z: 0, c, t: timepoint }), planeIndex(stack, { z: 1, c: 0, t: 0 })];
+  return { first, step, count: stack.extents.z };
+}
+
 /** Every image that has planes, in the order of their series numbers. */
 export async function describeSeries(path: string, grouped = false): Promise<TiffSeries[]> {
   const group = grouped ? filesOfPattern(path) : undefined;
   const file = await openTiff(group?.[0] ?? path, grouped);
   const images = await mapConcurrent(Array(file.count).keys(), (series) => file.image(series));
+  const [firstWritten, unwritten] = [images.find(Boolean), images.filter((image) => !image).length];
+  if (!firstWritten) throw corrupt(path, "it has none of the pages that its description speaks of");
+  const leftOut = `${formatCount(unwritten, "image")} of the ${file.count} that ${displayLocation(path)} describes had no planes written, and cover nothing.`;
   return images.flatMap((image, series) => {
     if (!image) return [];
-    const { size, dataType, channels, timepoints, calibration, stack, files } = image;
+    const { size, dataType, channels, timepoints, calibration, stack, files, listsAny } = image;
     const levels = (group ? [ONE] : image.factors).map((factors, level) => ({
       factors,
       address: { format: "tiff", path, series, ...(level > 0 && { level }), ...(group && { grouped }) } as const,
@@ -48,11 +59,13 @@ export async function describeSeries(path: string, grouped = false): Promise<Tif
     return {
       ...extent,
       series,
-      name: stack.name,
       calibration,
-      position: stack.position,
-      notice: stack.notice,
-      timeStep: stack.timeStep,
+      stack:
+        unwritten > 0 && image === firstWritten
+          ? { ...stack, warning: `${leftOut} ${stack.warning ?? ""}`.trim() }
+          : stack,
+      hasVolume:
+        listsAny && ((channel: number, timepoint: number) => listsAny(ranksOfVolume(image, channel, timepoint))),
       files: group ?? files,
       levels,
     };
@@ -71,10 +84,7 @@ async function volumeInFile(path: string, address: ArrayAddress): Promise<TiffVo
   const { stack, channels } = image;
   const samples = channels.length / stack.extents.c;
   checkVolume(path, flat ? { channels: channels.slice(0, samples), timepoints: 1 } : image, channel, timepoint);
-  const first = planeIndex(stack, { z: 0, c: Math.floor(channel / samples), t: timepoint });
-  const ranks: AxisRanks = flat
-    ? { first: 0, step: 1, count: planeCount(stack) }
-    : { first, step: planeIndex(stack, { z: 1, c: 0, t: 0 }), count: stack.extents.z };
+  const ranks = flat ? { first: 0, step: 1, count: planeCount(stack) } : ranksOfVolume(image, channel, timepoint);
   return { image, parts: image.partsOf(ranks, level), sample: channel % samples, metadataBytes: file.bytes };
 }
 

@@ -1,4 +1,5 @@
-import { perAxis, type Vec3 } from "../../geometry/vector.js";
+import { isUsualUnit, parseUnit } from "../../base/units.js";
+import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
 import type { Calibration, ChannelLabel } from "./tile-image.js";
 
 /** What a file's description says of one image. An axis is z, c (channel) or t (time). */
@@ -10,11 +11,16 @@ export interface Stack {
   readonly labels?: readonly ChannelLabel[];
   readonly calibration?: Calibration;
   readonly name?: string;
-  readonly position?: Position;
+  /** The position at each time point that states one, in ascending order of time. */
+  readonly positions?: ReadonlyMap<number, Position>;
   /** The time step is in seconds. */
   readonly timeStep?: number;
   /** What had to be assumed about the image. */
   readonly notice?: string;
+  /** What may make the result other than the user expects. */
+  readonly warning?: string;
+  /** True if numerics 1 gave the image another size or place. */
+  readonly wasMisread?: boolean;
   /** True if each stored uint16 is an int16 plus 32768. */
   readonly biased?: boolean;
 }
@@ -45,27 +51,32 @@ export interface Length {
   readonly unit: string;
 }
 
-const NANOMETRES: readonly (readonly [RegExp, number])[] = [
-  [/^(Å|Å|angstroms?)$/i, 0.1],
-  [/^(nm|nanomet(er|re)s?)$/i, 1],
-  [/^([uµμ]m|microns?|micromet(er|re)s?)$/i, 1e3],
-  [/^(mm|millimet(er|re)s?)$/, 1e6],
-  [/^(cm|centimet(er|re)s?)$/i, 1e7],
-  [/^(m|met(er|re)s?)$/, 1e9],
-];
-
 export function inUnit({ value = Number.NaN, unit }: Length, wanted: string): number {
-  const [from, to] = [unit, wanted].map((name) => NANOMETRES.find(([names]) => names.test(name))?.[1] ?? Number.NaN);
+  const [from, to] = [unit, wanted].map((name) => parseUnit(name)?.nanometers ?? Number.NaN);
   return unit === wanted ? value : (value * from) / to;
 }
 
-/** The voxel size in the unit of x. A side that is not stated is taken to equal x. */
-export function calibrationOf(x: Length, y: Length, z: Length): Calibration | undefined {
-  const [width, height, depth] = [x, y, z].map((side) => inUnit(side.value === undefined ? x : side, x.unit));
-  const usable = [width, height, depth].every((side) => side > 0 && side < Infinity);
-  if (!usable || /^(pixels?|px|reference frame|)$/i.test(x.unit)) return undefined;
+/**
+ * Returns the voxel size in the unit of x. A side that is missing or unusable equals the first usable one, and does not
+ * take the others with it.
+ */
+export function calibrationOf(...sides: [x: Length, y: Length, z: Length]): Calibration | undefined {
+  const isUsable = (value: number | undefined): boolean => Number.isFinite(value) && value !== 0;
+  const model = sides.find(({ value, unit }) => isUsable(value) && !/^(pixels?|px|reference frame|)$/i.test(unit));
+  if (!model) return undefined;
+  const known = parseUnit(model.unit);
   // A piece of a string keeps the whole description alive, and a copy does not.
-  return { voxelSize: [width, height, depth], unit: structuredClone(x.unit) };
+  const unit = known && !isUsualUnit(known) ? "µm" : structuredClone(model.unit);
+  const stated = sides.map((side) => inUnit(side, unit));
+  const steps = perAxis((axis) => (isUsable(stated[axis]) ? stated[axis] : Math.abs(inUnit(model, unit))));
+  const directions = perAxis((axis) => Math.sign(steps[axis]));
+  const assumedAxes = AXES.filter((axis) => !isUsable(stated[axis]));
+  return {
+    voxelSize: perAxis((axis) => Math.abs(steps[axis])),
+    unit,
+    assumedAxes,
+    ...(directions.includes(-1) && { directions }),
+  };
 }
 
 /**

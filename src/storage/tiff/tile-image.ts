@@ -1,8 +1,9 @@
 // What the readers of TIFF, PNG and JPEG files have in common.
+
 import type { DataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
-import type { Vec3 } from "../../geometry/vector.js";
+import type { Axis, Vec3 } from "../../geometry/vector.js";
 import { withReader } from "../io/read.js";
 import type { Reader } from "../store/store.js";
 
@@ -17,6 +18,10 @@ export interface ChannelLabel {
 export interface Calibration {
   readonly voxelSize: Vec3;
   readonly unit: string;
+  /** It is −1 along an axis whose step is negative, and 1 along the others. It is absent if all are 1. */
+  readonly directions?: Vec3;
+  /** The axes whose side is not stated, and is taken from another. */
+  readonly assumedAxes?: readonly Axis[];
 }
 
 /** One image of a file: a 3D array for each channel and time point. */

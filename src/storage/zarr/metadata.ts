@@ -1,10 +1,15 @@
-// Zarr 2 and 3 array metadata, as far as the direct read path needs it. zarrita keeps the codecs to itself.
+// The metadata of a Zarr 2 or 3 array.
+
 import { FuseError } from "../../base/errors.js";
+import { quote } from "../../base/format.js";
 import { missingArray } from "../array/chunked-array.js";
-import { type StoredType, storedTypeOf } from "../array/stored-types.js";
-import { badField, field, type JsonObject, positiveIntegers, readJson } from "../io/json.js";
+import type { StoredType } from "../array/stored-types.js";
+import { float16FromBits } from "../bytes/float16.js";
+import { badField, field, isObject, type JsonObject, positiveIntegers, readJson } from "../io/json.js";
+import { parseDecimal } from "../io/text.js";
 import { joinLocation } from "../store/location.js";
-import { CRC32C, encodingOfV2, encodingOfV3, namesOf, type PlainEncoding } from "./encoding.js";
+import type { Encoding } from "./encoding.js";
+import { encodingOfV2, encodingOfV3, namesOf, numberTypeOf, unreadCodecs } from "./encoding.js";
 
 export interface Sharding {
   readonly chunksPerShard: readonly number[];
@@ -23,15 +28,15 @@ export interface ZarrMetadata {
   readonly keyPrefix: string;
   readonly keySeparator: string;
   readonly sharding?: Sharding;
-  /** The codecs of a chunk, as zarrita's registry names them. */
-  readonly codecNames: readonly string[];
+  /** True if Zarr 2's metadata names no separator. Some writers then nest the chunks, as OME-Zarr asks, without a word. */
+  readonly mayBeNested?: boolean;
   /** The document of an array with the same chunks, each in a file of its own. */
   readonly unsharded: JsonObject;
-  /** It is undefined if only zarrita can decode the chunks. */
-  readonly encoding?: PlainEncoding;
+  readonly encoding: Encoding;
 }
 
-const NUMPY_KINDS: Readonly<Record<string, string>> = { u: "uint", i: "int", f: "float", c: "complex" };
+const V3_FIELDS =
+  /^(zarr_format|node_type|shape|data_type|chunk_grid|chunk_key_encoding|fill_value|codecs|attributes|storage_transformers|dimension_names|consolidated_metadata)$/;
 
 const SPECIAL_FILLS = new Map<unknown, number>([
   [null, 0],
@@ -44,11 +49,12 @@ const SPECIAL_FILLS = new Map<unknown, number>([
 ]);
 
 function fillValueOf(file: string, value: unknown): number {
-  if (typeof value === "string" && /^0x([\da-f]{8}){1,2}$/i.test(value)) {
+  if (typeof value === "string" && /^0x([\da-f]{4}|[\da-f]{8}|[\da-f]{16})$/i.test(value)) {
     const bits = Buffer.from(value.slice(2), "hex");
+    if (bits.length === 2) return float16FromBits(bits.readUInt16BE());
     return bits.length === 4 ? bits.readFloatBE() : bits.readDoubleBE();
   }
-  const fill = typeof value === "number" ? value : SPECIAL_FILLS.get(value);
+  const fill = typeof value === "number" ? value : (SPECIAL_FILLS.get(value) ?? parseDecimal(String(value)));
   if (fill === undefined) throw badField(file, "fill_value", "a number", value);
   return fill;
 }
@@ -58,29 +64,18 @@ function separatorOf(file: string, value: unknown): string {
   return value;
 }
 
-/** A boolean is a byte of 0 or 1. */
-function typeNamed(file: string, name: unknown): StoredType {
-  return storedTypeOf(file, name === "bool" ? "uint8" : name);
-}
-
-/** Converts NumPy's name of a type, such as `<u2`, to ours, such as uint16. */
-function nameOfNumpyType(dtype: unknown): unknown {
-  const [, kind, bytes] = /^[<>|=]?([uifcb])(\d+)$/.exec(String(dtype)) ?? [];
-  return kind === "b" ? "bool" : kind ? `${NUMPY_KINDS[kind]}${8 * Number(bytes)}` : dtype;
-}
-
-export function unreadCodecs(file: string, problem: string, cause?: unknown): FuseError {
-  const advice = "Save the data again with blosc, zstd, gzip or no compression.";
-  return new FuseError("UNSUPPORTED", `${file}: cannot be decoded (${problem}). ${advice}`, cause);
+/** Refuses a Zarr 3 document with a field that readers must understand, as all must that do not say otherwise. */
+export function refuseExtensions(file: string, json: JsonObject): void {
+  const isRequired = (value: unknown): boolean => isObject(value) && value.must_understand !== false;
+  const name = Object.keys(json).find((key) => !V3_FIELDS.test(key) && [json[key]].flat().some(isRequired));
+  if (name === undefined) return;
+  const problem = `it has the extension ${quote(name)}, which a reader must understand, and volfuse does not`;
+  throw new FuseError("UNSUPPORTED", `${file}: ${problem}. Save the data again without it.`);
 }
 
 function parseV2(file: string, json: JsonObject): ZarrMetadata {
   const shape = positiveIntegers(file, "shape", json.shape);
-  const dataType = typeNamed(file, nameOfNumpyType(json.dtype));
-  const filters: unknown[] = Array.isArray(json.filters) ? json.filters : [];
-  const isRetyping = (step: unknown): boolean =>
-    field(step, "id") === "delta" && (field(step, "astype") ?? field(step, "dtype")) !== field(step, "dtype");
-  if (filters.some(isRetyping)) throw unreadCodecs(file, "delta into another type is not supported");
+  const dataType = numberTypeOf(file, json.dtype).name;
   return {
     file,
     version: 2,
@@ -91,8 +86,8 @@ function parseV2(file: string, json: JsonObject): ZarrMetadata {
     unsharded: json,
     keyPrefix: "",
     keySeparator: separatorOf(file, json.dimension_separator ?? "."),
-    codecNames: [...filters, json.compressor].filter(Boolean).map((step) => `numcodecs.${field(step, "id")}`),
-    encoding: encodingOfV2(json, shape.length),
+    mayBeNested: shape.length > 1 && !json.dimension_separator,
+    encoding: encodingOfV2(file, json, shape.length),
   };
 }
 
@@ -101,15 +96,16 @@ function parseSharding(
   json: JsonObject,
   settings: unknown,
   shardShape: readonly number[],
-): Partial<ZarrMetadata> {
+): Pick<ZarrMetadata, "chunkShape" | "sharding" | "unsharded"> {
   const chunkShape = positiveIntegers(file, "the inner chunk_shape", field(settings, "chunk_shape"), shardShape.length);
   const chunksPerShard = shardShape.map((extent, i) => extent / chunkShape[i]);
   if (!chunksPerShard.every(Number.isInteger) || chunksPerShard.reduce((a, b) => a * b) > 2 ** 24) {
     throw badField(file, "the inner chunk_shape", "a divisor of the shard's, with at most 2^24 in one", chunkShape);
   }
-  const index = encodingOfV3(field(settings, "index_codecs"), 0);
+  const index = encodingOfV3(file, field(settings, "index_codecs"), 0, "uint64");
+  const indexStages = index.stages.map(({ name }) => name).join();
   const indexAtStart = field(settings, "index_location") === "start";
-  if (index?.codec !== "raw" || index.bigEndian || (index.checksum ?? CRC32C) !== CRC32C) {
+  if (index.bigEndian || (indexStages !== "" && indexStages !== "crc32c")) {
     throw badField(
       file,
       "index_codecs",
@@ -120,16 +116,22 @@ function parseSharding(
   const codecs = field(settings, "codecs");
   return {
     chunkShape,
-    sharding: { chunksPerShard, indexAtStart, indexChecksum: index.checksum !== undefined },
-    codecNames: namesOf(codecs),
+    sharding: { chunksPerShard, indexAtStart, indexChecksum: indexStages !== "" },
     unsharded: { ...json, chunk_grid: { name: "regular", configuration: { chunk_shape: chunkShape } }, codecs },
-    encoding: encodingOfV3(codecs, chunkShape.length),
   };
 }
 
 function parseV3(file: string, json: JsonObject): ZarrMetadata {
   const shape = positiveIntegers(file, "shape", json.shape);
-  const dataType = typeNamed(file, json.data_type);
+  const dataType = numberTypeOf(file, json.data_type).name;
+  refuseExtensions(file, json);
+  const grid = field(json.chunk_grid, "name") ?? "regular";
+  if (grid !== "regular") {
+    throw new FuseError(
+      "UNSUPPORTED",
+      `${file}: its ${quote(grid)} chunk grid is not supported. Save the data again in chunks of one size.`,
+    );
+  }
   const transformers = json.storage_transformers;
   if (namesOf(transformers).length > 0) throw badField(file, "storage_transformers", "empty", transformers);
   const gridShape = field(field(json.chunk_grid, "configuration"), "chunk_shape");
@@ -144,20 +146,19 @@ function parseV3(file: string, json: JsonObject): ZarrMetadata {
   if (!isSharded && codecs.some((codec) => field(codec, "name") === "sharding_indexed")) {
     throw unreadCodecs(file, `codecs around a shard (${namesOf(codecs).join(", ")}) are not supported`);
   }
+  const chunks = isSharded
+    ? parseSharding(file, json, field(codecs[0], "configuration"), chunkShape)
+    : { chunkShape, unsharded: json };
   return {
+    ...chunks,
     file,
     version: 3,
     shape,
-    chunkShape,
     dataType,
     fillValue: fillValueOf(file, json.fill_value),
     keyPrefix: keys === "v2" ? "" : `c${keySeparator}`,
     keySeparator,
-    codecNames: namesOf(codecs),
-    unsharded: json,
-    ...(isSharded
-      ? parseSharding(file, json, field(codecs[0], "configuration"), chunkShape)
-      : { encoding: encodingOfV3(codecs, shape.length) }),
+    encoding: encodingOfV3(file, chunks.unsharded.codecs, shape.length, dataType),
   };
 }
 

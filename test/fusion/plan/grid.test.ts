@@ -44,11 +44,11 @@ describe("the step", () => {
     });
   });
 
-  it("is the finest side on every axis where that is z", async () => {
+  it("is the stated voxel size where z is the finest side", async () => {
     const voxelSize: Triple = [2, 2, 0.5];
     for (const calibration of [scale(4, 4, 1), scale(2, 2, 0.5)]) {
       const found = await planOf({ views: pair(calibration), voxelSize });
-      expect(found).toMatchObject({ size: [119, 37, 6], voxelSize: [0.5, 0.5, 0.5] });
+      expect(found).toMatchObject({ size: [31, 10, 6], voxelSize });
     }
   });
 
@@ -65,8 +65,17 @@ describe("the step", () => {
   });
 
   it("follows the stated ratio where the transforms agree within 5%", async () => {
-    const found = await planOf({ views: pair(scale(1, 1, 4.1), [20, 10, 101]), voxelSize: [0.5, 0.5, 2] });
-    expect(found).toMatchObject({ size: [31, 10, 104], voxelSize: [0.5, 0.5, 2] });
+    const views = [0, 0.5].map((z) => tile(chain(scale(1, 1, 4.1), shift(10.3 * z, 0, z)), [20, 10, 101]));
+    expect(await planOf({ views, voxelSize: [0.5, 0.5, 2] })).toMatchObject({
+      size: [26, 10, 105],
+      voxelSize: [0.5, 0.5, 2],
+    });
+  });
+
+  it("keeps planes that the views share, whatever their offsets in x and y", async () => {
+    const calibration = chain(shift(0, 0, 1.7), scale(1, 1, 4.1));
+    const found = await planOf({ views: pair(calibration, [20, 10, 101]), voxelSize: [0.5, 0.5, 2] });
+    expect(found).toMatchObject({ size: [31, 10, 101], voxelSize: [0.5, 0.5, 2] });
   });
 
   it("leaves a mosaic of planes one plane deep, whatever depth is stated", async () => {
@@ -127,8 +136,12 @@ describe("the views' own lattice", () => {
     });
   });
 
-  it("is not taken beyond that", async () => {
-    expect((await planOf(shifted(15.0001))).voxelSize.slice(0, 2)).toEqual([0.3, 0.3]);
+  it("is given up beyond that, on that axis alone", async () => {
+    expect(await planOf(shifted(15.0001))).toMatchObject({
+      voxelSize: [0.3, 0.7, 1.9],
+      origin: near(0, -7.7 - 2.1, 100.01),
+      grid: expect.stringMatching(/own lattice along y and z/),
+    });
   });
 
   it("is taken for a single view that is turned by quarters", async () => {

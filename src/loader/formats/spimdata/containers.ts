@@ -101,7 +101,7 @@ function omeLayout(root: string, element: XmlElement): ImageSource {
     if (!node) throw missingArray(root);
     const images: Channels[] = [];
     for (let index = 0; index < Math.max(1, multiscalesOf(node).length); index++) {
-      const { levels, keys } = await readMultiscale(node, index);
+      const { levels, keys } = await readMultiscale(node, { index });
       const shape = (await node.child(keys[0]))?.array?.shape;
       if (!shape) throw missingArray(levels[0].address.path);
       images.push({ levels, count: shape[(levels[0].address.axes ?? "tczyx".slice(-shape.length)).indexOf("c")] ?? 1 });
