@@ -4,6 +4,7 @@
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
 import { addressSpaceLimit } from "../base/peak-memory.js";
+import { TERMINATION_SIGNALS } from "./signals.js";
 
 const FLAG = "--disable-wasm-trap-handler";
 
@@ -31,8 +32,7 @@ export function restartWithBoundsChecks(): void {
 
   // In a group of its own, the child gets each Ctrl-C once, from this process. It stops when the channel closes.
   const child = spawn(process.execPath, args, { env, detached: true, stdio: ["inherit", "inherit", "inherit", "ipc"] });
-  const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-  for (const name of signals) process.on(name, () => child.kill(name));
+  for (const name of ["SIGINT", ...TERMINATION_SIGNALS] as const) process.on(name, () => child.kill(name));
   child.on("exit", (status, signal) => process.exit(status ?? 128 + constants.signals[signal ?? "SIGKILL"]));
 }
 

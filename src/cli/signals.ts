@@ -1,6 +1,12 @@
 // Stops the command. The first signal asks the work to stop, and a second Ctrl-C ends the process at once.
 import { constants } from "node:os";
 
+/**
+ * Schedulers warn of a job's end with SIGUSR1, SIGUSR2 or SIGXCPU. Without a listener, SIGUSR1 would open Node's
+ * debugger to the other users of the machine.
+ */
+export const TERMINATION_SIGNALS = ["SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU"] as const;
+
 const stop = new AbortController();
 let status = 0;
 let catchesInterrupt = false;
@@ -13,7 +19,7 @@ export function signalStatus(): number {
   return status;
 }
 
-function requestStop(name: "SIGINT" | "SIGTERM" | "SIGHUP"): void {
+function requestStop(name: NodeJS.Signals): void {
   status ||= 128 + constants.signals[name];
   const but = process.argv.includes("--overwrite") ? ", without --overwrite," : "";
   stop.abort(new Error(`stopped by ${name}. Run the same command again${but} to continue.`));
@@ -21,7 +27,7 @@ function requestStop(name: "SIGINT" | "SIGTERM" | "SIGHUP"): void {
 
 /** These signals come twice when both npm and a scheduler pass them on, so a repeat changes nothing. */
 export function catchTermination(): void {
-  for (const name of ["SIGTERM", "SIGHUP"] as const) process.on(name, () => requestStop(name));
+  for (const name of TERMINATION_SIGNALS) process.on(name, () => requestStop(name));
 }
 
 /**

@@ -1,8 +1,9 @@
 // The state of the Slurm job that runs `fuse finish`, and the resources that the next attempt needs.
+
 import { type Cause, causeBySlurm } from "./parts-status.js";
 import { hasEnded, readJobStates } from "./slurm/commands.js";
 import type { Request } from "./slurm/scripts.js";
-import { logOf, placedFinish, readLogTail, type Submission } from "./slurm/submissions.js";
+import { logOf, ownersOf, placedFinish, readLogTail, type Submission } from "./slurm/submissions.js";
 
 const GROWTH = 2;
 
@@ -20,7 +21,7 @@ export interface FinishJob {
 export async function readFinishJob(submissions: readonly Submission[]): Promise<FinishJob | undefined> {
   const placed = placedFinish(submissions);
   if (!placed) return undefined;
-  const states = await readJobStates([placed.job]);
+  const states = await readJobStates([placed.job], ownersOf([placed]));
   const [job, log] = [states?.get(placed.job), await readLogTail(placed)];
   const facts = { job: placed.job, request: placed.request, log: logOf(placed), lastLine: log.at(-1) };
   if (job && !hasEnded(job)) return { ...facts, state: job.state === "PENDING" ? "queued" : "running" };

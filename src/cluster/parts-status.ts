@@ -1,9 +1,11 @@
 // Finds the state of each part from its heartbeats, its report, and what Slurm says of its job.
+
 import { formatBytes, formatDuration } from "../base/format.js";
 import { mapConcurrent } from "../base/map-concurrent.js";
 import { countOf, type RangeSet } from "../jobs/ranges.js";
 import {
   approachedLimit,
+  correctClock,
   formatTime,
   type Heartbeat,
   isAliveHere,
@@ -15,7 +17,7 @@ import { readState } from "../jobs/state/state-files.js";
 import { HISTORY_FILE, type History } from "./parts/finish.js";
 import { type Report, readReport, type Table, tasksDone } from "./parts/table.js";
 import { hasEnded, type JobState, readJobStates } from "./slurm/commands.js";
-import { logOf, type Placed, placedParts, readLogTail, type Submission } from "./slurm/submissions.js";
+import { logOf, ownersOf, type Placed, placedParts, readLogTail, type Submission } from "./slurm/submissions.js";
 
 /** Slurm ends a job up to a minute before or after its time. */
 const NEAR_DEADLINE_MS = 90_000;
@@ -42,6 +44,8 @@ export interface PartStatus {
   /** The time of the last heartbeat, in ISO format. */
   readonly silentSince?: string;
   readonly job?: string;
+  /** Slurm's word for the state of a job that has not ended. */
+  readonly jobState?: string;
   readonly log?: string;
 }
 
@@ -146,11 +150,14 @@ function paceOf(report: Report | null | undefined, note = report?.note): Partial
 async function lastAttempt(
   paths: JobPaths | undefined,
   placed: Placed | undefined,
+  submissions: readonly Submission[],
 ): Promise<Omit<PartRecords, "job" | "log"> & { task?: string }> {
   const [[note], report] = paths ? await Promise.all([readHeartbeats(paths), readReport(paths)]) : [[]];
   const latest = note && (!report || note.id !== report.note.id) ? { note } : { report };
   const last = latest.note ?? latest.report?.note;
-  const isCurrent = last && (!placed || last.schedulerJob === placed.task || last.updatedAt > placed.at);
+  // Clocks decide only for a run that was not submitted by us.
+  const isOurs = submissions.some(({ job }) => job === last?.schedulerJob?.split("_")[0]);
+  const isCurrent = last && (!placed || (isOurs ? last.schedulerJob === placed.task : last.updatedAt > placed.at));
   return isCurrent ? { ...latest, task: last.schedulerJob } : { task: placed?.task };
 }
 
@@ -164,11 +171,19 @@ export async function readParts(
   const started = new Set((await listPartPaths(paths)).map(({ state }) => state));
   const attempts = await mapConcurrent(table.shares.entries(), async ([part, share]) => {
     const own = partPaths(paths, part);
-    const attempt = await lastAttempt(started.has(own.state) ? own : undefined, placed.get(part));
+    const attempt = await lastAttempt(started.has(own.state) ? own : undefined, placed.get(part), submissions);
     return { ...attempt, part, fraction: tasksDone(share, done) / countOf(share.tasks) };
   });
-  const jobs = await readJobStates(attempts.flatMap(({ task, fraction }) => (task && fraction < 1 ? [task] : [])));
-  const parts = await mapConcurrent(attempts, async ({ part, fraction, task, note, report }): Promise<PartStatus> => {
+  const tasks = attempts.flatMap(({ task, fraction }) => (task && fraction < 1 ? [task] : []));
+  const jobs = await readJobStates(tasks, ownersOf(submissions));
+  const notes = await Promise.all(
+    attempts.map(({ part, task = "", note }) => {
+      const job = jobs?.get(task);
+      return note && !(job && hasEnded(job)) ? correctClock(partPaths(paths, part), note) : note;
+    }),
+  );
+  const parts = await mapConcurrent(attempts, async ({ part, fraction, task, report }): Promise<PartStatus> => {
+    const note = notes[part];
     const submitted = placed.get(part)?.task === task ? placed.get(part) : undefined;
     const pace = paceOf(report, note);
     const memoryGrantedBytes = pace.memoryGrantedBytes ?? submitted?.request.memoryBytes;
@@ -182,7 +197,8 @@ export async function readParts(
     const forgotten = jobs && submitted ? { state: hasRun ? "FAILED" : "CANCELLED" } : undefined;
     const verdict = classifyPart({ note, report, job: job ?? forgotten, log });
     const { fraction: reported = 0, secondsLeft } = (verdict.state === "running" && note?.progress) || {};
-    return { part, ...verdict, fraction: Math.max(fraction, reported), ...facts, secondsLeft };
+    const jobState = job && !hasEnded(job) ? job.state : undefined;
+    return { part, ...verdict, fraction: Math.max(fraction, reported), ...facts, jobState, secondsLeft };
   });
   return withIdleParts(parts, table.parts);
 }

@@ -7,6 +7,7 @@ import { countOf, RangeSet } from "../jobs/ranges.js";
 import { readProgress } from "../jobs/state/resume.js";
 import { findFinished } from "../output/state/lifecycle.js";
 import { taskCount } from "../output/volume/tasks.js";
+import { hasLatency } from "../storage/io/stores.js";
 import { makeFolder } from "../storage/io/write.js";
 import { absolute } from "../storage/store/location.js";
 import { secretsEnvironment } from "../storage/store/secrets.js";
@@ -21,6 +22,7 @@ import { type Bounds, hasSlurm, noSlurm, readBounds, sbatch, scancel } from "./s
 import {
   arrayBatch,
   type Batch,
+  exportArguments,
   finishBatch,
   type LaunchCommand,
   type PartArray,
@@ -129,7 +131,7 @@ export async function planSubmission(
   const mostTasks = shares.reduce((most, { tasks }) => Math.max(most, countOf(tasks)), 1);
   const cores = sbatchOptions.cores ?? options.workers ?? Math.min(mostCores, mostTasks);
 
-  const limitBytes = memoryFor(plan, heaviest, cores, bounds.memoryBytes);
+  const limitBytes = memoryFor(plan, heaviest, cores, bounds.memoryBytes, bounds.bytesPerCore);
   const lessons = needsOf(past.filter(({ cause }) => cause === "time-out" || cause === "memory"));
   const wasKilled = past.some(({ cause }) => cause === "memory");
   const memoryBytes = Math.max(limitBytes / USABLE_MEMORY, wasKilled ? (lessons?.memoryBytes ?? 0) : 0);
@@ -144,18 +146,24 @@ export async function planSubmission(
     const problem = `The partition's largest node has ${formatBytes(bounds.memoryBytes)}, less than --max-memory`;
     context.warn(`${problem}. Each part asks for all of that; choose another --partition for more.`);
   }
+  // Where memory comes with cores, a job that needs more memory asks for more cores.
+  const coresFor = (bytes: number): number =>
+    sbatchOptions.setsMemory
+      ? cores
+      : Math.max(cores, Math.ceil(Math.min(bytes, bounds.memoryBytes) / bounds.bytesPerCore));
   const launch = (seconds: number | undefined, bytes: number, more: readonly string[]): LaunchCommand => ({
     output,
     logFolder: logFolderOf(plan.settings),
     request: {
-      cores,
+      cores: coresFor(bytes),
       memoryBytes: sbatchOptions.setsMemory ? undefined : MIB * Math.ceil(Math.min(bytes, bounds.memoryBytes) / MIB),
       seconds: sbatchOptions.setsTime || !seconds ? undefined : Math.min(seconds, bounds.seconds),
     },
     flags: [...flagsOf(plan, sbatchOptions.setsMemory ? options.maxMemory : limitBytes), ...more],
   });
-  const isUnderWay = ({ state, job }: PartStatus): boolean =>
-    job !== undefined && (state === "waiting" || state === "running");
+  // A part that Slurm still runs is not repeated, even if it seems silent.
+  const isUnderWay = ({ state, job, jobState }: PartStatus): boolean =>
+    job !== undefined && (state === "waiting" || state === "running" || (state === "silent" && jobState !== undefined));
   const earlierFinish = await readFinishJob(await readSubmissions(plan.settings.paths));
   const least = leastAfter(earlierFinish);
   return {
@@ -171,6 +179,12 @@ export async function planSubmission(
   };
 }
 
+function usesServers({ settings, views }: Plan): boolean {
+  return (
+    hasLatency(settings.output) || /"(s3|https?):/i.test(JSON.stringify([settings.options, views[0], views.at(-1)]))
+  );
+}
+
 /** Goes through the Slurm jobs of a submission in order. `submitJob` submits one and returns its id. */
 async function layOutSteps(
   submitPlan: SubmitPlan,
@@ -179,11 +193,16 @@ async function layOutSteps(
   const { plan, submitOptions, sbatchOptions, bounds, parts, estimate, work, finish, toRun, underWay } = submitPlan;
   const steps: Step[] = [];
   const jobs = [...underWay];
+  const exports = usesServers(plan) ? exportArguments(sbatchOptions, { ...process.env, ...secretsEnvironment() }) : [];
   const add = async (batch: Batch, request: Request, after: readonly string[], array?: PartArray): Promise<void> => {
     // The finish runs after any end of the parts, so that a failed part leaves nothing pending. It then names what is
     // missing.
     const dependency = after.length > 0 ? [`--dependency=afterany:${after.join(":")}`] : [];
-    const step = { script: batch.script, args: [...batch.args, ...sbatchOptions.args, ...dependency], array };
+    const step = {
+      script: batch.script,
+      args: [...batch.args, ...sbatchOptions.args, ...exports, ...dependency],
+      array,
+    };
     const job = await submitJob(step, request);
     steps.push({ ...step, job });
     jobs.push(job ?? `ARRAY${steps.length}`);
@@ -219,7 +238,7 @@ export async function submit(submitPlan: SubmitPlan): Promise<Submitted> {
   const submitted = await layOutSteps(submitPlan, async ({ args, script, array }, request) => {
     const at = Date.now();
     const job = await sbatch(args, script, secretsEnvironment());
-    await addSubmission(paths, { ...facts, job, at, request, array });
+    await addSubmission(paths, { ...facts, job, at, user: process.getuid?.(), request, array });
     return job;
   });
   if (earlierFinish?.state === "queued") await scancel(earlierFinish.job);

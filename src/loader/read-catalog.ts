@@ -3,8 +3,9 @@ import { FuseError } from "../base/errors.js";
 import { formatList } from "../base/format.js";
 import { kindAt, namesIn, readHead } from "../storage/io/read.js";
 import { canList, hasLatency } from "../storage/io/stores.js";
+import { searching } from "../storage/store/access.js";
 import { absolute, folderOf, nameOf } from "../storage/store/location.js";
-import type { Catalog } from "./catalog/catalog.js";
+import type { Catalog, ImageSource } from "./catalog/catalog.js";
 import { refuseUnfinished } from "./formats/own-outputs.js";
 import { INPUT_FORMATS, type Input } from "./input-formats.js";
 
@@ -44,9 +45,8 @@ async function open(path: string, { data }: CatalogOptions): Promise<Opened> {
   if (hdf5 && (await kindAt(hdf5)) === "file")
     return (await import("./formats/standalone.js")).openHdf5Input(hdf5, key);
   // A web server answers for a folder with anything or nothing, so there the name decides what is tried first.
-  const isFolder = canList(path)
-    ? (await kindAt(path)) === "folder"
-    : !/\.(?!zarr$|n5$)[a-z]\w{1,5}$/i.test(nameOf(path));
+  const kind = canList(path) ? await kindAt(path) : undefined;
+  const isFolder = canList(path) ? kind === "folder" : !/\.(?!zarr$|n5$)[a-z]\w{1,5}$/i.test(nameOf(path));
   const asFolder = isFolder && (await tryFormats({ path, data, isFolder }));
   if (asFolder) return asFolder;
   if (isFolder && canList(path))
@@ -58,19 +58,33 @@ async function open(path: string, { data }: CatalogOptions): Promise<Opened> {
   if (asFile) return asFile;
   if (head)
     throw new FuseError("UNSUPPORTED", `${path}: this kind of file is not a dataset that can be fused. ${KINDS}.`);
-  const problem = isFolder ? "no dataset was found there, and a web server cannot list tiles" : "there is no such file";
+  const problem = isFolder ? "no dataset was found there, and the server does not list tiles" : "there is no such file";
   throw await missing(path, folderOf(path), problem);
+}
+
+/** The pyramids of views are looked for later than the catalog is read. */
+function searchingLater(images: ImageSource): ImageSource {
+  const [root = ""] = images.paths;
+  const { levelsOf, statedType } = images;
+  return {
+    ...images,
+    levelsOf: (view) => searching(root, () => levelsOf(view)),
+    statedType: statedType && ((view) => searching(root, () => statedType(view))),
+  };
 }
 
 /** Reads the description of a dataset. For an XML no array is opened, so it works where the voxels are absent. */
 export async function readCatalog(input: string, options: CatalogOptions = {}): Promise<Catalog> {
   let opened: Opened = absolute(/^file:\/\/\//i.test(input) ? fileURLToPath(input) : input);
-  for (let hop = 0; hop < MAX_HOPS && typeof opened === "string"; hop++) opened = await open(opened, options);
+  for (let hop = 0; hop < MAX_HOPS && typeof opened === "string"; hop++) {
+    const path: string = opened;
+    opened = await searching(path, () => open(path, options));
+  }
   if (typeof opened === "string") throw await missing(input, folderOf(opened), "it leads to no dataset");
   if (options.data !== undefined && opened.gridAnchor !== undefined) {
     throw new FuseError("BAD_OPTION", `${opened.path}: it holds its own voxels, so --data cannot apply. Leave it out.`);
   }
   const containers = opened.listed && !options.allowsUnfinished ? opened.images.paths : [];
   if (containers.length === 1 && !hasLatency(containers[0])) await refuseUnfinished(containers[0]);
-  return opened;
+  return { ...opened, images: searchingLater(opened.images) };
 }

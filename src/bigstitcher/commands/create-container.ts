@@ -3,7 +3,7 @@
 import { badOption } from "../../base/errors.js";
 import { formatNumber } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { readHeartbeats, seemsAlive } from "../../jobs/state/heartbeat.js";
+import { findLiveRun } from "../../jobs/state/heartbeat.js";
 import { outputBusy } from "../../jobs/state/lock.js";
 import { type JobPaths, jobNameOf, listPartPaths } from "../../jobs/state/paths.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
@@ -92,9 +92,7 @@ async function obsoleteStates(hierarchy: Hierarchy, group: string, isAnother: bo
     isVolumeJob(group, jobNameOf(paths) ?? ""),
   );
   const found = await mapConcurrent(allPaths, async (paths) => {
-    const alive = (await mapConcurrent([paths, ...(await listPartPaths(paths))], readHeartbeats))
-      .flat()
-      .find(seemsAlive);
+    const alive = await findLiveRun([paths, ...(await listPartPaths(paths))]);
     if (alive && isAnother) throw outputBusy(hierarchy.location, alive);
     return !alive && (isAnother || (await readTotals(paths))) ? [paths] : [];
   });

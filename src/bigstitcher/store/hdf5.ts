@@ -157,7 +157,7 @@ export class Hdf5Hierarchy implements Hierarchy {
   }
 
   async #write(entries: Iterable<Entry>, temporary: string): Promise<void> {
-    const file = createFile(this.location, temporary, this.location);
+    const file = createFile(this.location, temporary, { model: this.location });
     try {
       const target = { hdf5: new Hdf5Writer(file), file, signal: this.signal };
       for (const entry of entries) await this.#add(target, entry);

@@ -72,7 +72,13 @@ export function finishSeconds({ stored: { job }, settings }: Plan, estimate: Est
 }
 
 /** The `--max-memory` for a part like `share` and for the finish, on a node with `nodeBytes`. Throws if none works. */
-export function memoryFor(plan: Plan, share: Share | undefined, cores: number, nodeBytes: number): number {
+export function memoryFor(
+  plan: Plan,
+  share: Share | undefined,
+  cores: number,
+  nodeBytes: number,
+  bytesPerCore = Infinity,
+): number {
   const { settings, stored, views } = plan;
   const { maxMemory } = settings.options;
   const usableBytes = Math.floor(USABLE_MEMORY * nodeBytes);
@@ -90,6 +96,7 @@ export function memoryFor(plan: Plan, share: Share | undefined, cores: number, n
   const own = share ? viewFinder(plan)(share.tasks).map((i) => views[i]) : [];
   const viewIndex = new ViewIndex(groupByVolume(stored.job, own), stored.job);
   const onceBytes = own.length > 0 ? within(whole.limit.bytes, { views: own, viewIndex }).onceLimitBytes : 0;
-  const wanted = SPARE_BYTES + Math.max(leastBytes, Math.min(onceBytes, cores * BYTES_PER_CORE));
+  const fairBytes = Math.min(cores * BYTES_PER_CORE, USABLE_MEMORY * cores * bytesPerCore - SPARE_BYTES);
+  const wanted = SPARE_BYTES + Math.max(leastBytes, Math.min(onceBytes, fairBytes));
   return MIB * Math.floor(Math.min(usableBytes, wanted) / MIB);
 }

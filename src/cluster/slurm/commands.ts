@@ -6,8 +6,13 @@ import { MIB } from "../../base/format.js";
 const QUERY_MS = 30_000;
 /** This is Slurm's default. */
 const MAX_ARRAY_SIZE = 1001;
-/** An enclosing allocation leaves these variables in the environment, and a new job would take them for its own. */
-const INHERITED = /^SLURM_(MEM_PER_|CPUS_|ARRAY_|JOB_END_TIME)/;
+/**
+ * An enclosing allocation leaves the first of these variables in the environment, and a new job would take them for
+ * its own. The others are filters from the user's profile, which would hide jobs and partitions.
+ */
+const INHERITED = /^SLURM_(MEM_PER_|CPUS_|ARRAY_|JOB_END_TIME)|^(SQUEUE|SINFO|SCANCEL|SACCT)_/;
+/** The names of the limits on the jobs that a user, an account or a group may have in the queue. */
+const TOO_MANY_JOBS = /(Max|Grp)SubmitJob/;
 
 interface Options {
   readonly input?: string;
@@ -54,7 +59,12 @@ export async function hasSlurm(): Promise<boolean> {
 /** Returns the job's id. */
 export async function sbatch(args: readonly string[], script: string, env: Options["env"]): Promise<string> {
   const fail = (why: string, cause?: unknown): never => {
-    const advice = "Correct the options after `--`, and submit again; what is done or queued is kept.";
+    const remedy = TOO_MANY_JOBS.test(why)
+      ? "Each part counts against your limit of queued jobs, and so does the finish. Submit again with fewer --parts"
+      : /job submit limit/.test(why)
+        ? "Each part counts as a job. Submit again with fewer --parts, or with other options after `--`"
+        : "Correct the options after `--`, and submit again";
+    const advice = `${remedy}; what is done or queued is kept.`;
     throw new FuseError(
       "SUBMIT_FAILED",
       `Slurm did not take the job (${why.replaceAll("\n", "; ")}). ${advice}`,
@@ -95,13 +105,16 @@ export interface Bounds {
   readonly arraySize: number;
   readonly cores: number;
   readonly memoryBytes: number;
+  /** Slurm refuses a job that asks for more memory for each of its cores, or gives it more cores. */
+  readonly bytesPerCore: number;
   readonly seconds: number;
 }
 
 /** Reads the bounds of the largest node in some partitions, by default in the default partition. */
 export async function readBounds(partitions: string | undefined): Promise<Bounds> {
-  const [config = [], rows = []] = await Promise.all([
+  const [config = [], settings = [], rows = []] = await Promise.all([
     query("scontrol", ["show", "config"]),
+    query("scontrol", ["--oneliner", "show", "partition"]),
     query("sinfo", ["--noheader", "--exact", "--format=%P|%c|%m|%l"]),
   ]);
   const setting = (pattern: RegExp): number => Number(pattern.exec(config.join("\n"))?.[1] ?? Infinity);
@@ -109,14 +122,27 @@ export async function readBounds(partitions: string | undefined): Promise<Bounds
   const names = partitions?.split(",");
   const nodes = rows.filter(([name]) => (names ? names.includes(name.replace(/\*$/, "")) : name.endsWith("*")));
   const most = (read: (row: string[]) => number): number => Math.max(0, ...nodes.map(read)) || Infinity;
+  // A partition's own limit on memory, of either kind, replaces that of the cluster.
+  const memoryLimit = (partition: string, kind: string): number => {
+    const own = settings.find(([line]) => line.startsWith(`PartitionName=${partition.replace(/\*$/, "")} `))?.[0] ?? "";
+    const text = /MaxMemPer\w+=[1-9]/.test(own) ? own : config.join("\n");
+    return MIB * Number(new RegExp(`MaxMemPer${kind}\\s*=\\s*([1-9]\\d*)`).exec(text)?.[1] ?? Infinity);
+  };
+  const memoryOf = ([partition, cores, mebibytes]: string[]): number =>
+    Math.min(
+      // A node that states no memory has 1 MiB, and then memory is not scheduled.
+      Number.parseInt(mebibytes, 10) > 1 ? Number.parseInt(mebibytes, 10) * MIB : Infinity,
+      memoryLimit(partition, "Node"),
+      memoryLimit(partition, "CPU") * Number.parseInt(cores, 10),
+    );
   return {
     arraySize: Math.min(
       Number.isFinite(maxArraySize) ? maxArraySize : MAX_ARRAY_SIZE,
       setting(/max_array_tasks=(\d+)/),
     ),
     cores: most((row) => Number.parseInt(row[1], 10)),
-    // A node that states no memory has 1 MiB, and then memory is not scheduled.
-    memoryBytes: most((row) => (Number.parseInt(row[2], 10) > 1 ? Number.parseInt(row[2], 10) * MIB : 0)),
+    memoryBytes: most((row) => (Number.isFinite(memoryOf(row)) ? memoryOf(row) : 0)),
+    bytesPerCore: most(([partition]) => memoryLimit(partition, "CPU")),
     seconds: most((row) => parseTime(row[3] ?? "") ?? Infinity),
   };
 }
@@ -138,13 +164,18 @@ export function hasEnded({ state }: JobState): boolean {
  * The jobs and array tasks (`17_3`) that Slurm still knows; undefined if it cannot be asked. The queue forgets a job
  * minutes after its end, and not every cluster keeps accounts.
  */
-export async function readJobStates(jobs: Iterable<string>): Promise<Map<string, JobState> | undefined> {
+export async function readJobStates(
+  jobs: Iterable<string>,
+  users: readonly number[],
+): Promise<Map<string, JobState> | undefined> {
   const wanted = [...jobs].filter((job) => /^\d+(_\d+)?$/.test(job));
   if (wanted.length === 0) return new Map();
   const ids = [...new Set(wanted.map((job) => job.split("_")[0]))];
   // Given a single job that it has forgotten, squeue fails; given several, it lists those that it knows.
   const list = `--jobs=${[...ids, ids[0]].join(",")}`;
-  const queued = await query("squeue", ["--noheader", "--array", "--states=all", list, "--format=%i|%T|%r"]);
+  // Without a user, squeue loads every job of the cluster and filters them itself.
+  const whose = users.length > 0 ? [`--user=${users.join(",")}`] : [];
+  const queued = await query("squeue", ["--noheader", "--array", "--states=all", ...whose, list, "--format=%i|%T|%r"]);
   if (!queued) return undefined;
   const states = new Map<string, JobState>(queued.map(([job, state, reason]) => [job, { state, reason }]));
   if (wanted.every((job) => states.has(job))) return states;

@@ -18,7 +18,10 @@ export interface SbatchOptions {
   readonly args: readonly string[];
   readonly partition?: string;
   readonly cores?: number;
+  /** It is absent for `--time=0`, which means no limit. */
   readonly seconds?: number;
+  /** The value of `--export`, which says what a job gets of the environment. */
+  readonly exports: string;
   readonly setsTime: boolean;
   readonly setsMemory: boolean;
   /** Where standard error goes, which has all messages, ours and Slurm's. */
@@ -55,11 +58,24 @@ export function parseSbatchOptions(args: readonly string[], env: NodeJS.ProcessE
     args,
     partition: options("partition", "p") ?? env.SBATCH_PARTITION,
     cores: Number(options("cpus-per-task", "c")) || undefined,
-    seconds: parseTime(time ?? ""),
+    seconds: parseTime(time ?? "") || undefined,
+    exports: options("export") ?? env.SBATCH_EXPORT ?? "ALL",
     setsTime: time !== undefined,
     setsMemory: memory.some((value) => value !== undefined),
     logPattern: log && resolve(options("chdir", "D") ?? "", log),
   };
+}
+
+/** The settings without which a part could not reach a server as this process does. */
+const SERVER_SETTINGS = /^(AWS_|VOLFUSE_|NODE_EXTRA_CA_CERTS$|(HTTPS?|ALL|NO)_PROXY$)/i;
+
+/** Adds those settings to an `--export` that drops them. It names them only, so no secret is on the command line. */
+export function exportArguments({ exports }: SbatchOptions, env: NodeJS.ProcessEnv): string[] {
+  const stated = exports.split(",").filter((entry) => !/^(NONE|NIL|)$/i.test(entry));
+  const isStated = (name: string): boolean => stated.some((entry) => entry.split("=")[0] === name);
+  const names = Object.keys(env).filter((name) => SERVER_SETTINGS.test(name) && !isStated(name));
+  const isNeedless = names.length === 0 || stated.some((entry) => /^ALL$/i.test(entry));
+  return isNeedless ? [] : [`--export=${[...stated, ...names.sort()].join(",")}`];
 }
 
 /** The resources that a job asks Slurm for. A field is absent if the user's options set it. */

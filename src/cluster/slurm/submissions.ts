@@ -21,6 +21,8 @@ export interface Submission {
   readonly table: string;
   /** In milliseconds since 1970. */
   readonly at: number;
+  /** The id of the user who submitted it. Earlier releases did not record it. */
+  readonly user?: number;
   readonly logFolder: string;
   /** The log path that the user chose instead, with Slurm's `%` patterns. */
   readonly logPattern?: string;
@@ -51,6 +53,12 @@ export async function addSubmission(paths: JobPaths, submission: Submission): Pr
   const temporary = statePath(paths, FOLDERS.cluster, `submissions-${process.pid}.tmp`);
   const content = JSON.stringify({ version: PARTS_VERSION, submissions });
   await writeWhole(statePath(paths, FOLDERS.cluster, FILE), temporary, content, true);
+}
+
+/** The users whose jobs Slurm is asked for. It is empty if any is unknown. */
+export function ownersOf(submissions: readonly Submission[]): number[] {
+  const users = submissions.length > 0 ? submissions.map(({ user }) => user) : [process.getuid?.()];
+  return users.every((user) => user !== undefined) ? [...new Set(users)] : [];
 }
 
 /** The latest array task of each part of a cut. */

@@ -1,10 +1,13 @@
 // Each run keeps a heartbeat file in its job's state, which says which process it is and how it is doing.
+
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../base/errors.js";
 import { formatBytes } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { namesIn } from "../../storage/io/read.js";
+import { hasLatency } from "../../storage/io/stores.js";
 import type { Progress } from "../context.js";
 import type { JobPaths } from "./paths.js";
 import { readState } from "./state-files.js";
@@ -35,6 +38,15 @@ export interface Heartbeat {
 /** A run on another machine counts as dead once its heartbeat has not changed for this long. */
 export const SILENCE_MS = 20_000;
 const NEAR_LIMIT = 0.8;
+/** In a bucket each beat is a paid request. */
+export const FILE_BEAT_MS = 1000;
+const BUCKET_BEAT_MS = 5000;
+/** The clocks of two machines may differ, so even an old heartbeat is watched for a few beats. */
+export const LEAST_BEATS = 3;
+
+export function beatMsOf(paths: JobPaths): number {
+  return hasLatency(paths.state) ? BUCKET_BEAT_MS : FILE_BEAT_MS;
+}
 
 function attempt<T>(read: () => T): T | undefined {
   try {
@@ -58,16 +70,18 @@ function processState(pid: number): { state: string; birth: string } | undefined
   return fields && { state: fields[0], birth: fields[19] };
 }
 
-/** Returns undefined for a run on another machine, where only its heartbeat can tell. */
+/** Returns undefined where only the run's heartbeat can tell, as for a run on another machine. */
 export function isAliveHere(heartbeat: Heartbeat): boolean | undefined {
   if (heartbeat.pidSpace !== pidSpace()) return undefined;
   const found = processState(heartbeat.pid);
   if (found) return found.birth === heartbeat.birth && !"ZX".includes(found.state);
   try {
-    return process.kill(heartbeat.pid, 0);
+    process.kill(heartbeat.pid, 0);
   } catch (error) {
-    return codeOf(error) === "EPERM";
+    if (codeOf(error) !== "EPERM") return false;
   }
+  // Without /proc, a process with that id may be a later one.
+  return isFresh(heartbeat) || undefined;
 }
 
 /** Judges without waiting for a beat, and so trusts the clocks of both machines. */
@@ -89,6 +103,35 @@ export async function readHeartbeats(paths: JobPaths): Promise<Heartbeat[]> {
   const read = await mapConcurrent(names, async (name) => (await readState(paths, name)) ?? readState(paths, name));
   const heartbeats = read.filter((heartbeat) => typeof heartbeat?.pid === "number") as unknown as Heartbeat[];
   return heartbeats.sort((a, b) => b.updatedAt - a.updatedAt);
+}
+
+/**
+ * Watches a heartbeat that looks old. If it changes, the run is alive and its clock is behind. It is then returned
+ * with its times by this machine's clock.
+ */
+export async function correctClock(paths: JobPaths, heartbeat: Heartbeat): Promise<Heartbeat> {
+  if (isFresh(heartbeat) || isAliveHere(heartbeat) !== undefined) return heartbeat;
+  for (let beat = 0; beat < LEAST_BEATS; beat++) {
+    await sleep(beatMsOf(paths));
+    const now = (await readHeartbeats(paths)).find(({ id }) => id === heartbeat.id);
+    if (!now || now.updatedAt === heartbeat.updatedAt) continue;
+    const lag = Date.now() - now.updatedAt;
+    return {
+      ...now,
+      startedAt: now.startedAt + lag,
+      updatedAt: now.updatedAt + lag,
+      deadline: now.deadline && now.deadline + lag,
+    };
+  }
+  return heartbeat;
+}
+
+/** Finds a run that is alive, whatever its clock says. */
+export async function findLiveRun(allPaths: readonly JobPaths[]): Promise<Heartbeat | undefined> {
+  const found = await mapConcurrent(allPaths, readHeartbeats);
+  const watch = (): Promise<Heartbeat[]> =>
+    Promise.all(found.flatMap((heartbeats, i) => heartbeats.map((heartbeat) => correctClock(allPaths[i], heartbeat))));
+  return found.flat().find(seemsAlive) ?? (await watch()).find(seemsAlive);
 }
 
 /** The limit that a run had come near, if any. */

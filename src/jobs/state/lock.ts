@@ -5,13 +5,15 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { namesIn } from "../../storage/io/read.js";
-import { hasLatency } from "../../storage/io/stores.js";
 import { makeFolder, overwrite, removeFile, removeTree, writeWhole } from "../../storage/io/write.js";
 import { joinLocation } from "../../storage/store/location.js";
 import {
+  beatMsOf,
+  FILE_BEAT_MS,
   type Heartbeat,
   isAliveHere,
   isFresh,
+  LEAST_BEATS,
   readHeartbeats,
   SILENCE_MS,
   seemsAlive,
@@ -19,10 +21,6 @@ import {
 } from "./heartbeat.js";
 import { type JobPaths, statePath } from "./paths.js";
 
-/** In a bucket each beat is a paid request. */
-const [FILE_BEAT_MS, BUCKET_BEAT_MS] = [1000, 5000];
-/** The clocks of two machines may differ, so even an old heartbeat is watched for a few beats. */
-const LEAST_BEATS = 3;
 const HEARTBEAT_LENGTH = 2048;
 const LONGEST_PAUSE_MS = 5000;
 
@@ -56,7 +54,7 @@ export class JobLock {
   constructor(paths: JobPaths, terms: RunLimits) {
     const now = Date.now();
     this.paths = paths;
-    this.beatMs = hasLatency(paths.state) ? BUCKET_BEAT_MS : FILE_BEAT_MS;
+    this.beatMs = beatMsOf(paths);
     this.#heartbeat = {
       id: this.id,
       ...thisProcess(),

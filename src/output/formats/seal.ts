@@ -58,12 +58,21 @@ export class SealedFile implements Sink {
   }
 }
 
+interface SealedTarget {
+  readonly location: string;
+  readonly temporary: string;
+  readonly note: string;
+  readonly durable: boolean;
+  /** The size of its voxels before they are compressed. */
+  readonly mostBytes: number;
+}
+
 /** Writes a file whole or not at all. `fill` must put the mark in. */
 export async function writeSealed(
-  { location, temporary, note, durable }: { location: string; temporary: string; note: string; durable: boolean },
+  { location, temporary, note, durable, mostBytes }: SealedTarget,
   fill: (file: SealedFile) => Promise<void>,
 ): Promise<void> {
-  const file = createFile(location, temporary);
+  const file = createFile(location, temporary, { mostBytes });
   try {
     const sealed = new SealedFile(file);
     await fill(sealed);

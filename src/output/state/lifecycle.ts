@@ -2,10 +2,9 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
-import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { RunContext } from "../../jobs/context.js";
 import { RangeSet } from "../../jobs/ranges.js";
-import { describeKilledRun, readHeartbeats, seemsAlive } from "../../jobs/state/heartbeat.js";
+import { describeKilledRun, findLiveRun } from "../../jobs/state/heartbeat.js";
 import { JobLock, outputBusy, type RunLimits } from "../../jobs/state/lock.js";
 import { type JobPaths, listPartPaths, statePath } from "../../jobs/state/paths.js";
 import { checkRecords } from "../../jobs/state/resume.js";
@@ -98,7 +97,7 @@ export async function checkLockedOutput(
   lock: JobLock,
 ): Promise<void> {
   const { paths } = lock;
-  const part = (await mapConcurrent(await listPartPaths(paths), readHeartbeats)).flat().find(seemsAlive);
+  const part = await findLiveRun(await listPartPaths(paths));
   if (part) throw outputBusy(paths.output, part);
   const replacesAny = settings.options.overwrite || replaces || (settings.target && !continues);
   if (!replacesAny && textOfJob(await readStoredJob(paths)) !== textOfJob(continues ? stored : undefined)) {

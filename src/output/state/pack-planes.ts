@@ -1,5 +1,6 @@
 // A folder with a TIFF for each plane. Each is sealed as it is written, so a later run leaves those that are there.
 
+import { DATA_TYPES } from "../../base/data-type.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { jobPathsOf, statePath } from "../../jobs/state/paths.js";
 import { FILES } from "../../jobs/state/state-files.js";
@@ -63,6 +64,7 @@ export async function packPlanes(
       temporary: joinLocation(temporaries, String(z)),
       note: sealTextOf(record),
       durable: false,
+      mostBytes: width * height * DATA_TYPES[job.dataType].bytes,
     };
     await writeSealed(target, (file) => packer.write(file, { chunks, z, scratch }, packing));
     spare.push(scratch);

@@ -1,4 +1,4 @@
-import { describeKilledRun, readHeartbeats, seemsAlive } from "../../jobs/state/heartbeat.js";
+import { describeKilledRun, findLiveRun, readHeartbeats } from "../../jobs/state/heartbeat.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
 import { type Recorded, readProgress } from "../../jobs/state/resume.js";
 import { FILES, readState } from "../../jobs/state/state-files.js";
@@ -30,7 +30,7 @@ export async function readStatus(paths: JobPaths, known?: Recorded): Promise<Sta
     bytes,
   };
 
-  const alive = heartbeats.find(seemsAlive);
+  const alive = await findLiveRun([paths]);
   if (alive) {
     const { host, pid, rssBytes, progress } = alive;
     const run = { host, pid, rssBytes, voxelsPerSecond: progress?.voxelsPerSecond, secondsLeft: progress?.secondsLeft };

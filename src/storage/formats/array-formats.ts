@@ -1,6 +1,7 @@
 import { FuseError } from "../../base/errors.js";
 import type { ArrayAddress, ChunkedArray, StoredArray } from "../array/chunked-array.js";
 import { withVoxelType } from "../array/narrowing.js";
+import { searching } from "../store/access.js";
 import { joinLocation } from "../store/location.js";
 
 /** A way of storing the voxels of an array. Its module loads on first use. */
@@ -34,7 +35,7 @@ function formatOf(address: ArrayAddress): ArrayFormat {
 export async function openArray(address: ArrayAddress): Promise<ChunkedArray> {
   const open = loaded.get(address.format) ?? formatOf(address).load();
   loaded.set(address.format, open);
-  return withVoxelType(address.path, await (await open)(address));
+  return withVoxelType(address.path, await searching(address.path, async () => (await open)(address)));
 }
 
 /** The files, one of which is written again whenever an array is saved anew. */

@@ -3,6 +3,7 @@ import { KIB } from "../../base/format.js";
 import { collectGarbage } from "../../base/garbage.js";
 import { cellBox, cellCounts, cellIndex } from "../../geometry/cells.js";
 import { ONE, perAxis, product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { storedBytesOf } from "../array/stored-types.js";
 import { fileKey, n5BlockHeader, padsBlocks, type TargetArray } from "../array/target-array.js";
 import { BLANK, type Encoder, isBlank, type SlabWriter } from "../codecs/codec.js";
 import { hasLatency } from "../io/stores.js";
@@ -183,11 +184,12 @@ export class ArrayWriter {
 
   #fileOf(cell: Vec3): OpenFile {
     const { root, temporary } = this.#destination;
-    const { shardBlocks, size, blockSize } = this.#array;
+    const { shardBlocks, size, blockSize, dataType } = this.#array;
     const key = fileKey(this.#array, cell);
+    const mostBytes = product(shardBlocks ?? ONE) * product(blockSize) * storedBytesOf(dataType);
     const target = this.#open.get(key) ?? {
       key,
-      file: createFile(joinLocation(root, key), temporary()),
+      file: createFile(joinLocation(root, key), temporary(), { mostBytes }),
       index: shardBlocks && new ShardIndex(product(shardBlocks)),
       lacking: shardBlocks ? product(cellBox(cell, shardBlocks, cellCounts(size, blockSize)).size) : 1,
     };

@@ -29,10 +29,19 @@ export function existingPart(location: string): string | undefined {
   return existsSync(location) || dirname(location) === location ? location : existingPart(dirname(location));
 }
 
+/** The system's own call also corrects the case of names, but fails on some drives of Windows, such as RAM disks. */
+function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return realpathSync(path);
+  }
+}
+
 /** A location with its links followed, whether or not it exists yet. */
 export function canonical(location: string): string {
   const existing = existingPart(location);
-  return existing === undefined ? location : join(realpathSync.native(existing), location.slice(existing.length));
+  return existing === undefined ? location : join(realPath(existing), location.slice(existing.length));
 }
 
 /** Yields where the links in a folder, and in all folders below it, lead. */

@@ -12,9 +12,13 @@ import { storeOf, writerOf } from "./stores.js";
  * `temporary` is an unused name beside the location, for stores that cannot create a file in one step. If `model` is a
  * local file, the new one gets its permissions, so that a copy of something private stays private.
  */
-export function createFile(location: string, temporary: string, model?: string): OutputFile {
+export function createFile(
+  location: string,
+  temporary: string,
+  { model, mostBytes }: { readonly model?: string; readonly mostBytes?: number } = {},
+): OutputFile {
   const mode = model === undefined ? undefined : localStats(model)?.mode;
-  return writerOf(location).createFile(location, temporary, mode && mode & 0o777);
+  return writerOf(location).createFile(location, temporary, { mode: mode && mode & 0o777, mostBytes });
 }
 
 export async function writeWhole(
@@ -24,7 +28,7 @@ export async function writeWhole(
   durable = false,
   model?: string,
 ): Promise<void> {
-  const file = createFile(location, temporary, model);
+  const file = createFile(location, temporary, { model });
   try {
     file.write(typeof content === "string" ? Buffer.from(content) : content);
     await file.commit(durable);

@@ -16,19 +16,40 @@ import { codeOf, FuseError } from "../../base/errors.js";
 import { endsEarly, readFailure, tooLong } from "../store/read-errors.js";
 import type { Reader, Store } from "../store/store.js";
 import { PendingFile, removeLocalFile, removeLocalTree, writing } from "./files.js";
+import { retrying, STALE_HANDLE } from "./retries.js";
 
 // Files are read synchronously. The caller is a thread with nothing else to do, and libuv's pool would only add latency.
 const MAX_READ_BYTES = 2 ** 30;
 
-function fileReader(location: string, descriptor: number): Reader {
-  const { size } = fstatSync(descriptor);
+/** An open file. Its descriptor is replaced when NFS calls it stale. */
+interface OpenFile {
+  descriptor: number;
+}
+
+function fileReader(location: string, file: OpenFile): Reader {
+  const reopen = (): void => {
+    const stale = file.descriptor;
+    file.descriptor = openSync(location, "r");
+    closeSync(stale);
+  };
+  const { size, mtimeMs } = retrying(() => fstatSync(file.descriptor), STALE_HANDLE, reopen);
+  const reopenSame = (): void => {
+    reopen();
+    const now = fstatSync(file.descriptor);
+    if (now.size !== size || now.mtimeMs !== mtimeMs) throw new Error("it was replaced while it was being read");
+  };
   return {
     size,
     async read(position: number, into: Uint8Array): Promise<Uint8Array> {
       if (!(position + into.length <= size)) throw endsEarly(location, size, position + into.length);
       for (let done = 0, count = 0; done < into.length; done += count) {
         try {
-          count = readSync(descriptor, into, done, Math.min(into.length - done, MAX_READ_BYTES), position + done);
+          const length = Math.min(into.length - done, MAX_READ_BYTES);
+          count = retrying(
+            () => readSync(file.descriptor, into, done, length, position + done),
+            STALE_HANDLE,
+            reopenSame,
+          );
         } catch (error) {
           throw readFailure(location, error);
         }
@@ -50,7 +71,7 @@ function refuseDanglingLink(location: string): void {
 
 export function statOf(path: string): Stats | undefined {
   try {
-    return statSync(path, { throwIfNoEntry: false });
+    return retrying(() => statSync(path, { throwIfNoEntry: false }));
   } catch (error) {
     if (codeOf(error) === "ENOTDIR") return undefined;
     throw readFailure(path, error);
@@ -63,18 +84,18 @@ export const fileStore: Store = {
   isFileSystem: true,
 
   async withReader(location, use) {
-    let descriptor: number;
+    let file: OpenFile;
     try {
-      descriptor = openSync(location, "r");
+      file = { descriptor: retrying(() => openSync(location, "r")) };
     } catch (error) {
       if (codeOf(error) !== "ENOENT") throw readFailure(location, error);
       refuseDanglingLink(location);
       return undefined;
     }
     try {
-      return await use(fileReader(location, descriptor));
+      return await use(fileReader(location, file));
     } finally {
-      closeSync(descriptor);
+      closeSync(file.descriptor);
     }
   },
 
@@ -98,7 +119,7 @@ export const fileStore: Store = {
 
   async namesIn(folder) {
     try {
-      return readdirSync(folder);
+      return retrying(() => readdirSync(folder));
     } catch (error) {
       if (codeOf(error) === "ENOENT") return [];
       throw readFailure(folder, error);
@@ -117,7 +138,7 @@ export const fileStore: Store = {
   },
 
   writer: {
-    createFile: (location, temporary, mode) => new PendingFile(location, temporary, mode),
+    createFile: (location, temporary, { mode }) => new PendingFile(location, temporary, mode),
     makeFolder: async (location) => void writing(location, () => mkdirSync(location, { recursive: true })),
     removeFile: async (location) => removeLocalFile(location),
     async removeFiles(folder, names) {

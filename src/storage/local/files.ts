@@ -2,23 +2,28 @@
 
 import {
   closeSync,
+  existsSync,
   fchmodSync,
   fsyncSync,
   ftruncateSync,
+  linkSync,
   lstatSync,
   mkdirSync,
   openSync,
   readdirSync,
   renameSync,
   rmSync,
+  statfsSync,
   unlinkSync,
   writeSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf, FuseError, messageOf } from "../../base/errors.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
 import { crc32With, crc32WithPatch, crc32WithZeros } from "../bytes/checksum.js";
 import type { FileSummary, OutputFile } from "../store/store.js";
+import { FILE_IN_USE, retrying, STALE_HANDLE } from "./retries.js";
 
 const WRITE_ADVICE: Readonly<Record<string, string>> = {
   ENOSPC: "The disk is full, or out of inodes: free some space.",
@@ -27,10 +32,17 @@ const WRITE_ADVICE: Readonly<Record<string, string>> = {
   EMFILE: "Too many files are open: raise `ulimit -n`, or use fewer --workers.",
 };
 
-/** Runs file operations, and explains a failure in terms of `path`. */
-export function writing<T>(path: string, action: () => T): T {
+/** What `statfs` calls Lustre. */
+const LUSTRE = 0x0bd00bd0;
+const lustreFolders = lruCache<string, boolean>(16);
+
+/**
+ * Runs file operations, and explains a failure in terms of `path`. They are repeated after a failure that is among
+ * `passing`.
+ */
+export function writing<T>(path: string, action: () => T, passing: readonly string[] = STALE_HANDLE): T {
   try {
-    return action();
+    return retrying(action, passing);
   } catch (error) {
     const code = codeOf(error);
     if (error instanceof FuseError || code === undefined) throw error;
@@ -46,13 +58,41 @@ export function writeFully(descriptor: number, bytes: Uint8Array, position: numb
 }
 
 export function removeLocalFile(path: string): void {
-  writing(path, () => {
-    try {
-      unlinkSync(path);
-    } catch (error) {
-      if (codeOf(error) !== "ENOENT") throw error;
-    }
-  });
+  writing(
+    path,
+    () => {
+      try {
+        unlinkSync(path);
+      } catch (error) {
+        if (codeOf(error) !== "ENOENT") throw error;
+      }
+    },
+    FILE_IN_USE,
+  );
+}
+
+function isOnLustre(folder: string): boolean {
+  try {
+    return lustreFolders.get(folder) ?? remember(lustreFolders, folder, statfsSync(folder).type === LUSTRE);
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * Older Lustre takes one lock for the whole file system to rename a file into another folder, so that all parts of all
+ * jobs would take turns. A link is as atomic, and takes no such lock.
+ */
+function moveFile(from: string, to: string): void {
+  const isLinked = dirname(from) !== dirname(to) && isOnLustre(dirname(from)) && !existsSync(to);
+  try {
+    if (isLinked) linkSync(from, to);
+    else renameSync(from, to);
+  } catch (error) {
+    // Another run has just done the same task.
+    if (!isLinked || codeOf(error) !== "EEXIST") throw error;
+  }
+  if (isLinked) unlinkSync(from);
 }
 
 /** Removes a folder of any size, and lets the event loop turn meanwhile. Links are removed, never followed. */
@@ -60,9 +100,9 @@ export async function removeLocalTree(path: string, signal?: AbortSignal): Promi
   const isFolder = writing(path, () => lstatSync(path, { throwIfNoEntry: false })?.isDirectory());
   for (const entry of isFolder ? writing(path, () => readdirSync(path, { withFileTypes: true })) : []) {
     if (entry.isDirectory()) await removeLocalTree(join(path, entry.name), signal);
-    else writing(path, () => unlinkSync(join(path, entry.name)));
+    else removeLocalFile(join(path, entry.name));
   }
-  writing(path, () => rmSync(path, { recursive: true, force: true }));
+  writing(path, () => rmSync(path, { recursive: true, force: true }), FILE_IN_USE);
   await nextTurn();
   signal?.throwIfAborted();
 }
@@ -109,7 +149,7 @@ export class PendingFile implements OutputFile {
   close(): void {
     const descriptor = this.#descriptor;
     this.#descriptor = undefined;
-    if (descriptor !== undefined) writing(this.#path, () => closeSync(descriptor));
+    if (descriptor !== undefined) writing(this.#path, () => closeSync(descriptor), []);
   }
 
   async drain(): Promise<void> {}
@@ -129,15 +169,19 @@ export class PendingFile implements OutputFile {
     if (durable) this.#use(fsyncSync);
     if (this.#endsInHole || !this.#created) this.#use((descriptor) => ftruncateSync(descriptor, this.position));
     this.close();
-    writing(this.#path, () => {
-      try {
-        renameSync(this.#temporary, this.#path);
-      } catch (error) {
-        if (codeOf(error) !== "ENOENT") throw error;
-        mkdirSync(dirname(this.#path), { recursive: true });
-        renameSync(this.#temporary, this.#path);
-      }
-    });
+    writing(
+      this.#path,
+      () => {
+        try {
+          moveFile(this.#temporary, this.#path);
+        } catch (error) {
+          if (codeOf(error) !== "ENOENT") throw error;
+          mkdirSync(dirname(this.#path), { recursive: true });
+          moveFile(this.#temporary, this.#path);
+        }
+      },
+      FILE_IN_USE,
+    );
     return { bytes: this.position, checksum: this.#checksum };
   }
 

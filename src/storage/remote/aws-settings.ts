@@ -1,10 +1,12 @@
 // The standard AWS settings, with the precedence that the AWS command line gives them. The makers' packages read the
 // files and run the credential chain. They take a thread 65 ms and 8 MiB, so keys in the environment do without them.
+
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { FuseError, messageOf } from "../../base/errors.js";
 import type { S3Place } from "../store/location.js";
+import { proxyFor } from "./proxy.js";
 import { RequestFailure } from "./request.js";
 import type { Credentials } from "./signature.js";
 
@@ -33,7 +35,7 @@ async function readProfile(): Promise<Profile> {
   ];
   if (!files.some((file) => file.startsWith("~") || existsSync(file))) return {};
   const { parseKnownFiles } = await import("@smithy/core/config");
-  const sections = await parseKnownFiles({});
+  const sections = await parseKnownFiles({ ignoreCache: true });
   const profile = sections[profileName() ?? "default"] ?? {};
   const forS3 = sections[`services.${profile.services}`]?.["s3.endpoint_url"];
   return { ...profile, endpoint_url: forS3 ?? profile["s3.endpoint_url"] ?? profile.endpoint_url };
@@ -70,7 +72,10 @@ type Provider = () => Promise<Credentials | undefined>;
 async function startChain(): Promise<Provider> {
   const { defaultProvider } = await import("@aws-sdk/credential-provider-node");
   const profile = profileName();
-  const provide = defaultProvider({ profile });
+  // Without `ignoreCache`, a credentials file that was refreshed would never be read again.
+  const httpsAgent = (await proxyFor(new URL("https://sts.amazonaws.com")))?.agent;
+  const clientConfig = httpsAgent && { requestHandler: { httpsAgent } };
+  const provide = defaultProvider({ profile, ignoreCache: true, clientConfig });
   let wasFound = false;
   let isEmpty = false;
   return async () => {

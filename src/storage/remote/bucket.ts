@@ -127,10 +127,23 @@ function nextUploads(page: string): Record<string, string> {
   };
 }
 
+/** MinIO lists uploads only for a whole key or for the whole bucket, so an empty list is not believed. */
+async function* uploadsUnder(folder: string): AsyncGenerator<string[]> {
+  for (const prefix of new Set([prefixOf(folder), ""])) {
+    let count = 0;
+    for await (const page of pagesOf(folder, { uploads: "", prefix }, "ListMultipartUploadsResult", nextUploads)) {
+      const uploads = [...elements(page, "Upload")];
+      count += uploads.length;
+      yield uploads;
+    }
+    if (count > 0) return;
+  }
+}
+
 export async function abortUploads(folder: string, startedBefore?: Date): Promise<void> {
   const prefix = prefixOf(folder);
-  for await (const page of pagesOf(folder, { uploads: "", prefix }, "ListMultipartUploadsResult", nextUploads)) {
-    await mapConcurrent(elements(page, "Upload"), async (upload) => {
+  for await (const uploads of uploadsUnder(folder)) {
+    await mapConcurrent(uploads, async (upload) => {
       const key = textIn(upload, "Key") ?? "";
       const isOld = !startedBefore || Date.parse(textIn(upload, "Initiated") ?? "") < startedBefore.getTime();
       if (!isOld || !key.startsWith(prefix)) return;

@@ -1,8 +1,10 @@
 // GET requests, from servers that honour a range, ignore it, or compress what they send.
+
 import type { IncomingMessage } from "node:http";
 import { pipeline, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { quote } from "../../base/format.js";
+import { missingIfHidden } from "./denials.js";
 import { send } from "./endpoints.js";
 import { RequestFailure, transient } from "./request.js";
 import { receive } from "./transport.js";
@@ -88,7 +90,7 @@ export async function download<T>(
     // A range of the compressed bytes is of no use, and some servers know no range that counts from the end.
     const isUseless = reply.statusCode === 206 ? encodingOf(reply) !== "" : reply.statusCode === 416;
     return range && isUseless ? "whole" : { result: await use(spanOf(reply)) };
-  });
+  }).catch((error: unknown) => missingIfHidden(location, error));
   return outcome === "whole" ? download(location, undefined, use) : outcome?.result;
 }
 

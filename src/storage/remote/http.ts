@@ -11,10 +11,9 @@ const CHECK_ADDRESS = "Check the address.";
 function failureOf(reply: IncomingMessage): RequestFailure {
   const problem = `HTTP ${reply.statusCode} ${reply.statusMessage ?? ""}`.trim();
   const isDenied = reply.statusCode === 401 || reply.statusCode === 403;
-  const advice = isDenied
-    ? "Check the password or token in the URL; a bucket that may not be listed also answers so for a missing file."
-    : CHECK_ADDRESS;
-  return busyFailure(reply, problem) ?? new RequestFailure(problem, advice);
+  const failure = new RequestFailure(problem, isDenied ? "Check the password or token in the URL." : CHECK_ADDRESS);
+  failure.isDenial = reply.statusCode === 403;
+  return busyFailure(reply, problem) ?? failure;
 }
 
 function parse(text: string, base?: URL): URL {

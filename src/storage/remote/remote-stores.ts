@@ -1,6 +1,7 @@
 // The stores for web servers and for S3 buckets. Their code loads on first use, so a job on files never pays for it.
 
 import { FuseError } from "../../base/errors.js";
+import { currentAccess } from "../store/access.js";
 import { joinLocation, s3PlaceOf } from "../store/location.js";
 import type { Store, StoreWriter } from "../store/store.js";
 import { RequestFailure } from "./request.js";
@@ -49,7 +50,7 @@ function ignoreDenial(error: unknown): void {
 }
 
 const bucketWriter: Required<StoreWriter> = {
-  createFile: (location) => new Upload(location),
+  createFile: (location, _temporary, { mostBytes }) => new Upload(location, mostBytes),
   makeFolder: async () => {},
   removeFile: async (location) => (await bucket()).removeFile(location),
   async removeFiles(folder, names) {
@@ -69,9 +70,10 @@ export const bucketStore: Store = {
   canList: true,
   writer: bucketWriter,
   async kindAt(location) {
+    if (isBucketRoot(location)) return "folder";
     const size = await bucketStore.sizeOf(location);
     // Some tools mark a folder with an empty object of its name.
-    if (!size && ((await (await bucket()).holdsAnything(location)) || isBucketRoot(location))) return "folder";
+    if (!size && !currentAccess().search?.denial && (await (await bucket()).holdsAnything(location))) return "folder";
     return size === undefined ? undefined : "file";
   },
   sizeOf: async (location) => (isBucketRoot(location) ? undefined : webStore.sizeOf(location)),

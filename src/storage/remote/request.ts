@@ -35,6 +35,8 @@ export class RequestFailure extends Error {
   readonly isTransient: boolean;
   /** The least pause before it, if the server named one. */
   pauseMs = 0;
+  /** True for a 403 that does not blame the credentials. Some servers also answer so for a missing file. */
+  isDenial = false;
 
   constructor(problem: string, advice: string, isTransient = false) {
     super(problem);

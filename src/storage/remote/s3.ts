@@ -10,7 +10,7 @@ import { exchange, textOf } from "./transport.js";
 const MAX_ERROR_BYTES = 64 * KIB;
 const ABSENT = ["NoSuchKey", "NoSuchUpload"];
 const PASSING = /^(?:RequestTimeout|SlowDown|Throttl|IncompleteBody|BadDigest|XAmzContentSHA256|OperationAborted)/;
-const STALE_CREDENTIALS = /^(?:ExpiredToken|TokenRefreshRequired)/;
+const STALE_CREDENTIALS = /^(?:ExpiredToken|TokenRefreshRequired|InvalidToken|InvalidAccessKeyId)/;
 const BAD_CREDENTIALS = /^(?:ExpiredToken|InvalidToken|InvalidAccessKeyId|SignatureDoesNotMatch)/;
 const REGION = /^[\w-]+$/;
 
@@ -84,7 +84,9 @@ class Bucket implements Endpoint {
         !settings.isTrusted && !anonymous && (status === 401 || status === 403)
           ? `Only the dataset names this server, so it got no credentials. If you trust it, set AWS_ENDPOINT_URL=${server.origin}`
           : adviceFor(status, code, this.#place, !!credentials);
-      throw busyFailure(reply, problem) ?? new RequestFailure(problem, advice);
+      const failure = new RequestFailure(problem, advice);
+      failure.isDenial = status === 403 && code === "AccessDenied";
+      throw busyFailure(reply, problem) ?? failure;
     });
     return outcome ? outcome.result : this.send(request, consume, corrections + 1);
   }
@@ -94,6 +96,7 @@ class Bucket implements Endpoint {
     const region = String(headers["x-amz-bucket-region"] ?? textIn(xml, "Region") ?? "");
     if (REGION.test(region) && region !== used.region) this.#settings = { ...used, region };
     else if (code === "RequestTimeTooSkewed") this.#clockOffsetMs = Date.parse(headers.date ?? "") - Date.now() || 0;
+    // The credentials may have been replaced since they were read.
     else if (STALE_CREDENTIALS.test(code)) forgetCredentials();
     else return false;
     return true;

@@ -52,6 +52,8 @@ export function sign(request: Signable, credentials: Credentials, region: string
     path: `${path}?${query}`,
     headers,
     extraHeadersToInclude: { range: true },
+    // The front ends of Google and Cloudflare rewrite this header before the signature is checked.
+    extraHeadersToIgnore: { "accept-encoding": true },
   };
   const signed = requirePackage<typeof import("aws4")>("aws4").sign(signable, credentials).headers ?? {};
   return Object.fromEntries(Object.entries(signed).map(([name, value]) => [name.toLowerCase(), String(value)]));

@@ -1,9 +1,11 @@
 // One exchange over node:http. fetch() would cost each thread a WebAssembly parser, and every body two more copies.
+
 import { readFileSync } from "node:fs";
 import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { FuseError, messageOf } from "../../base/errors.js";
 import { KIB } from "../../base/format.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { proxyFor, watchProxy } from "./proxy.js";
 import { type Body, transient } from "./request.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 30;
@@ -21,7 +23,13 @@ export interface Target {
   readonly path: string;
 }
 
-type Client = { readonly request: typeof import("node:http").request; readonly agent: Agent };
+const AGENT_OPTIONS = { keepAlive: true, maxSockets: MAX_SOCKETS, timeout: IDLE_MS };
+
+interface Client {
+  readonly request: typeof import("node:https").request;
+  readonly agent: Agent;
+  readonly ca?: Buffer;
+}
 const clients = new Map<string, Promise<Client>>();
 
 function certificates(): Buffer | undefined {
@@ -35,13 +43,12 @@ function certificates(): Buffer | undefined {
 }
 
 async function createClient(protocol: string): Promise<Client> {
-  const options = { keepAlive: true, maxSockets: MAX_SOCKETS, timeout: IDLE_MS };
   if (protocol === "http:") {
     const { request, Agent } = await import("node:http");
-    return { request, agent: new Agent(options) };
+    return { request, agent: new Agent(AGENT_OPTIONS) };
   }
   const { request, Agent } = await import("node:https");
-  return { request, agent: new Agent({ ...options, ca: certificates() }) };
+  return { request, agent: new Agent(AGENT_OPTIONS), ca: certificates() };
 }
 
 /** How long a server may stay silent. */
@@ -72,14 +79,16 @@ export async function exchange<T>(
 ): Promise<T> {
   const loading = clients.get(server.protocol) ?? createClient(server.protocol);
   clients.set(server.protocol, loading);
-  const { request: start, agent } = await loading;
+  const { request: start, agent, ca } = await loading;
+  const proxy = await proxyFor(server, AGENT_OPTIONS);
   const seconds = timeoutSeconds();
   const request = start({
     method,
     host: server.hostname.replace(/^\[|\]$/g, ""),
     port: server.port,
     path,
-    agent,
+    agent: proxy?.agent ?? agent,
+    ca,
     timeout: 1000 * seconds,
     headers: { "user-agent": "volfuse", ...headers, ...(body && { "content-length": body.length }) },
   });
@@ -87,6 +96,7 @@ export async function exchange<T>(
   request.on("timeout", () => (reply ?? request).destroy(transient(`${server.host} was silent for ${seconds} s`)));
   try {
     reply = await new Promise<IncomingMessage>((resolve, reject) => {
+      if (proxy) watchProxy(request, proxy, seconds, reject);
       request.on("response", resolve).on("error", reject);
       pipeBody((body?.pieces() ?? [])[Symbol.iterator](), request);
     });

@@ -1,38 +1,26 @@
 // Writes an object with one PUT if it is small, and otherwise in parts that are sent while the rest is being made.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { crc32 } from "node:zlib";
 import { FuseError } from "../../base/errors.js";
-import { MIB } from "../../base/format.js";
+import { GIB, MIB } from "../../base/format.js";
 import { crc32WithPatch, crc32WithZeros } from "../bytes/checksum.js";
 import type { ByteRange, FileSummary, OutputFile } from "../store/store.js";
 import type { Multipart } from "./multipart.js";
 import { freeBytes, PagedBuffer } from "./pages.js";
 import type { Body } from "./request.js";
 
-/**
- * This is the smallest part that S3 takes. It allows 10,000 parts, so the size doubles after each 1,000, which reaches
- * 4.8 TiB.
- */
-const FIRST_PART_BYTES = 5 * MIB;
-const PARTS_PER_SIZE = 1000;
+/** The smallest and the largest part that S3 takes. */
+const [MIN_PART_BYTES, MAX_PART_BYTES] = [5 * MIB, 5 * GIB];
+/** S3 allows 10,000 parts. The rest is room for headers, and for data that grows when it is compressed. */
+const PLANNED_PARTS = 9000;
 const MAX_REQUESTS = 16;
 /** Writers pause while less is free, so that the next block finds room. */
 const HEADROOM_BYTES = 5 * MIB;
 
-export interface PartPlace {
-  /** Parts are numbered from 1. */
-  readonly number: number;
-  readonly start: number;
-  readonly end: number;
-}
-
-export function partAt(position: number): PartPlace {
-  const doublings = Math.floor(Math.log2(Math.floor(position / (PARTS_PER_SIZE * FIRST_PART_BYTES)) + 1));
-  const bytes = FIRST_PART_BYTES * 2 ** doublings;
-  const base = PARTS_PER_SIZE * (bytes - FIRST_PART_BYTES);
-  const index = Math.floor((position - base) / bytes);
-  const start = base + index * bytes;
-  return { number: doublings * PARTS_PER_SIZE + index + 1, start, end: start + bytes };
+/** All parts of a file have one size, because Cloudflare R2 takes no others. */
+export function partBytesFor(mostBytes: number): number {
+  return Math.min(MAX_PART_BYTES, Math.max(MIN_PART_BYTES, MIB * Math.ceil(mostBytes / PLANNED_PARTS / MIB)));
 }
 
 /** The uploads under way on this thread, of all files. They never reject. */
@@ -41,6 +29,7 @@ const sending = new Set<Promise<void>>();
 export class Upload implements OutputFile {
   position = 0;
   readonly #location: string;
+  readonly #partBytes: number;
   /** The parts that have not left yet, by their start. */
   readonly #waiting = new Map<number, PagedBuffer>();
   readonly #own = new Set<Promise<void>>();
@@ -49,7 +38,8 @@ export class Upload implements OutputFile {
   #checksum = 0;
   #isSettled = false;
 
-  constructor(location: string) {
+  constructor(location: string, mostBytes = 0) {
+    this.#partBytes = partBytesFor(mostBytes);
     this.#location = location;
   }
 
@@ -74,7 +64,7 @@ export class Upload implements OutputFile {
 
   async drain(kept?: ByteRange): Promise<void> {
     for (const start of [...this.#waiting.keys()]) {
-      const { end } = partAt(start);
+      const { end } = this.#partAt(start);
       const isKept = kept && kept.position < end && start < kept.position + kept.length;
       // The last part always stays, so a file of exactly one part takes one request.
       if (end < this.position && !isKept && !this.#isSettled) await this.#sendPart(start);
@@ -88,7 +78,7 @@ export class Upload implements OutputFile {
   async commit(): Promise<FileSummary> {
     this.#isSettled = true;
     try {
-      const isSmall = this.position <= FIRST_PART_BYTES;
+      const isSmall = this.position <= this.#partBytes;
       if (isSmall) await this.#send(0, async (body) => (await import("./multipart.js")).put(this.#location, body));
       else for (const start of [...this.#waiting.keys()]) await this.#sendPart(start);
       await Promise.all(this.#own);
@@ -119,20 +109,26 @@ export class Upload implements OutputFile {
     }
   }
 
+  /** Parts are numbered from 1. */
+  #partAt(position: number): { number: number; start: number; end: number } {
+    const index = Math.floor(position / this.#partBytes);
+    return { number: index + 1, start: index * this.#partBytes, end: (index + 1) * this.#partBytes };
+  }
+
   #check(): void {
     if (this.#failure) throw this.#failure.error;
   }
 
   #extend(length: number): void {
-    for (let at = this.position; at < this.position + length; at = partAt(at).end) {
-      if (partAt(at).start === at) this.#waiting.set(at, new PagedBuffer());
+    for (let at = this.position; at < this.position + length; at = this.#partAt(at).end) {
+      if (this.#partAt(at).start === at) this.#waiting.set(at, new PagedBuffer());
     }
     this.position += length;
   }
 
   #set(position: number, bytes: Uint8Array): void {
-    for (let at = position; at < position + bytes.length; at = partAt(at).end) {
-      const { start, end } = partAt(at);
+    for (let at = position; at < position + bytes.length; at = this.#partAt(at).end) {
+      const { start, end } = this.#partAt(at);
       const buffer = this.#waiting.get(start);
       if (!buffer) throw new FuseError("INTERNAL", `${this.#location}: byte ${at} was patched after it had left.`);
       buffer.set(at - start, bytes.subarray(at - position, end - position));
@@ -142,7 +138,7 @@ export class Upload implements OutputFile {
   #sendPart(start: number): Promise<void> {
     return this.#send(start, async (body) => {
       this.#multipart ??= import("./multipart.js").then(({ startMultipart }) => startMultipart(this.#location));
-      await (await this.#multipart).send(partAt(start).number, body);
+      await (await this.#multipart).send(this.#partAt(start).number, body);
     });
   }
 
@@ -152,7 +148,7 @@ export class Upload implements OutputFile {
     this.#check();
     const buffer = this.#waiting.get(start) ?? new PagedBuffer();
     this.#waiting.delete(start);
-    const sent = request(buffer.body(Math.min(this.position, partAt(start).end) - start))
+    const sent = request(buffer.body(Math.min(this.position, this.#partAt(start).end) - start))
       .catch((error: unknown) => {
         this.#failure ??= { error };
       })

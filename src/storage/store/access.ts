@@ -1,6 +1,8 @@
 // The access settings that hold for all reading within one call, however deep in a format's code it happens.
+
 import { AsyncLocalStorage } from "node:async_hooks";
-import { isS3, s3Location, s3PlaceOf } from "./location.js";
+import { FuseError } from "../../base/errors.js";
+import { isRemote, isS3, s3Location, s3PlaceOf } from "./location.js";
 
 export interface Access {
   /** Reads buckets without credentials. */
@@ -9,6 +11,13 @@ export interface Access {
   readonly output?: string;
   /** The id of the array whose chunk is being loaded. Its files do not change, so what is learnt of them is kept. */
   readonly arrayId?: number;
+  readonly search?: Search;
+}
+
+/** A search for the metadata of an input, which tries names that may not exist. */
+export interface Search {
+  /** The first refusal that was taken for a missing file, because the server refuses every name that it lacks. */
+  denial?: FuseError;
 }
 
 /** It slows every promise of a thread from its first use on, so a job on files must never enter it. */
@@ -19,7 +28,7 @@ export function currentAccess(): Access {
 }
 
 /** Runs `action`, and all that it starts, with or without credentials. If `anonymous` is undefined, nothing changes. */
-export function withAccess<T>({ anonymous, output }: Omit<Access, "arrayId">, action: () => T): T {
+export function withAccess<T>({ anonymous, output }: Pick<Access, "anonymous" | "output">, action: () => T): T {
   const isAnonymous = anonymous ?? currentAccess().anonymous;
   return isAnonymous || current.getStore() ? current.run({ anonymous: isAnonymous, output }, action) : action();
 }
@@ -27,6 +36,18 @@ export function withAccess<T>({ anonymous, output }: Omit<Access, "arrayId">, ac
 /** Runs the load of a remote chunk. Loads are shared among callers, so only the array's address says how to sign. */
 export function withinArray<T>(arrayId: number | undefined, action: () => T): T {
   return current.run({ arrayId }, action);
+}
+
+/**
+ * Runs `action` as a search at a location. A bucket that may be read but not listed answers 403 for a missing file.
+ * Within a search that counts as missing. If the search then finds nothing, the 403 is reported.
+ */
+export function searching<T>(location: string, action: () => Promise<T>): Promise<T> {
+  if (!isRemote(location) || currentAccess().search) return action();
+  const search: Search = {};
+  return current.run({ ...currentAccess(), search }, action).catch((error: unknown) => {
+    throw (error instanceof FuseError && error.code === "MISSING_INPUT" && search.denial) || error;
+  });
 }
 
 /** The location with the current access written into it, so that it means the same in any thread or process. */

@@ -60,8 +60,15 @@ export interface Store {
   filesUnder(folder: string): AsyncGenerator<StoredFile>;
 }
 
+export interface FileOptions {
+  /** The permissions of a local file. */
+  readonly mode?: number;
+  /** About how long the file may become. A bucket needs it for a file of more than 40 GiB. */
+  readonly mostBytes?: number;
+}
+
 export interface StoreWriter {
-  createFile(location: string, temporary: string, mode?: number): OutputFile;
+  createFile(location: string, temporary: string, options: FileOptions): OutputFile;
   makeFolder(location: string): Promise<void>;
   removeFile(location: string): Promise<void>;
   removeFiles(folder: string, names: readonly string[]): Promise<void>;
