@@ -50,3 +50,19 @@ export function quote(value: unknown): string {
   const text = JSON.stringify(value) ?? "nothing";
   return text.length > 120 ? `${text.slice(0, 120)}…` : text;
 }
+
+/** Splits a list at its commas. Spaces separate too, because npm's launcher for PowerShell turns commas into them. */
+export function splitList(text: string): string[] {
+  return text.trim().split(text.includes(",") ? /\s*,\s*/ : /\s+/);
+}
+
+/** Writes ascending whole numbers with ranges, as in `0-9,12`. */
+export function formatRanges(numbers: readonly number[]): string {
+  const ranges: [first: number, last: number][] = [];
+  for (const number of numbers) {
+    const last = ranges.at(-1);
+    if (last?.[1] === number - 1) last[1] = number;
+    else ranges.push([number, number]);
+  }
+  return ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(",");
+}

@@ -18,7 +18,9 @@ export type SparkCommand = keyof typeof PURPOSES;
 const OTHERS = [
   "clear-interestpoints",
   "clear-registrations",
+  "create-dataset",
   "detect-interestpoints",
+  "duplicate-transformation",
   "filter-views",
   "match-intensities",
   "match-interestpoints",

@@ -17,13 +17,9 @@ type Command = (call: ParsedCommand, signal: AbortSignal) => Promise<number>;
 const WRITE_TO_THEIR_PATH: readonly string[] = ["work", "finish"];
 
 async function fuseAndReport(call: ParsedCommand, options: FuseOptions, signal: AbortSignal): Promise<number> {
-  const { runJob } = await import("../fusion/fuse.js");
-  const { planFusion } = await import("../fusion/plan/plan-fusion.js");
-  const { resolveSettings } = await import("../fusion/options/settings.js");
+  const { fuseIn } = await import("../fusion/fuse.js");
   const reporter = new Reporter(call, signal);
-  const result = await reporter.follow((context) =>
-    runJob(() => planFusion(resolveSettings(options, context)), signal),
-  );
+  const result = await reporter.follow((context) => fuseIn(context, options));
   reporter.summarize(summaryText(result), [result]);
   reporter.printJson(result);
   return 0;

@@ -48,8 +48,9 @@ export function summaryText(result: FuseResult): string {
     ["took", alreadyFinished ? undefined : pace],
     ["preview", preview && displayPath(preview)],
   ];
+  const rest = preview ? "only the preview was written." : "there is nothing to do. --overwrite fuses it again.";
   const headline = alreadyFinished
-    ? `${displayPath(output)} is already finished, so there is nothing to do. --overwrite fuses it again.`
+    ? `${displayPath(output)} is already finished, so ${rest}`
     : `Wrote ${displayPath(output)} (${format})`;
   return [headline, ...table(rows)].join("\n");
 }

@@ -5,6 +5,7 @@ import { formatBytes, formatDuration, formatLimit, MIB } from "../base/format.js
 import type { Plan } from "../fusion/plan/plan.js";
 import { countOf, RangeSet } from "../jobs/ranges.js";
 import { readProgress } from "../jobs/state/resume.js";
+import { dependsOnRemote } from "../loader/fetch/ahead.js";
 import { findFinished } from "../output/state/lifecycle.js";
 import { taskCount } from "../output/volume/tasks.js";
 import { hasLatency } from "../storage/io/stores.js";
@@ -180,9 +181,10 @@ export async function planSubmission(
 }
 
 function usesServers({ settings, views }: Plan): boolean {
-  return (
-    hasLatency(settings.output) || /"(s3|https?):/i.test(JSON.stringify([settings.options, views[0], views.at(-1)]))
-  );
+  const locations = Object.values(settings.options)
+    .flat()
+    .filter((value) => typeof value === "string");
+  return [settings.output, ...locations].some(hasLatency) || views.some(({ level }) => dependsOnRemote(level.array));
 }
 
 /** Goes through the Slurm jobs of a submission in order. `submitJob` submits one and returns its id. */

@@ -1,5 +1,6 @@
 import { collectEverything } from "../base/garbage.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
+import type { RunContext } from "../jobs/context.js";
 import { markNothingWritten, withResumeHint } from "../jobs/failures.js";
 import { limitsOf } from "../jobs/machine.js";
 import type { JobLock } from "../jobs/state/lock.js";
@@ -10,6 +11,7 @@ import type { Totals } from "../output/state/stored-job.js";
 import { taskCount } from "../output/volume/tasks.js";
 import { withAccess } from "../storage/store/access.js";
 import { absolute } from "../storage/store/location.js";
+import type { TypedOptions } from "./options/options.js";
 import { type FuseOptions, splitListeners } from "./options/options.js";
 import { resolveSettings } from "./options/settings.js";
 import type { Plan } from "./plan/plan.js";
@@ -17,6 +19,7 @@ import { planFusion } from "./plan/plan-fusion.js";
 import { announcePlan, closingWarnings, type VolumeFacts, volumeFacts } from "./plan/report.js";
 import { reserveResources } from "./plan/reservations.js";
 import type { Resources } from "./plan/resources.js";
+import { previewFinished } from "./preview/finished.js";
 import { InputChanged } from "./run/input-watch.js";
 import { type RunStats, runFusion } from "./run/run-fusion.js";
 
@@ -93,7 +96,13 @@ async function complete(plan: Plan, { resources, lock }: Started): Promise<RunSt
  */
 export async function fuse(options: FuseOptions = {}): Promise<FuseResult> {
   const [typed, context] = await markNothingWritten(undefined, async () => splitListeners(options));
-  return withAccess(typed, () => runJob(() => planFusion(resolveSettings(typed, context)), context.signal));
+  return withAccess(typed, () => fuseIn(context, typed));
+}
+
+/** Like `fuse`, for a caller that has a context of its own. */
+export async function fuseIn(context: RunContext, typed: TypedOptions): Promise<FuseResult> {
+  const settings = await markNothingWritten(context.signal, async () => resolveSettings(typed, context));
+  return (await previewFinished(settings)) ?? runJob(() => planFusion(settings), context.signal);
 }
 
 /** Does all that is left of a job, however it was planned. */

@@ -68,6 +68,7 @@ export async function openLiveSource(input: string, options: Options, context: R
   const contents = await openContents(input, options);
   for (const notice of contents.catalog.notices) context.notice(notice);
   const selection = selectViews(contents.catalog, options);
+  for (const notice of selection.notices ?? []) context.notice(notice);
   const readsVoxels = options.matchIntensities || options.illumination === "best";
   const release = readsVoxels ? leaseFetchers({ threads: 0, cacheBytes: PLANNING_CACHE_BYTES }) : undefined;
   const live = await planLive(contents, selection, options, context).finally(release);
@@ -84,7 +85,7 @@ export async function openLiveSource(input: string, options: Options, context: R
       type: "resampled",
       description: "Each level is fused on its own grid, from the input levels that suit it.",
     },
-    fusion: fusionInfo(live, options),
+    fusion: fusionInfo(live, { ...options, ...selection.chosen }),
     timeStep: timeStepOf(contents.catalog, timepoints),
     layouts,
     hasLatency: levels.some(({ array }) => dependsOnRemote(array)),

@@ -7,7 +7,7 @@ import { kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/
 import { removeTree, writeWhole } from "../../src/storage/io/write.js";
 import { bucketAddress } from "../../src/storage/remote/s3.js";
 import { sha256, sign } from "../../src/storage/remote/signature.js";
-import { partAt } from "../../src/storage/remote/upload.js";
+import { partBytesFor } from "../../src/storage/remote/upload.js";
 import { withinArray } from "../../src/storage/store/access.js";
 import {
   absolute,
@@ -183,15 +183,10 @@ describe("Amazon's S3", () => {
     expect(server.origin + path).toBe(expected);
   });
 
-  it("takes 4.8 TiB in 10,000 adjoining parts of 5 MiB to 5 GiB", () => {
-    let end = 0;
-    for (let number = 1; number <= 10_000; number++) {
-      const part = partAt(end);
-      expect([part.number, part.start, partAt(part.end - 1).number]).toEqual([number, end, number]);
-      expect(Math.min(5 * 1024 * MIB, Math.max(5 * MIB, part.end - end))).toBe(part.end - end);
-      end = part.end;
-    }
-    expect(end).toBeGreaterThan(4.8 * 2 ** 40);
+  it.each([0, 5000 * MIB, 2 ** 36, 2 ** 40, 5 * 2 ** 40])("takes %d bytes in 10,000 equal parts", (bytes) => {
+    const partBytes = partBytesFor(bytes);
+    expect(Math.min(5 * 1024 * MIB, Math.max(5 * MIB, partBytes))).toBe(partBytes);
+    expect(10_000 * partBytes).toBeGreaterThan(1.1 * bytes);
   });
 
   it("tells the bucket's region and its own time once", async () => {

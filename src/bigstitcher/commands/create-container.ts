@@ -7,6 +7,7 @@ import { findLiveRun } from "../../jobs/state/heartbeat.js";
 import { outputBusy } from "../../jobs/state/lock.js";
 import { type JobPaths, jobNameOf, listPartPaths } from "../../jobs/state/paths.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
+import { pyramidAttributes } from "../../output/formats/n5.js";
 import { guardInputs, guardReplacing, inputsOf, outputExists } from "../../output/state/guard.js";
 import { listJobPaths } from "../../output/state/locate.js";
 import { readTotals } from "../../output/state/stored-job.js";
@@ -52,9 +53,12 @@ function volumeNodes(pyramid: Pyramid, group: string, places: readonly Place[], 
     const levels = levelNodes(pyramid, (level) => (group === "" ? String(level) : `${group}/${level}`));
     return [{ levels, others: [imageNode(pyramid, group, levels)] }];
   }
-  return places.map(([c, t]) =>
-    isBdv ? viewNodes(pyramid, t, c) : { levels: levelNodes(pyramid, (level) => `ch${c}tp${t}/s${level}`), others: [] },
-  );
+  if (isBdv) return places.map(([c, t]) => viewNodes(pyramid, t, c));
+  const attributes = pyramidAttributes(pyramid.grid, pyramid.factors);
+  return places.map(([c, t]) => ({
+    levels: levelNodes(pyramid, (level) => `ch${c}tp${t}/s${level}`),
+    others: pyramid.storage === "N5" ? [{ key: `ch${c}tp${t}`, attributes }] : [],
+  }));
 }
 
 function fusedXml(

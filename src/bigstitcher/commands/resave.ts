@@ -12,7 +12,7 @@ import { fitFactors } from "../../output/volume/given-arrays.js";
 import { saveXml, XmlText } from "../../output/xml/editor.js";
 import { pathElement, projectXml } from "../../output/xml/elements.js";
 import type { ArrayAddress } from "../../storage/array/chunked-array.js";
-import { localStats } from "../../storage/io/file-system.js";
+import { isLink, localStats } from "../../storage/io/file-system.js";
 import { field } from "../../storage/io/json.js";
 import { canList } from "../../storage/io/stores.js";
 import { displayLocation, folderOf, joinLocation } from "../../storage/store/location.js";
@@ -43,6 +43,9 @@ interface Source {
 }
 
 const DEFAULT_NAMES = { N5: "dataset.n5", ZARR: "dataset.ome.zarr", ZARR2: "dataset.ome.zarr", HDF5: "dataset.h5" };
+const ZARR3_NOTICE =
+  "The views are saved as Zarr 3, which BigStitcher opens from version 3 on. " +
+  "For BigStitcher 2, and BigStitcher-Spark's main branch, use -s ZARR2 or --N5.";
 /** The root attribute that names the dataset whose views a container holds. */
 const ORIGIN = "resavedFrom";
 const [BASE_PATH, LOADER] = ["/BasePath", "/SequenceDescription/ImageLoader"];
@@ -126,7 +129,8 @@ async function resavedXml(
     return projectXml(viewLoader(hierarchy, folder, views), views, (id) => catalog.channels.get(id)?.name);
   }
   const text = await XmlText.read(catalog.path);
-  const hasMoved = folder !== folderOf(catalog.path);
+  // An XML that is a link is replaced by a file, which then lies elsewhere than its target.
+  const hasMoved = folder !== folderOf(catalog.path) || isLink(catalog.path);
   // Interest points and point spread functions stay where they are, and are found through the base path.
   const usesBase = /<(ViewInterestPointsFile|ViewPSF)\b|<PointSpreadFunctions\b[^>/]*>\s*<\w|type\s*=\s*["']relative/i;
   const base = !hasMoved || usesBase.test(text.textWithout(BASE_PATH, LOADER)) ? catalog.basePath : folder;
@@ -188,6 +192,7 @@ export async function resave(values: Values, context: CommandContext): Promise<P
   return {
     facts,
     async run() {
+      if (storage === "ZARR") context.notice(ZARR3_NOTICE);
       const outcome = await fill();
       // The XML is read again, so that what was saved into it meanwhile is kept.
       await saveXml(xml, await resavedXml(catalog, sources, hierarchy, xml), catalog.listed && catalog.path);

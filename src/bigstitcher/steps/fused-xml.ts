@@ -12,7 +12,7 @@ import { guardInputs, inputsOf, outputExists } from "../../output/state/guard.js
 import { XmlText } from "../../output/xml/editor.js";
 import * as elements from "../../output/xml/elements.js";
 import { fusedView } from "../../output/xml/fused-project.js";
-import { existingPart } from "../../storage/io/file-system.js";
+import { existingPart, isLink } from "../../storage/io/file-system.js";
 import { kindAt } from "../../storage/io/read.js";
 import { folderOf } from "../../storage/store/location.js";
 import type { Hierarchy } from "../store/hierarchy.js";
@@ -91,6 +91,8 @@ export async function withFusedView(
   const view = fusedView(grid, timepoint, id, channel);
   const views = [...project.views.filter((other) => other.timepoint !== timepoint || other.setup.id !== id), view];
   const text = await XmlText.read(xml);
+  // A link is replaced by a file, which then lies elsewhere than its target.
+  if (isLink(xml)) text.set("/BasePath", elements.pathElement("BasePath", project.basePath, folderOf(xml)));
   text.set("/SequenceDescription/ImageLoader", viewLoader(hierarchy, project.basePath, views));
   if (!known) {
     text.append("/SequenceDescription/ViewSetups", elements.setupElement(view.setup));

@@ -5,6 +5,7 @@ import { badOption } from "../../base/errors.js";
 import { parseUnit } from "../../base/units.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import { bdvSetupPath, bdvViewPath } from "../../output/formats/bdv-paths.js";
+import { bdvViewAttributes } from "../../output/formats/n5.js";
 import type { Grid } from "../../output/volume/job.js";
 import { levelSize } from "../../output/volume/levels.js";
 import { n5Attributes } from "../../storage/array/target-array.js";
@@ -113,7 +114,7 @@ export function viewNodes(pyramid: Pyramid, timepoint: number, setup: number): P
     storage === "N5"
       ? [
           { key: `setup${setup}`, attributes: { ...n5Attributes(levels[0].array), downsamplingFactors: factors } },
-          { key: group, attributes: { resolution: grid.voxelSize, saved_completely: true, multiScale: true } },
+          { key: group, attributes: bdvViewAttributes(grid) },
         ]
       : [
           { key: setupKey, attributes: { dataType } },

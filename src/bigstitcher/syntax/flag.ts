@@ -1,7 +1,7 @@
 // The definition of a flag, and the kinds of value that BigStitcher-Spark's flags take.
 
 import { badOption } from "../../base/errors.js";
-import { quote } from "../../base/format.js";
+import { quote, splitList } from "../../base/format.js";
 import { ONE, perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { parseDecimal } from "../../storage/io/text.js";
 import { absolute } from "../../storage/store/location.js";
@@ -73,7 +73,7 @@ function badValue(name: string, expected: string, text: string): Error {
 
 function numbers(expected: string, isValid: (value: number) => boolean, count?: number): Parser<number[]> {
   return (text, name) => {
-    const values = text.split(",").map((item) => parseDecimal(item.trim()) ?? Number.NaN);
+    const values = splitList(text).map((item) => parseDecimal(item) ?? Number.NaN);
     if (values.length !== (count ?? values.length) || !values.every(isValid)) throw badValue(name, expected, text);
     return values;
   };

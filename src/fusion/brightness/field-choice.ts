@@ -3,7 +3,10 @@
 import { badOption } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import type { Setup } from "../../loader/catalog/catalog.js";
+import type { Brightness } from "../../output/volume/job.js";
 import { sizeOf } from "../../storage/io/read.js";
+import { displayLocation, nameOf } from "../../storage/store/location.js";
+import type { Options } from "../options/options.js";
 
 /** Matches `0=`, `0:1=` or `*:1=`, at the start or after a comma. */
 const KEY = /(?:^|,)\s*(\d+|\*)(?:[:,](\d+|\*))?\s*=/g;
@@ -98,5 +101,21 @@ export async function chooseFiles(
         ? `has ${formatCount(plain.length, "file")}, and it is not clear which view each is for`
         : `has no file for ${describeLights([light])}`;
     throw badOption(`${flag} ${problem}. ${byIds}`);
+  };
+}
+
+/** The side files that options name. Each keeps its channel and illumination, and loses its folder and any secret. */
+export async function sideFileNames(options: Options): Promise<Brightness["sideFiles"]> {
+  const shorten = ({ channel, illumination, path }: Entry): string => {
+    const key = illumination === undefined ? channel : `${channel ?? "*"}:${illumination}`;
+    return (key === undefined ? "" : `${key}=`) + nameOf(displayLocation(path));
+  };
+  const namesOf = async (texts?: readonly string[]): Promise<string[] | undefined> =>
+    texts && (await Promise.all(texts.map(entriesOf))).flat().map(shorten);
+  const path = options.intensityCoefficients;
+  return {
+    "flat field": await namesOf(options.flatField),
+    "dark field": await namesOf(options.darkField),
+    "intensity coefficients": path === undefined ? undefined : [shorten({ path })],
   };
 }

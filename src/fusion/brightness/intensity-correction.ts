@@ -14,6 +14,7 @@ import type { InputView } from "../views/placement.js";
 import { type ComparedViews, Comparer, type ComparisonWorkers } from "./comparer.js";
 import { CorrectedArrays, type Gain } from "./corrected.js";
 import { Corrections } from "./corrections.js";
+import { sideFileNames } from "./field-choice.js";
 import { choicesOf, describeChoices, keepBest, rankIlluminations } from "./illumination.js";
 import { matchIntensities, spanOf } from "./matching.js";
 
@@ -86,6 +87,7 @@ export class IntensityCorrection {
       : await Corrections.open(contents.catalog, views.selected, options, nextId);
     return new IntensityCorrection(contents, views, options, context, corrections, {
       sideInputs: (await corrections?.digests(views.selected, context.signal)) ?? {},
+      sideFiles: await sideFileNames(options),
       gains: options.matchIntensities && !options.masks ? {} : undefined,
       illuminations: options.illumination === "best" ? {} : undefined,
     });

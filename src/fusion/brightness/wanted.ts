@@ -6,7 +6,7 @@ import type { Job, SideInput } from "../../output/volume/job.js";
 import { coincidingViews } from "../../overlaps/overlaps.js";
 import { type Options, optionsIn } from "../options/options.js";
 
-const SIDE_INPUTS: readonly SideInput[] = [
+export const SIDE_INPUTS: readonly SideInput[] = [
   "dark field",
   "flat field",
   "intensity coefficients",

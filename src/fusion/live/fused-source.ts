@@ -25,11 +25,11 @@ export interface FusedSource extends Source {
 export async function fusedSource(dataset: Dataset, typed: FusedSourceOptions = {}): Promise<FusedSource> {
   const contents = contentsOf(dataset);
   const options = parseOptions(typed, LIVE_OPTIONS);
+  const all = selectViews(contents.catalog, options);
   for (const name of ["channel", "timepoint"] as const) {
-    const ids = options[name] ?? [];
+    const ids = all.chosen?.[name] ?? [];
     if (ids.length > 1) throw badOption(`a fused source has one ${name}, found ${formatList(ids)}. Make one for each.`);
   }
-  const all = selectViews(contents.catalog, options);
   const [timepoint] = all.timepoints;
   const now = all.views.filter((view) => view.timepoint === timepoint);
   const channel = now.reduce((least, { setup }) => Math.min(least, setup.channel), Infinity);

@@ -1,7 +1,7 @@
 // The value of `--fusion`: one type, or a type for each channel, as in `0=blend,1=max` and `blend,1=max`.
 
 import { badOption } from "../../base/errors.js";
-import { quote } from "../../base/format.js";
+import { quote, splitList } from "../../base/format.js";
 import { FUSION_TYPES, type FusionType } from "../../kernels/codes.js";
 import { isObject } from "../../storage/io/json.js";
 import { oneOf, type Parser } from "./parsers.js";
@@ -12,7 +12,7 @@ export type FusionChoice = Map<number | undefined, FusionType>;
 export function fusionChoice(value: unknown, name = "fusion"): FusionChoice {
   const asItems = (each: unknown): unknown[] => {
     if (isObject(each)) return Object.entries(each).map(([id, type]) => `${id}=${type}`);
-    return typeof each === "string" ? each.split(",") : [each];
+    return typeof each === "string" ? splitList(each.replace(/\s*=\s*/g, "=")) : [each];
   };
   const choice: FusionChoice = new Map();
   // A repeated flag overrides what came before it, but within one value a repeat is a mistake.

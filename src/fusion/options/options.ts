@@ -2,11 +2,8 @@
 
 import { badOption } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import { sameVector } from "../../geometry/vector.js";
 import { createContext, type Listeners, type RunContext } from "../../jobs/context.js";
-import type { Job } from "../../output/volume/job.js";
-import type { JsonObject } from "../../storage/io/json.js";
-import { idsAsTyped, type Parser } from "./parsers.js";
+import type { Parser } from "./parsers.js";
 import { OPTIONS, type Option } from "./table.js";
 
 type Table = typeof OPTIONS;
@@ -33,13 +30,6 @@ export function optionsIn<Group extends Option["group"]>(...groups: Group[]): Na
 /** The options that decide the voxels, levels and chunks of a fusion on demand. */
 export const LIVE_OPTIONS = [...optionsIn("Selection", "Fusion", "Brightness"), "levels", "block"] as const;
 const FUSE_OPTIONS = OPTION_ENTRIES.flatMap(([name]) => (name === "maskOffset" ? [] : [name]));
-
-/** Channels come out in the order of their ids, so values that were typed in another order could land on the wrong one. */
-function checkChannelOrder({ channel, minIntensity = [], maxIntensity = [] }: Options, typed: unknown): void {
-  if (!channel || Math.max(minIntensity.length, maxIntensity.length) < 2) return;
-  if (sameVector(channel, idsAsTyped(typed, "channel"))) return;
-  throw badOption(`with an intensity for each channel, list both in the order of the ids: --channel ${channel}.`);
-}
 
 function checkIsObject(typed: unknown): void {
   if (typeof typed !== "object" || typed === null)
@@ -69,14 +59,6 @@ export function parseOptions(typed: TypedOptions, allowed: readonly string[] = F
       "--intensity-group and --intensity-dataset lie within --intensity-coefficients PATH. Give that too.",
     );
   }
-  checkChannelOrder(options, typed.channel);
-  return options;
-}
 
-/** The settings that the output's metadata records. They depend on the job alone, and not on how it was asked for. */
-export function recordedSettings(job: Job): JsonObject {
-  const entries = OPTION_ENTRIES.flatMap(([name, { effect, isRecorded = true }]) =>
-    typeof effect === "function" && isRecorded ? [[name, effect(job)]] : [],
-  );
-  return Object.fromEntries(entries);
+  return options;
 }

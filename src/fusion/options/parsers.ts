@@ -1,6 +1,7 @@
 // Parsers of option values, as typed on the command line or passed by a program.
+
 import { badOption, type FuseError } from "../../base/errors.js";
-import { quote } from "../../base/format.js";
+import { quote, splitList } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import { parseDecimal } from "../../storage/io/text.js";
 
@@ -21,7 +22,7 @@ function badValue(name: string, expected: string, value: unknown): FuseError {
 /** The numbers of a value; NaN stands for anything that is none. */
 function numbersOf(value: unknown): number[] {
   if (Array.isArray(value)) return value.flatMap(numbersOf);
-  if (typeof value === "string") return value.split(",").map((text) => parseDecimal(text.trim()) ?? Number.NaN);
+  if (typeof value === "string") return splitList(value).map((text) => parseDecimal(text) ?? Number.NaN);
   return [typeof value === "number" && Number.isFinite(value) ? value : Number.NaN];
 }
 
@@ -57,10 +58,25 @@ export function vector(expected: string, isValid: (value: number) => boolean): P
 export const extent = vector("a positive whole number", (n) => Number.isSafeInteger(n) && n > 0);
 export const intensities = numberList("a number, or one for each channel", () => true);
 
-export const idsAsTyped = numberList("a comma list of ids", (values) => values.every(isId));
+/** An id, or a text that only the dataset can explain: a name, or a range such as `0-9`. */
+export type IdChoice = number | string;
+type TypedIds = IdChoice | readonly IdChoice[];
 
-export const ids: Parser<number[], Numbers> = (value, name) =>
-  [...new Set(idsAsTyped(value, name))].sort((a, b) => a - b);
+function idChoicesOf(value: unknown): unknown[] {
+  if (Array.isArray(value)) return value.flatMap(idChoicesOf);
+  if (typeof value !== "string") return [value];
+  return value.split(",").map((text) => parseDecimal(text.trim()) ?? text.trim());
+}
+
+/** The choices stay in the order in which they were typed. */
+export const ids: Parser<IdChoice[], TypedIds> = (value, name) => {
+  const choices = idChoicesOf(value);
+  const isChoice = (each: unknown): each is IdChoice =>
+    typeof each === "string" ? each !== "" : Number.isFinite(each);
+  if (choices.length === 0 || !choices.every(isChoice))
+    throw badValue(name, "a comma list of ids, ranges such as 0-9, or names", value);
+  return choices;
+};
 
 /** Takes `"t,s"` or `[t, s]`, or a list of them. */
 export const viewIds: Parser<number[][], string | readonly number[] | readonly (string | readonly number[])[]> = (
@@ -74,7 +90,9 @@ export const viewIds: Parser<number[][], string | readonly number[] | readonly (
 
 /** Takes a name, or six numbers. */
 export const boxOrName: Parser<string | number[], string | readonly number[]> = (value, name) => {
-  if (typeof value === "string" && !/^[\d\s.e+-]*,[\d\s.e+,-]*$/i.test(value)) return value;
+  const isNumeric = (text: string): boolean =>
+    /^[\d\s.e+,-]*$/i.test(text) && (text.includes(",") || splitList(text).length === 6);
+  if (typeof value === "string" && !isNumeric(value)) return value;
   const isOrdered = (v: number[]): boolean => v.length === 6 && v[0] <= v[3] && v[1] <= v[4] && v[2] <= v[5];
   return numberList("a name, or x0,y0,z0,x1,y1,z1 with each start at or below its end", isOrdered)(value, name);
 };
@@ -134,11 +152,7 @@ export const paths: Parser<string[] | undefined, string | readonly string[]> = (
   return all.length > 0 ? all : undefined;
 };
 
-export const illuminations: Parser<number[] | "best", Numbers> = (value, name) => {
-  const isBest = [value].flat().map((each) => typeof each === "string" && each.trim().toLowerCase() === "best");
-  if (isBest.length > 0 && !isBest.includes(false)) return "best";
-  if (/[a-z]/i.test(String(value))) {
-    throw badOption(`--illumination must be a comma list of ids, or best, found ${quote(value)}.`);
-  }
-  return ids(value, name);
+export const illuminations: Parser<IdChoice[] | "best", TypedIds> = (value, name) => {
+  const choices = ids(value, name);
+  return choices.every((choice) => String(choice).toLowerCase() === "best") ? "best" : choices;
 };

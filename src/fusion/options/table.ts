@@ -78,13 +78,17 @@ export const OPTIONS = {
     effect: "none",
   },
 
-  channel: { ...IDS, help: "Channel ids, as a comma list", effect: (job) => job.channels.map(({ id }) => id) },
-  timepoint: { ...IDS, help: "Time point ids", effect: (job) => job.timepoints },
-  tile: { ...IDS, help: "Tile ids", ...ON_GRID, effect: extentOf },
-  angle: { ...IDS, help: "Angle ids", ...ON_GRID, effect: extentOf },
+  channel: {
+    ...IDS,
+    help: "Channels, as a comma list of ids, ranges such as 0-9, or names",
+    effect: (job) => job.channels.map(({ id }) => id),
+  },
+  timepoint: { ...IDS, help: "Time points, in the same way", effect: (job) => job.timepoints },
+  tile: { ...IDS, help: "Tiles, in the same way", ...ON_GRID, effect: extentOf },
+  angle: { ...IDS, help: "Angles, in the same way", ...ON_GRID, effect: extentOf },
   illumination: {
     ...IDS,
-    help: "Illumination ids, or best for the sharper one of each tile",
+    help: "Illuminations, or best for the sharper one of each tile",
     parse: parse.illuminations,
     ...ON_GRID,
     effect: (job) => [extentOf(job), job.brightness?.illuminations !== undefined],

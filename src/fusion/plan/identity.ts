@@ -10,6 +10,7 @@ import { OPTION_ENTRIES } from "../options/options.js";
 import { flagOf } from "../options/parsers.js";
 import type { Settings } from "../options/settings.js";
 import type { InputView } from "../views/placement.js";
+import type { Selection } from "./selection.js";
 
 /** Raise it with any change to the value of a fused voxel, so that no output mixes old and new ones. */
 export const NUMERICS_VERSION = 2;
@@ -31,13 +32,14 @@ function hashOf({ voxelToWorld, size, setup, level, warp }: InputView): string {
   return createHash("sha256").update(JSON.stringify(facts)).digest("hex").slice(0, HASH_LENGTH);
 }
 
-/** `box` is the requested box in numbers, since a name can come to mean another one. */
+/** The selection and the requested box are kept in numbers, since a name can come to mean another one. */
 export function identityOf(
   { options, format, target }: Settings,
+  { chosen }: Selection,
   box: Bounds | undefined,
   views: readonly InputView[],
 ): Identity {
-  const all: Record<string, unknown> = { ...options, format, boundingBox: box && [...box.low, ...box.high] };
+  const all: Record<string, unknown> = { ...options, ...chosen, format, boundingBox: box && [...box.low, ...box.high] };
   const volumes: Record<string, { setups: number[]; hashes: string }> = {};
   for (const view of views) {
     const key = `${view.timepoint},${view.setup.channel}`;

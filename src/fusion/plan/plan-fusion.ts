@@ -41,6 +41,7 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
   const catalog = target?.catalog ?? (await readCatalog(settings.input, options));
   for (const notice of catalog.notices) context.notice(notice);
   const chosen = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, options);
+  for (const notice of chosen.notices ?? []) context.notice(notice);
   const selection = target ? chosen : inOnePlane(chosen, context);
   const [dataset, opener] = [
     datasetOf(catalog),
@@ -55,7 +56,7 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
     ? targetJob(settings, target, numerics)
     : draftJob(settings, catalog, selection, grid, numerics, defaults.paddedChannels);
   const job: Job = correction ? { ...drafted, brightness: correction.asked } : drafted;
-  const identity = identityOf(settings, requestedBounds(catalog, options), warping.attach(opened));
+  const identity = identityOf(settings, selection, requestedBounds(catalog, options), warping.attach(opened));
   const draft = { version: STATE_VERSION, identity, job, fingerprint: fingerprintOf(defaults.samples) };
 
   const averaged = (planned: Job): InputView[] => withAveragedLevels(views, planned, options, () => reserveArrayIds(1));

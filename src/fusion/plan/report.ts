@@ -14,7 +14,7 @@ import { taskCount } from "../../output/volume/tasks.js";
 import { freeBytesAt, holdsOnlyMetadata } from "../../storage/io/file-system.js";
 import { choicesOf, type IlluminationChoice } from "../brightness/illumination.js";
 import { correctionsOf, illuminationWarnings } from "../brightness/wanted.js";
-import type { TypedOptions } from "../options/options.js";
+import type { Options, TypedOptions } from "../options/options.js";
 import { resolveSettings } from "../options/settings.js";
 import { describeTreatment } from "./decisions.js";
 import { labelWarnings } from "./labels.js";
@@ -71,11 +71,15 @@ export interface PlanReport extends VolumeFacts, StorageNeeds {
 }
 
 export function volumeFacts({ settings, stored: { job }, views }: Plan): VolumeFacts {
+  return factsOfJob(settings.output, job, views.length, settings.options);
+}
+
+export function factsOfJob(output: string, job: Job, viewCount: number, options: Options): VolumeFacts {
   const { illuminations, gains } = job.brightness ?? {};
   const corrections = correctionsOf(job);
   const { size, voxelSize, physicalOrigin: origin, unit, reason } = job.grid;
   return {
-    output: settings.output,
+    output,
     format: job.format as VolumeFacts["format"],
     size,
     dataType: job.dataType,
@@ -86,10 +90,10 @@ export function volumeFacts({ settings, stored: { job }, views }: Plan): VolumeF
     levels: job.levels.map((level) => ({ factors: level.factors, size: level.size })),
     channels: job.channels.map(({ id }) => id),
     timepoints: job.timepoints,
-    views: views.length,
+    views: viewCount,
     ignoreZeros: job.ignoreZeros ?? false,
     interpolation: job.interpolation ?? "linear",
-    treatment: describeTreatment(job, settings.options),
+    treatment: describeTreatment(job, options),
     ...(corrections.length > 0 && { corrections }),
     ...(illuminations && { illuminations: choicesOf(illuminations) }),
     ...(gains && {

@@ -1,13 +1,13 @@
 import { badOption, FuseError } from "../../base/errors.js";
-import { formatList } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { isInvertible } from "../../geometry/affine.js";
-import { ONE } from "../../geometry/vector.js";
+import { ONE, sameVector } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import { type Catalog, conflictOf, nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
 import { areSideBySide } from "../../loader/catalog/side-by-side.js";
 import type { Options } from "../options/options.js";
+import { type Attribute, KnownIds } from "./id-choices.js";
 
 export interface Selection {
   readonly views: readonly ViewEntry[];
@@ -17,9 +17,14 @@ export interface Selection {
   readonly timepoints: readonly number[];
   /** True if single planes at different heights have been moved into one. */
   readonly isFlattened?: boolean;
+  /** The ids that the options choose, in ascending order. */
+  readonly chosen?: ChosenIds;
+  readonly notices?: readonly string[];
 }
 
-type Attribute = "tile" | "angle" | "illumination" | "channel" | "timepoint";
+type ChosenIds = Partial<Record<Attribute, number[]>>;
+
+const ATTRIBUTES = ["tile", "angle", "illumination", "channel", "timepoint"] as const;
 
 function idOf(view: ViewEntry, attribute: Attribute): number {
   return attribute === "timepoint" ? view.timepoint : view.setup[attribute];
@@ -29,23 +34,26 @@ function distinct(views: readonly ViewEntry[], attribute: Attribute): number[] {
   return [...new Set(views.map((view) => idOf(view, attribute)))].sort((a, b) => a - b);
 }
 
-function filterBy(
-  catalog: Catalog,
-  options: Options,
-  views: readonly ViewEntry[],
-  attribute: Attribute,
-): readonly ViewEntry[] {
-  const wanted = options[attribute];
-  if (!wanted || wanted === "best") return views;
-  const known = distinct(catalog.views, attribute);
-  const unknown = new Set(wanted);
-  for (const id of known) unknown.delete(id);
-  if (unknown.size > 0) {
-    const problem = `no view has the ${attribute} ${formatList([...unknown])}`;
-    throw badOption(`${catalog.path}: ${problem}. Choose --${attribute} from the ids ${formatList(known)}.`);
+/** Channels come out in the order of their ids, so values that were typed in another order could land on the wrong one. */
+function checkChannelOrder({ minIntensity = [], maxIntensity = [] }: Options, typed: number[], sorted: number[]): void {
+  if (Math.max(minIntensity.length, maxIntensity.length) < 2 || sameVector(typed, sorted)) return;
+  throw badOption(`with an intensity for each channel, list both in the order of the ids: --channel ${sorted}.`);
+}
+
+function chooseIds(catalog: Catalog, options: Options): { chosen: ChosenIds; notices: string[] } {
+  const chosen: ChosenIds = {};
+  const notices: string[] = [];
+  for (const attribute of ATTRIBUTES) {
+    const choices = options[attribute];
+    if (!choices || choices === "best") continue;
+    const known = new KnownIds(catalog, attribute, distinct(catalog.views, attribute));
+    const typed = known.resolve(choices);
+    const sorted = typed.toSorted((a, b) => a - b);
+    if (attribute === "channel") checkChannelOrder(options, typed, sorted);
+    chosen[attribute] = sorted;
+    notices.push(...known.noticesFor(choices));
   }
-  const ids = new Set(wanted);
-  return views.filter((view) => ids.has(idOf(view, attribute)));
+  return { chosen, notices };
 }
 
 function withoutExcluded({ path, views }: Catalog, { excludeView = [] }: Options): readonly ViewEntry[] {
@@ -61,8 +69,11 @@ function withoutExcluded({ path, views }: Catalog, { excludeView = [] }: Options
 }
 
 export function selectViews(catalog: Catalog, options: Options): Selection {
-  const narrow = (views: readonly ViewEntry[], attribute: Attribute): readonly ViewEntry[] =>
-    filterBy(catalog, options, views, attribute);
+  const { chosen, notices } = chooseIds(catalog, options);
+  const narrow = (views: readonly ViewEntry[], attribute: Attribute): readonly ViewEntry[] => {
+    const ids = new Set(chosen[attribute]);
+    return ids.size > 0 ? views.filter((view) => ids.has(idOf(view, attribute))) : views;
+  };
   const placed = (["tile", "angle", "illumination"] as const).reduce(narrow, withoutExcluded(catalog, options));
   const views = (["channel", "timepoint"] as const).reduce(narrow, placed);
   if (catalog.views.length === 0) {
@@ -86,8 +97,10 @@ export function selectViews(catalog: Catalog, options: Options): Selection {
   return {
     views,
     gridViews: placed.filter(({ voxelToWorld }) => isInvertible(voxelToWorld)),
-    channels: options.channel ?? distinct(views, "channel"),
-    timepoints: options.timepoint ?? distinct(views, "timepoint"),
+    channels: chosen.channel ?? distinct(views, "channel"),
+    timepoints: chosen.timepoint ?? distinct(views, "timepoint"),
+    chosen,
+    notices,
   };
 }
 

@@ -4,6 +4,7 @@ import { perAxis } from "../../geometry/vector.js";
 import { openOutputArray } from "../../output/formats/arrays.js";
 import { displayRange } from "../../output/volume/display.js";
 import type { Job } from "../../output/volume/job.js";
+import { volumeAt } from "../../output/volume/job.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { replaceFile } from "../../storage/io/write.js";
 import { previewLevel } from "./level.js";
@@ -48,7 +49,14 @@ function paint(
   }
 }
 
-export async function writePreview(path: string, output: string, job: Job, signal?: AbortSignal): Promise<void> {
+/** `volumes` are the ones to overlay, by default all channels of the first time point. */
+export async function writePreview(
+  path: string,
+  output: string,
+  job: Job,
+  signal?: AbortSignal,
+  volumes: readonly number[] = [...job.channels.keys()],
+): Promise<void> {
   const level = previewLevel(job);
   const { size } = job.levels[level];
   const isFlat = job.grid.size[2] === 1;
@@ -70,8 +78,9 @@ export async function writePreview(path: string, output: string, job: Job, signa
 
   const scratch = new Scratch();
   const bins = perAxis((axis) => Math.min(size[axis], [nx, ny, nz][axis]));
-  for (const [channel, { color }] of job.channels.entries()) {
-    const projections = await project(await openOutputArray(output, job, level, channel), bins, scratch, signal);
+  for (const volume of volumes) {
+    const { color } = job.channels[volumeAt(job, volume).channel];
+    const projections = await project(await openOutputArray(output, job, level, volume), bins, scratch, signal);
     const { start, end } = contrastOf(projections.xy);
     for (const panel of panels) {
       const { values, width: columns, height: rows } = projections[panel.name];

@@ -8,12 +8,12 @@ import { openLog, type TaskLog } from "../../jobs/state/task-log.js";
 import { cacheStats, sharedCache } from "../../loader/fetch/fetchers.js";
 import type { FinishContext } from "../../output/state/pack.js";
 import { stagesOf, voxelsOf } from "../../output/volume/tasks.js";
-import { recordedSettings } from "../options/options.js";
 import type { Plan } from "../plan/plan.js";
 import type { Resources } from "../plan/resources.js";
 import { seedCache } from "../sample/sample.js";
 import { InputWatch } from "./input-watch.js";
 import { type FusionWorkers, fusionProgram } from "./protocol.js";
+import { recordedSettings } from "./recorded-settings.js";
 import { runSchedule } from "./schedule.js";
 
 /** In the progress, this many voxels that are copied at the end count as one that is fused. */
@@ -74,7 +74,7 @@ export async function runFusion<T>(
       monitor.addWork(voxels + Math.ceil(copied / COPIED_PER_FUSED) - monitor.work);
     };
     if (copies > 0) monitor.beginStage("packing", COPIED_PER_FUSED);
-    const outcome = await conclude({ signal, workers, advance, settings: recordedSettings(job) });
+    const outcome = await conclude({ signal, workers, advance, settings: recordedSettings(stored) });
     return { outcome, resumedTasks: countOf(past), voxels, decodedBytes: cacheStats().loadedBytes - decodedBefore };
   }
 

@@ -3,6 +3,7 @@
 import { FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import { badField, isObject, readJson } from "../../storage/io/json.js";
+import { searching } from "../../storage/store/access.js";
 import { joinLocation } from "../../storage/store/location.js";
 import { type Catalog, type InterestPointsEntry, viewKey } from "../catalog/catalog.js";
 import { readN5Table } from "./n5-table.js";
@@ -95,7 +96,11 @@ export class PointLists {
     return this.#entries.has(nameOfList(name));
   }
 
-  async readMatches(entry: InterestPointsEntry): Promise<Matches> {
+  readMatches(entry: InterestPointsEntry): Promise<Matches> {
+    return searching(this.#basePath, () => this.#readMatches(entry));
+  }
+
+  async #readMatches(entry: InterestPointsEntry): Promise<Matches> {
     const [list, base] = [await this.#find(entry), await this.#find(this.#baseOf(entry))];
     const detections = await base.detections();
     if (detections) return lookUp(list.where, detections, await list.correspondences());

@@ -27,6 +27,17 @@ function calibrationOf(grid: Grid, factors: Vec3): JsonObject {
   };
 }
 
+/** The attributes of the group that holds the levels of a volume, by which Neuroglancer and N5 Viewer open it. */
+export function pyramidAttributes(grid: Grid, factors: readonly Vec3[]): JsonObject {
+  return { multiScale: true, scales: factors, ...calibrationOf(grid, ONE) };
+}
+
+/** The same for a view of BigDataViewer. Without `units`, Neuroglancer would take the resolution for nanometers. */
+export function bdvViewAttributes(grid: Grid): JsonObject {
+  const { resolution, units } = calibrationOf(grid, ONE);
+  return { multiScale: true, saved_completely: true, resolution, units };
+}
+
 function* volumesOf(job: Job): Generator<Volume> {
   for (let index = 0; index < volumeCount(job); index++) yield volumeAt(job, index);
 }
@@ -62,11 +73,10 @@ export const plainN5: OutputFormat = {
   arrayKey: (level, { channel, timepoint }) => `ch${channel}tp${timepoint}/s${level}`,
   arrayMetadata: (job) => arrayDocuments(plainN5, job),
   *imageMetadata(job: Job, details: ImageDetails): Generator<MetadataFile> {
-    const content = {
-      multiScale: true,
-      scales: job.levels.map(({ factors }) => factors),
-      ...calibrationOf(job.grid, ONE),
-    };
+    const content = pyramidAttributes(
+      job.grid,
+      job.levels.map(({ factors }) => factors),
+    );
     for (const { channel, timepoint } of volumesOf(job))
       yield { key: `ch${channel}tp${timepoint}/attributes.json`, content };
     yield rootDocument(job, details);
@@ -85,7 +95,7 @@ export const bdvN5: OutputFormat = {
     for (const { channel, timepoint } of volumesOf(job)) {
       if (timepoint === 0)
         yield { key: `setup${channel}/attributes.json`, content: { downsamplingFactors, dataType: job.dataType } };
-      const content = { multiScale: true, saved_completely: true, resolution: job.grid.voxelSize };
+      const content = bdvViewAttributes(job.grid);
       yield { key: `setup${channel}/timepoint${timepoint}/attributes.json`, content };
     }
     yield rootDocument(job, details);

@@ -1,5 +1,6 @@
 // The description of an OME-TIFF, by the schema 2016-06. It names no file, so the file can be renamed.
-import { parseUnit } from "../../base/units.js";
+import { roundOffNoise } from "../../base/math.js";
+import { parseUnit, unitRatio } from "../../base/units.js";
 import { packageVersion } from "../../base/version.js";
 import { nameOf } from "../../storage/store/location.js";
 import { type Job, volumeAt, volumeCount } from "../volume/job.js";
@@ -18,12 +19,15 @@ function element(name: string, attributes: Attributes, ...children: string[]): s
   return `<${name}${pairs.join("")}${children.length > 0 ? `>${children.join("")}</${name}>` : "/>"}`;
 }
 
-/** Makes attributes such as PositionX and PositionXUnit. */
-function lengths(name: string, vector: readonly number[], unit: string): Attributes {
+/**
+ * Makes attributes such as PositionX and PositionXUnit. Lengths are always in µm, because Imaris's converter takes the
+ * bare number for that.
+ */
+function lengths(name: string, vector: readonly number[], unit: string | undefined): Attributes {
   return Object.fromEntries(
     [..."XYZ"].flatMap((axis, i) => [
-      [name + axis, vector[i]],
-      [`${name}${axis}Unit`, unit],
+      [name + axis, roundOffNoise(vector[i] * unitRatio(unit, "um"))],
+      [`${name}${axis}Unit`, parseUnit(unit) ? "µm" : "pixel"],
     ]),
   );
 }
@@ -31,7 +35,7 @@ function lengths(name: string, vector: readonly number[], unit: string): Attribu
 function pixels(job: Job): string {
   const { grid, dataType, channels, timepoints } = job;
   const [SizeX, SizeY, SizeZ] = grid.size;
-  const unit = parseUnit(grid.unit)?.symbol.replace("um", "µm") ?? "pixel";
+  const { unit } = grid;
   const attributes = {
     ID: "Pixels:0",
     DimensionOrder: "XYZCT",

@@ -77,6 +77,8 @@ export type SideInput = "flat field" | "dark field" | "intensity coefficients" |
 export interface Brightness {
   /** A digest of the values of each kind that is in use. */
   readonly sideInputs: Readonly<Partial<Record<SideInput, string>>>;
+  /** The names of the files that options gave for them, without their folders. They only inform the reader. */
+  readonly sideFiles?: Readonly<Partial<Record<SideInput, readonly string[]>>>;
   /** With `--match-intensities`: by setup, the gain and the offset. */
   readonly gains?: Readonly<Record<number, readonly [number, number]>>;
   /** With `--illumination best`: by "tile,angle", the illuminations from the sharpest on. */

@@ -14,6 +14,7 @@ import {
   nameOf,
   unescaped,
 } from "../store/location.js";
+import { canonical, isLink } from "./file-system.js";
 import { kindAt, namesIn } from "./read.js";
 
 const WINDOWS_ROOT = /^([a-z]:[\\/]|\\\\)/i;
@@ -101,7 +102,7 @@ export class PathResolver {
   readonly warnings: string[] = [];
   /** The file that describes the dataset, and its folder. */
   readonly #file: string;
-  readonly #home: string;
+  #home: string;
   readonly #data: string | undefined;
   /**
    * The entries of folders, by their names in lower case. Null stands for several entries, between which we do not
@@ -109,7 +110,8 @@ export class PathResolver {
    */
   readonly #listings = new Map<string, Map<string, string | null>>();
   #base: string;
-
+  #baseText = ".";
+  #isHomeChosen = false;
   readonly #needsAllFiles: boolean;
 
   /**
@@ -129,7 +131,30 @@ export class PathResolver {
     return this.#base;
   }
 
+  /**
+   * A file that is a link, as Nextflow stages it, has its data beside its target. With git-annex it is beside the link.
+   * The first files that are asked for decide, and the link's folder wins a tie.
+   */
+  async #chooseHome(texts: readonly string[]): Promise<void> {
+    if (this.#isHomeChosen || !isLink(this.#file)) return;
+    this.#isHomeChosen = true;
+    const target = new PathResolver(canonical(this.#file));
+    await target.setBase(this.#baseText);
+    if ((await target.#countFound(texts)) <= (await this.#countFound(texts))) return;
+    [this.#home, this.#base] = [target.#home, target.#base];
+    this.notices.splice(0, Infinity, ...target.notices);
+  }
+
+  async #countFound(texts: readonly string[]): Promise<number> {
+    const paths = texts.map((text) => parseWritten(this.#base, text));
+    const beside = this.#searcher(paths, this.#home);
+    let count = 0;
+    for (const path of paths) if ((await this.#inPlace(path)) ?? (await this.#beside(path, beside))) count++;
+    return count;
+  }
+
   async setBase(text: string): Promise<void> {
+    this.#baseText = text;
     const { stated, isRelative } = parseWritten(this.#home, text);
     const isUsable =
       isRemote(stated) || (!this.#isForbidden(stated) && (await kindAt(stated).catch(() => undefined)) === "folder");
@@ -143,6 +168,7 @@ export class PathResolver {
    * server cannot be asked for the folder itself. BigStitcher writes the paths of folders as URIs.
    */
   async container(text: string, marks?: readonly string[]): Promise<string> {
+    await this.#chooseHome([text]);
     const path = parseWritten(this.#base, marks && isRemote(this.#base) && !isRemote(text) ? unescaped(text) : text);
     return this.#data === undefined
       ? (await this.#findAll([path], marks))[0]
@@ -168,8 +194,10 @@ export class PathResolver {
    * Where they are the parts of a `master`, they have moved with it.
    */
   async files(texts: Iterable<string>, master?: string): Promise<Map<string, string>> {
-    const paths = [...new Set(texts)].map((text) => parseWritten(this.#base, text));
-    if (paths.length === 0) return new Map();
+    const distinct = [...new Set(texts)];
+    if (distinct.length === 0) return new Map();
+    await this.#chooseHome(distinct);
+    const paths = distinct.map((text) => parseWritten(this.#base, text));
     const data = this.#data && master ? folderOf(master) : this.#data;
     const found = data === undefined ? await this.#findAll(paths) : await this.#findInData(paths, data);
     return new Map(paths.map(({ text }, i) => [text, found[i]]));

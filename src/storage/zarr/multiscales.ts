@@ -56,8 +56,9 @@ export function multiscalesAttributes(image: MultiscaleImage): JsonObject {
       metadata: { description: method.description, method: "volfuse", version: packageVersion() },
     }),
   };
+  // Neuroglancer 2.41 looks for `omero` only at the top of the attributes, whatever the version.
   return version === "0.5"
-    ? { ome: { version, multiscales: [multiscale], omero } }
+    ? { ome: { version, multiscales: [multiscale], omero }, ...(omero && { omero }) }
     : { multiscales: [{ version, ...multiscale }], ...(omero && { omero: { version, ...omero } }) };
 }
 
