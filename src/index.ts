@@ -1,8 +1,9 @@
 export type { DataType, Voxels } from "./base/data-type.js";
 export { type ErrorCode, FuseError } from "./base/errors.js";
-export { type FuseResult, fuse } from "./fusion/fuse.js";
+export { fuse } from "./fusion/fuse.js";
 export { type FusedSource, type FusedSourceOptions, fusedSource } from "./fusion/live/fused-source.js";
 export type { FuseOptions } from "./fusion/options/options.js";
+export type { FuseResult } from "./fusion/plan/report.js";
 export type { Vec3 } from "./geometry/vector.js";
 export type { Progress } from "./jobs/context.js";
 export { type Dataset, type DatasetOptions, openDataset } from "./loader/dataset.js";

@@ -10,12 +10,12 @@ import { finishWarnings, MAX_PARTS, partsWithin, USUAL_CORES } from "../cluster/
 import { workPart } from "../cluster/parts/work.js";
 import { type JobStatus, readJobStatus } from "../cluster/status.js";
 import { dryRun, planSubmission, submit } from "../cluster/submit.js";
-import type { FuseResult } from "../fusion/fuse.js";
 import { parseOptions } from "../fusion/options/options.js";
 import { duration, type Parser, wholeNumber } from "../fusion/options/parsers.js";
 import { resolveSettings } from "../fusion/options/settings.js";
 import type { Plan } from "../fusion/plan/plan.js";
 import { planFusion } from "../fusion/plan/plan-fusion.js";
+import type { FuseResult } from "../fusion/plan/report.js";
 import { planOf, warningsOf } from "../fusion/plan/report.js";
 import { planResources } from "../fusion/plan/resources.js";
 import { createContext, type RunContext } from "../jobs/context.js";

@@ -1,6 +1,6 @@
 // A command reports on standard error while it runs, and prints its result on standard output.
 
-import type { FuseResult } from "../fusion/fuse.js";
+import type { FuseResult } from "../fusion/plan/report.js";
 import type { Progress, RunContext } from "../jobs/context.js";
 import type { ParsedCommand } from "./parse.js";
 import { ProgressDisplay } from "./progress.js";

@@ -3,8 +3,7 @@
 import { formatBytes, formatCount, formatDuration, formatLimit, formatNumber, formatVector } from "../base/format.js";
 import type { JobStatus } from "../cluster/status.js";
 import { describeChoices } from "../fusion/brightness/illumination.js";
-import type { FuseResult } from "../fusion/fuse.js";
-import type { PlanReport, VolumeFacts } from "../fusion/plan/report.js";
+import type { FuseResult, PlanReport, VolumeFacts } from "../fusion/plan/report.js";
 import type { Verification } from "../output/state/results.js";
 import { pathFrom } from "../storage/store/uri.js";
 import { formatRate } from "./progress.js";

@@ -16,34 +16,13 @@ import { type FuseOptions, splitListeners } from "./options/options.js";
 import { resolveSettings } from "./options/settings.js";
 import type { Plan } from "./plan/plan.js";
 import { planFusion } from "./plan/plan-fusion.js";
-import { announcePlan, closingWarnings, type VolumeFacts, volumeFacts } from "./plan/report.js";
+import type { FuseResult } from "./plan/report.js";
+import { announcePlan, closingWarnings, volumeFacts } from "./plan/report.js";
 import { reserveResources } from "./plan/reservations.js";
 import type { Resources } from "./plan/resources.js";
-import { previewFinished } from "./preview/finished.js";
+import { previewFinished } from "./preview-finished.js";
 import { InputChanged } from "./run/input-watch.js";
 import { type RunStats, runFusion } from "./run/run-fusion.js";
-
-export interface FuseResult extends VolumeFacts {
-  /** True if the output was finished before this call, which then changed nothing in it. */
-  readonly alreadyFinished: boolean;
-  /** `resumed` counts the tasks that earlier runs did. */
-  readonly tasks: { readonly total: number; readonly resumed: number };
-  /** The number of stored blocks or shards, on all levels. */
-  readonly files: number;
-  readonly bytes: number;
-  /** The number of values that lay beyond the range of `dataType`. */
-  readonly clipped: number;
-  readonly seconds: number;
-  readonly voxelsPerSecond: number;
-  /** The bytes of the chunks that this call decoded, repeats included. */
-  readonly decodedBytes: number;
-  readonly workers: number;
-  readonly threads: number;
-  /** The peak memory of the process since it started. */
-  readonly peakMemoryBytes: number;
-  readonly preview: string | undefined;
-  readonly warnings: readonly string[];
-}
 
 /** A job whose output is locked, and whose resources are reserved until `release` is called. */
 interface Started {

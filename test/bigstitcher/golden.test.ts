@@ -68,7 +68,10 @@ const documentsIn = (container: string): string[] =>
 
 /** Ours may say more. Paths, the compression level and the physical calibration differ on purpose. */
 function expectDocuments(output: string, reference: string): void {
-  expect(documentsIn(output)).toEqual(documentsIn(reference));
+  // We also describe the group of each pyramid in N5, so that Neuroglancer opens it.
+  const groups = documentsIn(reference).flatMap((path) => /^ch\d+tp\d+(?=\/s0\/)/.exec(path) ?? []);
+  const expected = [...documentsIn(reference), ...groups.map((group) => `${group}/attributes.json`)];
+  expect(documentsIn(output)).toEqual(expected.sort());
   for (const path of documentsIn(reference)) {
     const { compression, compressor, filters, resolution, multiscales, ...theirs } = readJson(reference, path);
     const { InputXML, OutputXML, ...description } = theirs["Bigstitcher-Spark"] ?? {};

@@ -90,7 +90,7 @@ describe("random scenes", () => {
     const random = new Random(SEED + 101);
     const views = [0.01, -0.02].map((degrees) => ({
       ...noise([6000, 5, 3], "uint16", random),
-      transform: chain(shift(1e6 + degrees, 0.3, 0.2), turn(2, degrees), scale(1.0003, 1, 1)),
+      transform: chain(shift(1e6 + degrees, 0.3, 0.2 + degrees), turn(2, degrees), scale(1.0003, 1, 1)),
     }));
     const options = { dtype: "float32", preserveAnisotropy: false, block: [4096, 16, 4] } as const;
     const { fused } = await fuseDataset(folder(), { views, chunk: [2048, 8, 4] }, options);

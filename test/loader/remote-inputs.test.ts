@@ -64,7 +64,7 @@ it("HDF5 is read from a web server, and a folder of tiles cannot be", async () =
   cpSync("fixtures/loaders/padded.ims", join(root, "a.ims"));
   const { url } = await publish(root);
   expect(await voxelsOf(`${url}/a.ims`)).toEqual([ramp(0), ramp(1)].map(plain));
-  await expect(openDataset(`${url}/tiles`)).rejects.toThrow("a web server cannot list");
+  await expect(openDataset(`${url}/tiles`)).rejects.toThrow("the server does not list");
 });
 
 const inBucket = (key: string, url: string): string =>

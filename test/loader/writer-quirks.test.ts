@@ -5,9 +5,10 @@ import { describe, expect, it } from "vitest";
 import { openDataset } from "../../src/index.js";
 import { describeDataset } from "../../src/loader/info.js";
 import { readTextDetections } from "../../src/loader/points/text-files.js";
+import { readCatalog } from "../../src/loader/read-catalog.js";
 import { readJson } from "../../src/storage/io/json.js";
 import { readWhole } from "../support/arrays.js";
-import { datasetXml } from "../support/datasets.js";
+import { datasetXml, multiscales, writeN5Array } from "../support/datasets.js";
 import { plain, voxelsOf } from "../support/inputs.js";
 import { save, scratchFolders } from "../support/scratch.js";
 import { buildTiff, pageOf } from "../support/tiff.js";
@@ -62,6 +63,13 @@ describe("a TIFF", () => {
     [20_000, 1, undefined],
   ])("of %i pixels in the resolution unit %i has the voxel size %j", async (resolution, unit, voxelSize) => {
     expect((await describeDataset(saveResolved(resolution, unit))).views[0].voxelSize).toEqual(voxelSize);
+  });
+
+  it("that asks to be mirrored is read as it is stored, with a warning", async () => {
+    const page = pageOf(Uint16Array.of(1, 2), 2, 1);
+    const path = save(join(folder(), "a.tif"), buildTiff([{ ...page, tags: { ...page.tags, 274: [2] } }]));
+    expect(await voxelsOf(path)).toEqual([{ size: [2, 1, 1], data: [1, 2] }]);
+    expect((await readCatalog(path)).warnings).toEqual([expect.stringContaining("Orientation = 2")]);
   });
 
   it("of ImageJ lies where its origin says", async () => {
@@ -122,6 +130,10 @@ describe("HDF5", () => {
     }
   });
 
+  it("of bfloat16 is refused by name, and not read as float16", async () => {
+    await expect(voxelsOf("fixtures/hdf5/bfloat16.h5")).rejects.toThrow(/bfloat16/);
+  });
+
   it("of BigDataViewer that states no type keeps the sign of all but int16", async () => {
     const [home, wanted] = [folder(), volume([2, 1, 1], "int32", (x) => 5 - 70000 * x)];
     await saveHdf5(join(home, "a.h5"), (file) => {
@@ -166,5 +178,25 @@ describe("interest points from a spreadsheet", () => {
 
   it.each(["1,000\t1\t2\t3", "7\t1,500\t2.5\t3"])("are refused for the thousands in %j", async (row) => {
     await expect(read(row)).rejects.toThrow("a.ip.txt:2");
+  });
+});
+
+describe("multiscales", () => {
+  it("in an N5 group name its axes, so that two channels are not two planes", async () => {
+    const [root, voxels] = [join(folder(), "a.n5"), volume([3, 1, 2], "uint16", (x, _, z) => 10 * z + x)];
+    writeN5Array(join(root, "0"), voxels);
+    const axes = [{ name: "c", type: "channel" }, ...["y", "x"].map((name) => ({ name, type: "space" }))];
+    const datasets = [{ path: "0", coordinateTransformations: [{ type: "scale", scale: [1, 1, 1] }] }];
+    save(join(root, "attributes.json"), JSON.stringify({ multiscales: [{ version: "0.4", axes, datasets }] }));
+    expect(await voxelsOf(root)).toEqual(
+      [0, 10].map((first) => ({ size: [3, 1, 1], data: [first, first + 1, first + 2] })),
+    );
+  });
+
+  it("of a later version are refused by name", async () => {
+    const ome = { version: "0.7", multiscales: multiscales([[1, 1, 1]]) };
+    const root = join(folder(), "a.zarr");
+    save(join(root, "zarr.json"), JSON.stringify({ zarr_format: 3, node_type: "group", attributes: { ome } }));
+    await expect(openDataset(root)).rejects.toThrow(/0\.7.*Upgrade volfuse/);
   });
 });

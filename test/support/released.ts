@@ -40,6 +40,12 @@ export function writeSplitDataset(folder: string): string {
 export const writePlainDataset = (folder: string): string =>
   writeDataset(folder, { views: [SPECIMEN], chunk: [256, 128, 1] });
 
+/** Two tiles whose three planes hold 100, 200 and 300. They share those planes, at a z between whole voxels. */
+export function writeSharedPlanes(folder: string): string {
+  const tile = volume([600, 300, 3], "uint16", (_x, _y, z) => 100 * (z + 1));
+  return writeDataset(folder, { views: [0, 550.5].map((x) => ({ ...tile, transform: shift(x, 0, 0.25) })) });
+}
+
 /** Copies a stored output into a folder, and returns its path there. */
 export function copyFixture(name: string, folder: string): string {
   cpSync(new URL(`../../fixtures/state/${name}`, import.meta.url), join(folder, name), { recursive: true });

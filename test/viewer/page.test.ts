@@ -1,10 +1,10 @@
 // The page in a real Chromium, judged by screenshots.
 import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
-import { type Browser, chromium, type Page } from "playwright-core";
+import { join } from "node:path";
+import type { Browser, Page } from "playwright-core";
 import sharp from "sharp";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { launchBrowser, skipsBrowser } from "../support/browser.js";
 import { COMMAND } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";
 import { omePlacement, readLevel } from "../support/outputs.js";
@@ -12,13 +12,6 @@ import { scratchFolders } from "../support/scratch.js";
 import { shift } from "../support/transforms.js";
 import { viewers } from "../support/viewer.js";
 import { volume } from "../support/volumes.js";
-
-const executablePath = (process.env.PATH ?? "")
-  .split(delimiter)
-  .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
-  .find(existsSync);
-const isSkipped = !executablePath && !process.env.VOLFUSE_REQUIRE_CHROMIUM;
-if (isSkipped) process.stderr.write("The tests of the viewer's page are skipped: there is no chromium on PATH.\n");
 
 const [newFolder, serve] = [scratchFolders(), viewers()];
 const MARKUP = '<img src="x" onerror="document.title=1">';
@@ -53,7 +46,7 @@ function writeSpecimen(): string {
   });
 }
 
-describe.skipIf(isSkipped)("the page", () => {
+describe.skipIf(skipsBrowser)("the page", () => {
   let [browser, page, url] = [] as unknown as [Browser, Page, string];
   let faults: string[];
 
@@ -82,18 +75,7 @@ describe.skipIf(isSkipped)("the page", () => {
   const at = (x: number, y: number): [number, number] => [x + 20, y + 100];
 
   beforeAll(async () => {
-    if (!executablePath) throw new Error("VOLFUSE_REQUIRE_CHROMIUM is set, but there is no chromium on PATH");
-    const args = [
-      "--disable-gpu",
-      "--disable-quic",
-      "--disable-background-networking",
-      "--disable-component-update",
-      "--disable-sync",
-    ];
-    [browser, { url }] = await Promise.all([
-      chromium.launch({ executablePath, args }),
-      serve(writeSpecimen(), "--threads", "1"),
-    ]);
+    [browser, { url }] = await Promise.all([launchBrowser("--disable-gpu"), serve(writeSpecimen(), "--threads", "1")]);
     page = await browser.newPage({ viewport: VIEWPORT, permissions: ["clipboard-read", "clipboard-write"] });
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("request", (request) => request.url().startsWith(url) || faults.push(request.url()));

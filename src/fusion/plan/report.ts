@@ -54,6 +54,28 @@ export interface VolumeFacts {
   readonly intensities?: readonly { readonly setup: number; readonly gain: number; readonly offset: number }[];
 }
 
+export interface FuseResult extends VolumeFacts {
+  /** True if the output was finished before this call, which then changed nothing in it. */
+  readonly alreadyFinished: boolean;
+  /** `resumed` counts the tasks that earlier runs did. */
+  readonly tasks: { readonly total: number; readonly resumed: number };
+  /** The number of stored blocks or shards, on all levels. */
+  readonly files: number;
+  readonly bytes: number;
+  /** The number of values that lay beyond the range of `dataType`. */
+  readonly clipped: number;
+  readonly seconds: number;
+  readonly voxelsPerSecond: number;
+  /** The bytes of the chunks that this call decoded, repeats included. */
+  readonly decodedBytes: number;
+  readonly workers: number;
+  readonly threads: number;
+  /** The peak memory of the process since it started. */
+  readonly peakMemoryBytes: number;
+  readonly preview: string | undefined;
+  readonly warnings: readonly string[];
+}
+
 export interface PlanReport extends VolumeFacts, StorageNeeds {
   readonly block: Vec3;
   readonly compression: string;

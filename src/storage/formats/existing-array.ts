@@ -86,6 +86,7 @@ export async function readZarrForm(folder: string): Promise<WholeArray | undefin
     "one of its files spans several channels or time points": leading.some((extent) => extent > 1),
     "its fill value is not 0": metadata.fillValue !== 0,
     "its shards begin with their index": sharding?.indexAtStart,
+    "the index of its shards is big-endian": sharding?.indexBigEndian,
     "its chunks are transposed, filtered or checksummed":
       version === 3
         ? field(steps[0], "name") !== "bytes" || steps.length > 2

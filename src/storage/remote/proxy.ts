@@ -44,7 +44,8 @@ export function watchProxy(
     fail(new RequestFailure(`the proxy ${host} ${problem}`, ADVICE, isTransient));
   const silence = setTimeout(() => refuse(`was silent for ${seconds} s`, true), 1000 * seconds).unref();
   request.once("socket", () => clearTimeout(silence));
-  request.once("proxyConnect", ({ statusCode }: { statusCode: number }) => {
+  // Only a tunnel has a status of its own.
+  request.once("proxyConnect", ({ statusCode = 200 }: { statusCode?: number }) => {
     if (statusCode !== 200) refuse(`answered HTTP ${statusCode}`, statusCode >= 500);
   });
   request.once("response", ({ statusCode }) => statusCode === 407 && refuse("answered HTTP 407", false));

@@ -15,6 +15,7 @@ export interface Sharding {
   readonly chunksPerShard: readonly number[];
   readonly indexAtStart: boolean;
   readonly indexChecksum: boolean;
+  readonly indexBigEndian: boolean;
 }
 
 export interface ZarrMetadata {
@@ -105,18 +106,13 @@ function parseSharding(
   const index = encodingOfV3(file, field(settings, "index_codecs"), 0, "uint64");
   const indexStages = index.stages.map(({ name }) => name).join();
   const indexAtStart = field(settings, "index_location") === "start";
-  if (index.bigEndian || (indexStages !== "" && indexStages !== "crc32c")) {
-    throw badField(
-      file,
-      "index_codecs",
-      "little-endian bytes, with or without crc32c",
-      field(settings, "index_codecs"),
-    );
+  if (indexStages !== "" && indexStages !== "crc32c") {
+    throw badField(file, "index_codecs", "bytes, with or without crc32c", field(settings, "index_codecs"));
   }
   const codecs = field(settings, "codecs");
   return {
     chunkShape,
-    sharding: { chunksPerShard, indexAtStart, indexChecksum: indexStages !== "" },
+    sharding: { chunksPerShard, indexAtStart, indexChecksum: indexStages !== "", indexBigEndian: index.bigEndian },
     unsharded: { ...json, chunk_grid: { name: "regular", configuration: { chunk_shape: chunkShape } }, codecs },
   };
 }

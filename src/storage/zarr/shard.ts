@@ -1,4 +1,4 @@
-// A shard: its chunks, and an index of one offset and length (uint64, little-endian) for each, in C order.
+// A shard: its chunks, and an index of one offset and length (uint64) for each, in C order.
 
 import { KIB, MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
@@ -52,7 +52,9 @@ export class ShardReader {
     const readChunk = async (reader: Reader): Promise<Uint8Array | undefined> => {
       const key = `${this.#serial} ${reader.size} ${path}`;
       const entry = await this.#readEntry(key, path, reader, position * ENTRY_BYTES);
-      const [offset, length] = [entry.readBigUInt64LE(0), entry.readBigUInt64LE(8)];
+      const [offset, length] = [0, 8].map((at) =>
+        this.#sharding.indexBigEndian ? entry.readBigUInt64BE(at) : entry.readBigUInt64LE(at),
+      );
       if (offset === ABSENT && length === ABSENT) return undefined;
       if (length > maxBytes || length > reader.size) throw corrupt(path, `its index claims a chunk of ${length} bytes`);
       return reader.read(Number(offset), scratch.take(Number(length)));

@@ -4,7 +4,13 @@ import { expect, test } from "vitest";
 import { runCli } from "../../support/cli.js";
 import { rewrittenSince, stampsOf } from "../../support/jobs.js";
 import { readLevel } from "../../support/outputs.js";
-import { copyFixture, SPECIMEN, writePlainDataset, writeSplitDataset } from "../../support/released.js";
+import {
+  copyFixture,
+  SPECIMEN,
+  writePlainDataset,
+  writeSharedPlanes,
+  writeSplitDataset,
+} from "../../support/released.js";
 import { scratchFolders, snapshot } from "../../support/scratch.js";
 import { firstDifference, shrink, volume, voxelAt } from "../../support/volumes.js";
 
@@ -41,6 +47,14 @@ test("a half-done job whose rule has been corrected is done again, and never mix
   expect([status, stderr]).toEqual([0, expect.stringContaining("All tasks are done again")]);
   expect(rewrittenSince(stamps, output)).toHaveLength(stamps.size);
   expect(firstDifference(await readLevel(output), HALVED)).toBeUndefined();
+});
+
+test("a half-done job on a grid that mixed the planes is done again on the new grid", async () => {
+  const { output, run } = stored("mixed-planes.zarr", writeSharedPlanes);
+  const { status, stderr } = run("input-data/dataset.xml -o mixed-planes.zarr --block 64 --shard 256 --quiet");
+  expect([status, stderr]).toEqual([0, expect.stringMatching(/All tasks are done again.*each axis alone/)]);
+  const fused = await readLevel(output);
+  expect([fused.size[2], ...[0, 1, 2].map((z) => voxelAt(fused, 5, 5, z))]).toEqual([3, 100, 200, 300]);
 });
 
 test.each([

@@ -1,25 +1,25 @@
 // `fuse FINISHED --preview FILE` without -o draws an output that is finished, and copies nothing.
 
-import { FuseError } from "../../base/errors.js";
-import { peakMemoryBytes } from "../../base/peak-memory.js";
-import { markNothingWritten } from "../../jobs/failures.js";
-import { jobPathsOf } from "../../jobs/state/paths.js";
-import { NO_ANNOTATIONS } from "../../loader/catalog/catalog.js";
-import { outputFormat } from "../../output/formats/table.js";
-import { resolveOutputName } from "../../output/state/locate.js";
-import { readPackedJobRecord } from "../../output/state/packed-output.js";
-import type { StoredJob, Totals } from "../../output/state/stored-job.js";
-import { readStoredJob, readTotals } from "../../output/state/stored-job.js";
-import type { Job } from "../../output/volume/job.js";
-import { taskCount } from "../../output/volume/tasks.js";
-import { absolute } from "../../storage/store/location.js";
-import type { FuseResult } from "../fuse.js";
-import type { Options } from "../options/options.js";
-import { optionsIn } from "../options/options.js";
-import type { Settings } from "../options/settings.js";
-import { KnownIds } from "../plan/id-choices.js";
-import { factsOfJob } from "../plan/report.js";
-import { guardSideFiles } from "../plan/side-files.js";
+import { FuseError } from "../base/errors.js";
+import { peakMemoryBytes } from "../base/peak-memory.js";
+import { markNothingWritten } from "../jobs/failures.js";
+import { jobPathsOf } from "../jobs/state/paths.js";
+import { NO_ANNOTATIONS } from "../loader/catalog/catalog.js";
+import { outputFormat } from "../output/formats/table.js";
+import { resolveOutputName } from "../output/state/locate.js";
+import { readPackedJobRecord } from "../output/state/packed-output.js";
+import type { StoredJob, Totals } from "../output/state/stored-job.js";
+import { readStoredJob, readTotals } from "../output/state/stored-job.js";
+import type { Job } from "../output/volume/job.js";
+import { taskCount } from "../output/volume/tasks.js";
+import { absolute } from "../storage/store/location.js";
+import type { Options } from "./options/options.js";
+import { optionsIn } from "./options/options.js";
+import type { Settings } from "./options/settings.js";
+import { KnownIds } from "./plan/id-choices.js";
+import type { FuseResult } from "./plan/report.js";
+import { factsOfJob } from "./plan/report.js";
+import { guardSideFiles } from "./plan/side-files.js";
 
 /** With any other option the call asks for a new volume. */
 const PICTURE_OPTIONS: readonly string[] = [
@@ -72,7 +72,7 @@ export async function previewFinished({ options, input, context }: Settings): Pr
     await guardSideFiles(options, stored.version);
     return chooseVolumes(output, job, options);
   });
-  await (await import("./picture.js")).writePreview(preview, output, job, context.signal, volumes);
+  await (await import("./preview/picture.js")).writePreview(preview, output, job, context.signal, volumes);
   const viewCount = Object.values(stored.identity.views).reduce((sum, { setups }) => sum + setups.length, 0);
   return {
     ...factsOfJob(output, job, viewCount, options),
