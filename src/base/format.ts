@@ -56,7 +56,7 @@ export function splitList(text: string): string[] {
   return text.trim().split(text.includes(",") ? /\s*,\s*/ : /\s+/);
 }
 
-/** Writes ascending whole numbers with ranges, as in `0-9,12`. */
+/** Writes ascending whole numbers with ranges, as `sbatch --array` takes them: `0-9,12`. */
 export function formatRanges(numbers: readonly number[]): string {
   const ranges: [first: number, last: number][] = [];
   for (const number of numbers) {

@@ -1,9 +1,9 @@
 // Formats parts and submissions as text.
-import { formatBytes, formatCount, formatDuration, formatNumber } from "../base/format.js";
+import { formatBytes, formatCount, formatDuration, formatNumber, formatRanges } from "../base/format.js";
 import { groupBy } from "../base/group-by.js";
 import type { FinishJob } from "../cluster/finish-job.js";
 import type { Estimate } from "../cluster/parts/measure.js";
-import { formatIndices, type Table } from "../cluster/parts/table.js";
+import type { Table } from "../cluster/parts/table.js";
 import type { PartResult } from "../cluster/parts/work.js";
 import type { PartStatus } from "../cluster/parts-status.js";
 import { formatTimeLimit } from "../cluster/slurm/commands.js";
@@ -101,7 +101,7 @@ function partLines(parts: readonly PartStatus[]): string[] {
   const folded = crowds.map((crowd): Row => {
     const [{ part: first, state }] = crowd;
     const example = ["failed", "silent"].includes(state) ? ` (part ${first}: ${remarkOn(crowd[0])})` : "";
-    return [state, formatIndices(crowd.map(({ part }) => part)) + example];
+    return [state, formatRanges(crowd.map(({ part }) => part)) + example];
   });
   const head = ["part", "state", "done", "host", "rate", "peak", ""];
   return [...(rows.length > 0 ? columns([head, ...rows]) : []), ...table(folded)];

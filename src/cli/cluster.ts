@@ -15,8 +15,7 @@ import { duration, type Parser, wholeNumber } from "../fusion/options/parsers.js
 import { resolveSettings } from "../fusion/options/settings.js";
 import type { Plan } from "../fusion/plan/plan.js";
 import { planFusion } from "../fusion/plan/plan-fusion.js";
-import type { FuseResult } from "../fusion/plan/report.js";
-import { planOf, warningsOf } from "../fusion/plan/report.js";
+import { type FuseResult, planOf, warningsOf } from "../fusion/plan/report.js";
 import { planResources } from "../fusion/plan/resources.js";
 import { createContext, type RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";

@@ -1,6 +1,6 @@
 // The status of a job and of its parts, with advice on what to do next.
 
-import { formatLimit, MIB } from "../base/format.js";
+import { formatLimit, formatRanges, MIB } from "../base/format.js";
 import type { JobPaths } from "../jobs/state/paths.js";
 import { readProgress } from "../jobs/state/resume.js";
 import { keepsState } from "../output/state/locate.js";
@@ -8,7 +8,7 @@ import type { Status } from "../output/state/results.js";
 import { readStatus } from "../output/state/status.js";
 import { readTotals } from "../output/state/stored-job.js";
 import { type FinishJob, readFinishJob } from "./finish-job.js";
-import { formatIndices, readTable, type Table } from "./parts/table.js";
+import { readTable, type Table } from "./parts/table.js";
 import { type PartStatus, readParts, readPastParts } from "./parts-status.js";
 import { formatTimeLimit } from "./slurm/commands.js";
 import { readSubmissions } from "./slurm/submissions.js";
@@ -99,7 +99,7 @@ export async function readJobStatus(paths: JobPaths): Promise<JobStatus> {
     ...status,
     state: table && status.state === "stopped" ? ofParts : status.state,
     parts,
-    rerun: formatIndices(parts.filter(isStuck).map(({ part }) => part)) || undefined,
+    rerun: formatRanges(parts.filter(isStuck).map(({ part }) => part)) || undefined,
     secondsLeft: table && secondsLeftOf(parts, table),
     askFor: needsOf(parts),
     finishJob: status.state === "finished" ? undefined : finishJob,

@@ -1,7 +1,7 @@
 // Submits a job to Slurm: arrays for the parts that are neither done nor under way, and after them one job to finish.
 
 import { badOption } from "../base/errors.js";
-import { formatBytes, formatDuration, formatLimit, MIB } from "../base/format.js";
+import { formatBytes, formatDuration, formatLimit, formatRanges, MIB } from "../base/format.js";
 import type { Plan } from "../fusion/plan/plan.js";
 import { countOf, RangeSet } from "../jobs/ranges.js";
 import { readProgress } from "../jobs/state/resume.js";
@@ -17,7 +17,7 @@ import { cutIntoShares, type Share } from "./parts/cut.js";
 import { findTable, initJob } from "./parts/init.js";
 import { type Estimate, measure } from "./parts/measure.js";
 import { finishSeconds, memoryFor, partSeconds, partsWithin, USABLE_MEMORY, USUAL_CORES } from "./parts/sizing.js";
-import { formatIndices, type Table } from "./parts/table.js";
+import type { Table } from "./parts/table.js";
 import { type PartStatus, readParts } from "./parts-status.js";
 import { type Bounds, hasSlurm, noSlurm, readBounds, sbatch, scancel } from "./slurm/commands.js";
 import {
@@ -220,7 +220,7 @@ async function layOutSteps(
   }
   await add(finishBatch(finish), finish.request, jobs);
   const logs = sbatchOptions.logPattern ?? work.logFolder;
-  const submittedParts = formatIndices(toRun);
+  const submittedParts = formatRanges(toRun);
   return { output: plan.settings.output, parts, submittedParts, estimate, request: work.request, logs, steps };
 }
 

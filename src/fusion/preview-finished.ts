@@ -8,17 +8,14 @@ import { NO_ANNOTATIONS } from "../loader/catalog/catalog.js";
 import { outputFormat } from "../output/formats/table.js";
 import { resolveOutputName } from "../output/state/locate.js";
 import { readPackedJobRecord } from "../output/state/packed-output.js";
-import type { StoredJob, Totals } from "../output/state/stored-job.js";
-import { readStoredJob, readTotals } from "../output/state/stored-job.js";
+import { readStoredJob, readTotals, type StoredJob, type Totals } from "../output/state/stored-job.js";
 import type { Job } from "../output/volume/job.js";
 import { taskCount } from "../output/volume/tasks.js";
 import { absolute } from "../storage/store/location.js";
-import type { Options } from "./options/options.js";
-import { optionsIn } from "./options/options.js";
+import { type Options, optionsIn } from "./options/options.js";
 import type { Settings } from "./options/settings.js";
 import { KnownIds } from "./plan/id-choices.js";
-import type { FuseResult } from "./plan/report.js";
-import { factsOfJob } from "./plan/report.js";
+import { type FuseResult, factsOfJob } from "./plan/report.js";
 import { guardSideFiles } from "./plan/side-files.js";
 
 /** With any other option the call asks for a new volume. */

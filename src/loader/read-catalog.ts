@@ -46,6 +46,7 @@ async function open(path: string, { data }: CatalogOptions): Promise<Opened> {
     return (await import("./formats/standalone.js")).openHdf5Input(hdf5, key);
   // A web server answers for a folder with anything or nothing, so there the name decides what is tried first.
   const kind = canList(path) ? await kindAt(path) : undefined;
+  // Asking may have shown that a bucket cannot be listed after all.
   const isFolder = canList(path) ? kind === "folder" : !/\.(?!zarr$|n5$)[a-z]\w{1,5}$/i.test(nameOf(path));
   const asFolder = isFolder && (await tryFormats({ path, data, isFolder }));
   if (asFolder) return asFolder;

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { formatRanges } from "../../src/base/format.js";
 import { jobStatusText } from "../../src/cli/cluster-reports.js";
 import { secondsOf } from "../../src/cluster/parts/measure.js";
 import { partFromScheduler } from "../../src/cluster/parts/scheduler.js";
-import { formatIndices } from "../../src/cluster/parts/table.js";
 import { classifyPart } from "../../src/cluster/parts-status.js";
 import { formatTimeLimit, parseTime } from "../../src/cluster/slurm/commands.js";
 import { parseSbatchOptions } from "../../src/cluster/slurm/scripts.js";
@@ -28,7 +28,7 @@ test.each([{}, { LSB_JOBINDEX: "0" }, { SGE_TASK_ID: "undefined" }, { SLURM_ARRA
 );
 
 test("lists and times are written and read as Slurm does", () => {
-  expect([[], [5], [0, 1], [0, 1, 2, 4, 7, 8]].map(formatIndices)).toEqual(["", "5", "0-1", "0-2,4,7-8"]);
+  expect([[], [5], [0, 1], [0, 1, 2, 4, 7, 8]].map(formatRanges)).toEqual(["", "5", "0-1", "0-2,4,7-8"]);
   const times = ["90", "1:30", "1:00:30", "2-3", "2-3:04", "1-00:00:01", "infinite"];
   expect(times.map(parseTime)).toEqual([5400, 90, 3630, 183_600, 183_840, 86_401, undefined]);
   expect([1, 3601, 90_000].map(formatTimeLimit)).toEqual(["00:01:00", "01:01:00", "1-01:00:00"]);

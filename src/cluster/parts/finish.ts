@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
-import { formatCount } from "../../base/format.js";
+import { formatCount, formatRanges } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { runJob } from "../../fusion/fuse.js";
 import type { Options } from "../../fusion/options/options.js";
@@ -18,7 +18,7 @@ import { readStatus } from "../../output/state/status.js";
 import { readTotals, requireStoredJob } from "../../output/state/stored-job.js";
 import { writeWhole } from "../../storage/io/write.js";
 import { checkStoredViews, planFromState } from "./stored-plan.js";
-import { formatIndices, type Report, readReport, readTable, type Table, unfinishedParts } from "./table.js";
+import { type Report, readReport, readTable, type Table, unfinishedParts } from "./table.js";
 import { readAllViews } from "./views.js";
 
 /** A part that has recorded its last task is gone within moments. One that stays longer makes `finish` refuse. */
@@ -49,7 +49,7 @@ export async function checkParts(allPaths: readonly JobPaths[]): Promise<void> {
     ? "`fuse status` says why. Run `fuse fusion` for them again and then `fuse finish`"
     : "`fuse status` says why. Submit again, or run `fuse work` for them and then `fuse finish`";
   const { job } = await requireStoredJob(allPaths[0]);
-  const list = formatIndices([...missing].sort((a, b) => a - b));
+  const list = formatRanges([...missing].sort((a, b) => a - b));
   throw new FuseError(
     "PARTS_MISSING",
     `${outputOf(allPaths[0], job)}: ${problem}. ${advice}. For sbatch they are --array=${list}`,

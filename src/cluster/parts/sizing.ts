@@ -77,7 +77,7 @@ export function memoryFor(
   share: Share | undefined,
   cores: number,
   nodeBytes: number,
-  bytesPerCore = Infinity,
+  bytesPerCore: number,
 ): number {
   const { settings, stored, views } = plan;
   const { maxMemory } = settings.options;

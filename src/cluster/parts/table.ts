@@ -69,12 +69,3 @@ export function tasksDone({ tasks }: Share, done: RangeSet): number {
 export function unfinishedParts(shares: readonly Share[], done: RangeSet): number[] {
   return shares.flatMap((share, part) => (tasksDone(share, done) < countOf(share.tasks) ? [part] : []));
 }
-
-/** Ascending numbers as `sbatch --array` takes them: `0-3,7`. */
-export function formatIndices(indices: readonly number[]): string {
-  const texts = indices.flatMap((index, i) => {
-    const [follows, isFollowed] = [indices[i - 1] === index - 1, indices[i + 1] === index + 1];
-    return follows ? (isFollowed ? [] : [`-${index}`]) : [`${i > 0 ? "," : ""}${index}`];
-  });
-  return texts.join("");
-}

@@ -56,15 +56,18 @@ export async function hasSlurm(): Promise<boolean> {
   );
 }
 
+function remedyFor(refusal: string): string {
+  if (TOO_MANY_JOBS.test(refusal))
+    return "Each part counts against your limit of queued jobs, and so does the finish. Submit again with fewer --parts";
+  if (/job submit limit/.test(refusal))
+    return "Each part counts as a job. Submit again with fewer --parts, or with other options after `--`";
+  return "Correct the options after `--`, and submit again";
+}
+
 /** Returns the job's id. */
 export async function sbatch(args: readonly string[], script: string, env: Options["env"]): Promise<string> {
   const fail = (why: string, cause?: unknown): never => {
-    const remedy = TOO_MANY_JOBS.test(why)
-      ? "Each part counts against your limit of queued jobs, and so does the finish. Submit again with fewer --parts"
-      : /job submit limit/.test(why)
-        ? "Each part counts as a job. Submit again with fewer --parts, or with other options after `--`"
-        : "Correct the options after `--`, and submit again";
-    const advice = `${remedy}; what is done or queued is kept.`;
+    const advice = `${remedyFor(why)}; what is done or queued is kept.`;
     throw new FuseError(
       "SUBMIT_FAILED",
       `Slurm did not take the job (${why.replaceAll("\n", "; ")}). ${advice}`,
@@ -128,20 +131,22 @@ export async function readBounds(partitions: string | undefined): Promise<Bounds
     const text = /MaxMemPer\w+=[1-9]/.test(own) ? own : config.join("\n");
     return MIB * Number(new RegExp(`MaxMemPer${kind}\\s*=\\s*([1-9]\\d*)`).exec(text)?.[1] ?? Infinity);
   };
-  const memoryOf = ([partition, cores, mebibytes]: string[]): number =>
-    Math.min(
+  const memoryOf = ([partition, cores, mebibytes]: string[]): number => {
+    const bytes = Math.min(
       // A node that states no memory has 1 MiB, and then memory is not scheduled.
       Number.parseInt(mebibytes, 10) > 1 ? Number.parseInt(mebibytes, 10) * MIB : Infinity,
       memoryLimit(partition, "Node"),
       memoryLimit(partition, "CPU") * Number.parseInt(cores, 10),
     );
+    return Number.isFinite(bytes) ? bytes : 0;
+  };
   return {
     arraySize: Math.min(
       Number.isFinite(maxArraySize) ? maxArraySize : MAX_ARRAY_SIZE,
       setting(/max_array_tasks=(\d+)/),
     ),
     cores: most((row) => Number.parseInt(row[1], 10)),
-    memoryBytes: most((row) => (Number.isFinite(memoryOf(row)) ? memoryOf(row) : 0)),
+    memoryBytes: most(memoryOf),
     bytesPerCore: most(([partition]) => memoryLimit(partition, "CPU")),
     seconds: most((row) => parseTime(row[3] ?? "") ?? Infinity),
   };

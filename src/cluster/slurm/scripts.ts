@@ -1,12 +1,12 @@
 // The batch scripts. Slurm's directives hold only our own numbers and names; every path is quoted for the shell, or
 // goes to sbatch as an argument.
+
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { builtFile } from "../../base/built-files.js";
 import { badOption } from "../../base/errors.js";
-import { MIB } from "../../base/format.js";
+import { formatRanges, MIB } from "../../base/format.js";
 import { joinLocation } from "../../storage/store/location.js";
-import { formatIndices } from "../parts/table.js";
 import { formatTimeLimit, parseTime } from "./commands.js";
 
 export function shellWord(text: string): string {
@@ -152,7 +152,7 @@ export function arrayBatch(
   maxRunning: number | undefined,
 ): Batch {
   return batchOf("work", launch, {
-    directives: [`--array=${formatIndices(indices)}${maxRunning ? `%${maxRunning}` : ""}`],
+    directives: [`--array=${formatRanges(indices)}${maxRunning ? `%${maxRunning}` : ""}`],
     job: "%A_%a",
     shellJob: '$SLURM_ARRAY_JOB_ID"_"$SLURM_ARRAY_TASK_ID',
     tail: offset > 0 ? ` --part "$((SLURM_ARRAY_TASK_ID + ${offset}))"` : ' --part "$SLURM_ARRAY_TASK_ID"',

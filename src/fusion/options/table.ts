@@ -28,14 +28,16 @@ export interface Option {
    */
   readonly flag?: "repeatable" | "switch" | "none";
   readonly alias?: string;
-  /** The output's metadata records what each `effect` function returns, unless this is false. */
-  readonly isRecorded?: boolean;
+  /** What the output's metadata records, from the value that was given. By default it is what `effect` returns. */
+  readonly record?: (asked: unknown) => unknown;
 }
 
 const extentOf = ({ grid }: Job): unknown => [grid.origin, grid.size];
 const stepOf = ({ grid }: Job): unknown => grid.step;
-/** The metadata states the grid once, and not for each option that shapes it. */
-const ON_GRID = { isRecorded: false } as const;
+/** The metadata states the grid once, so an option that shapes it is recorded as it was given, or not at all. */
+const ON_GRID = { record: (): unknown => undefined } as const;
+const AS_GIVEN = { record: (asked: unknown): unknown => asked } as const;
+const AS_GIVEN_OR_ALL = { record: (asked: unknown): unknown => asked ?? "all" } as const;
 const SWITCH = { flag: "switch", parse: parse.yesOrNo } as const;
 const IDS = { group: "Selection", flag: "repeatable", parse: parse.ids, byDefault: "all" } as const;
 
@@ -84,13 +86,13 @@ export const OPTIONS = {
     effect: (job) => job.channels.map(({ id }) => id),
   },
   timepoint: { ...IDS, help: "Time points, in the same way", effect: (job) => job.timepoints },
-  tile: { ...IDS, help: "Tiles, in the same way", ...ON_GRID, effect: extentOf },
-  angle: { ...IDS, help: "Angles, in the same way", ...ON_GRID, effect: extentOf },
+  tile: { ...IDS, help: "Tiles, in the same way", ...AS_GIVEN_OR_ALL, effect: extentOf },
+  angle: { ...IDS, help: "Angles, in the same way", ...AS_GIVEN_OR_ALL, effect: extentOf },
   illumination: {
     ...IDS,
     help: "Illuminations, or best for the sharper one of each tile",
     parse: parse.illuminations,
-    ...ON_GRID,
+    ...AS_GIVEN_OR_ALL,
     effect: (job) => [extentOf(job), job.brightness?.illuminations !== undefined],
   },
   excludeView: {
@@ -98,7 +100,7 @@ export const OPTIONS = {
     help: "Drop the view t,s (time point, setup); repeatable",
     flag: "repeatable",
     parse: parse.viewIds,
-    ...ON_GRID,
+    ...AS_GIVEN,
     effect: extentOf,
   },
   boundingBox: {
@@ -106,7 +108,7 @@ export const OPTIONS = {
     help: "A name in the XML, or x0,y0,z0,x1,y1,z1 in world units, inclusive",
     byDefault: "everything",
     parse: parse.boxOrName,
-    ...ON_GRID,
+    ...AS_GIVEN,
     effect: extentOf,
   },
 
@@ -198,7 +200,7 @@ export const OPTIONS = {
     help: "A coarser grid: F or x,y,z",
     byDefault: "1",
     parse: parse.vector("a factor of 1 or more", (n) => n >= 1),
-    ...ON_GRID,
+    ...AS_GIVEN,
     effect: stepOf,
   },
 

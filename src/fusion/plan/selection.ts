@@ -1,10 +1,10 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { groupBy } from "../../base/group-by.js";
+import { ascending } from "../../base/math.js";
 import { isInvertible } from "../../geometry/affine.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
-import type { SizedView } from "../../loader/catalog/catalog.js";
-import { type Catalog, conflictOf, nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
+import { type Catalog, conflictOf, nameOfView, type SizedView, type ViewEntry } from "../../loader/catalog/catalog.js";
 import { areSideBySide } from "../../loader/catalog/side-by-side.js";
 import type { Options } from "../options/options.js";
 import { type Attribute, KnownIds } from "./id-choices.js";
@@ -31,7 +31,7 @@ function idOf(view: ViewEntry, attribute: Attribute): number {
 }
 
 function distinct(views: readonly ViewEntry[], attribute: Attribute): number[] {
-  return [...new Set(views.map((view) => idOf(view, attribute)))].sort((a, b) => a - b);
+  return ascending(views.map((view) => idOf(view, attribute)));
 }
 
 /** Channels come out in the order of their ids, so values that were typed in another order could land on the wrong one. */
@@ -48,7 +48,7 @@ function chooseIds(catalog: Catalog, options: Options): { chosen: ChosenIds; not
     if (!choices || choices === "best") continue;
     const known = new KnownIds(catalog, attribute, distinct(catalog.views, attribute));
     const typed = known.resolve(choices);
-    const sorted = typed.toSorted((a, b) => a - b);
+    const sorted = ascending(typed);
     if (attribute === "channel") checkChannelOrder(options, typed, sorted);
     chosen[attribute] = sorted;
     notices.push(...known.noticesFor(choices));

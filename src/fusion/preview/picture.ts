@@ -3,8 +3,7 @@
 import { perAxis } from "../../geometry/vector.js";
 import { openOutputArray } from "../../output/formats/arrays.js";
 import { displayRange } from "../../output/volume/display.js";
-import type { Job } from "../../output/volume/job.js";
-import { volumeAt } from "../../output/volume/job.js";
+import { type Job, volumeAt } from "../../output/volume/job.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { replaceFile } from "../../storage/io/write.js";
 import { previewLevel } from "./level.js";

@@ -38,8 +38,8 @@ export interface Heartbeat {
 /** A run on another machine counts as dead once its heartbeat has not changed for this long. */
 export const SILENCE_MS = 20_000;
 const NEAR_LIMIT = 0.8;
-/** In a bucket each beat is a paid request. */
 export const FILE_BEAT_MS = 1000;
+/** In a bucket each beat is a paid request. */
 const BUCKET_BEAT_MS = 5000;
 /** The clocks of two machines may differ, so even an old heartbeat is watched for a few beats. */
 export const LEAST_BEATS = 3;
@@ -126,9 +126,12 @@ export async function correctClock(paths: JobPaths, heartbeat: Heartbeat): Promi
   return heartbeat;
 }
 
-/** Finds a run that is alive, whatever its clock says. */
-export async function findLiveRun(allPaths: readonly JobPaths[]): Promise<Heartbeat | undefined> {
-  const found = await mapConcurrent(allPaths, readHeartbeats);
+/** Finds a run that is alive, whatever its clock says. `known` has the heartbeats of each job, if they were read. */
+export async function findLiveRun(
+  allPaths: readonly JobPaths[],
+  known?: readonly Heartbeat[][],
+): Promise<Heartbeat | undefined> {
+  const found = known ?? (await mapConcurrent(allPaths, readHeartbeats));
   const watch = (): Promise<Heartbeat[]> =>
     Promise.all(found.flatMap((heartbeats, i) => heartbeats.map((heartbeat) => correctClock(allPaths[i], heartbeat))));
   return found.flat().find(seemsAlive) ?? (await watch()).find(seemsAlive);

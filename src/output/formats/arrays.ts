@@ -55,6 +55,12 @@ function shardCount(job: Job): number {
   );
 }
 
+/** The bytes of all arrays in whole blocks, before they are compressed. */
+export function paddedBytes(job: Job): number {
+  const voxels = sumOverArrays(job, ({ size, blockSize }) => product(cellCounts(size, blockSize)) * product(blockSize));
+  return voxels * DATA_TYPES[job.dataType].bytes;
+}
+
 /** What a job stores. The counts include all levels, and empty blocks too. */
 export interface StorageNeeds {
   readonly shard: Vec3 | undefined;

@@ -92,10 +92,10 @@ export const bdvN5: OutputFormat = {
   arrayMetadata: (job) => arrayDocuments(bdvN5, job),
   *imageMetadata(job: Job, details: ImageDetails): Generator<MetadataFile> {
     const downsamplingFactors = job.levels.map(({ factors }) => factors);
+    const content = bdvViewAttributes(job.grid);
     for (const { channel, timepoint } of volumesOf(job)) {
       if (timepoint === 0)
         yield { key: `setup${channel}/attributes.json`, content: { downsamplingFactors, dataType: job.dataType } };
-      const content = bdvViewAttributes(job.grid);
       yield { key: `setup${channel}/timepoint${timepoint}/attributes.json`, content };
     }
     yield rootDocument(job, details);

@@ -2,9 +2,6 @@
 
 import { createHash } from "node:crypto";
 import { crc32 } from "node:zlib";
-import { DATA_TYPES } from "../../base/data-type.js";
-import { cellCounts } from "../../geometry/cells.js";
-import { product } from "../../geometry/vector.js";
 import type { JobLock } from "../../jobs/state/lock.js";
 import { type JobPaths, statePath } from "../../jobs/state/paths.js";
 import { FILES } from "../../jobs/state/state-files.js";
@@ -13,12 +10,11 @@ import type { JsonObject } from "../../storage/io/json.js";
 import { abortUploadsOf, removeFile, writeWhole } from "../../storage/io/write.js";
 import { nameOf } from "../../storage/store/location.js";
 import { StoredChunks } from "../../storage/zarr/stored-chunks.js";
-import { arrayOf } from "../formats/arrays.js";
+import { arrayOf, paddedBytes } from "../formats/arrays.js";
 import type { FilePacker, Packing, PlanePacker } from "../formats/format.js";
 import { sealBytes, writeSealed } from "../formats/seal.js";
 import { outputFormat } from "../formats/table.js";
 import type { Job } from "../volume/job.js";
-import { volumeCount } from "../volume/job.js";
 import { fusedProjectXml, xmlPathOf } from "../xml/fused-project.js";
 import { packPlanes } from "./pack-planes.js";
 import {
@@ -58,11 +54,6 @@ async function readShards(paths: JobPaths, job: Job): Promise<{ keys: Set<string
   return { keys, fusion: createHash("sha256").update(JSON.stringify(job)).update(sums).digest("hex").slice(0, 32) };
 }
 
-/** The bytes of one volume of a level in whole blocks, before they are compressed. */
-function paddedBytes({ dataType }: Job, { size, blockSize }: Job["levels"][number]): number {
-  return product(cellCounts(size, blockSize)) * product(blockSize) * DATA_TYPES[dataType].bytes;
-}
-
 function writeXml(output: string, job: Job, temporary: string): Promise<void> {
   return writeWhole(xmlPathOf(output), temporary, fusedProjectXml(job, output, "HDF5"));
 }
@@ -93,7 +84,7 @@ export async function pack(
   } else {
     await abortUploadsOf(output);
     // The file is flushed to the disk, because the only other copy is about to be removed.
-    const mostBytes = volumeCount(job) * job.levels.reduce((sum, level) => sum + paddedBytes(job, level), 0);
+    const mostBytes = paddedBytes(job);
     const target = { location: output, temporary: lock.temporary(), note: sealTextOf(note), durable: true, mostBytes };
     await writeSealed(target, async (file) => {
       await packer.write(file, packing, sealBytes(target.note));

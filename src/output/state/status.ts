@@ -30,7 +30,7 @@ export async function readStatus(paths: JobPaths, known?: Recorded): Promise<Sta
     bytes,
   };
 
-  const alive = await findLiveRun([paths]);
+  const alive = await findLiveRun([paths], [heartbeats]);
   if (alive) {
     const { host, pid, rssBytes, progress } = alive;
     const run = { host, pid, rssBytes, voxelsPerSecond: progress?.voxelsPerSecond, secondsLeft: progress?.secondsLeft };

@@ -72,9 +72,9 @@ type Provider = () => Promise<Credentials | undefined>;
 async function startChain(): Promise<Provider> {
   const { defaultProvider } = await import("@aws-sdk/credential-provider-node");
   const profile = profileName();
-  // Without `ignoreCache`, a credentials file that was refreshed would never be read again.
   const httpsAgent = (await proxyFor(new URL("https://sts.amazonaws.com")))?.agent;
   const clientConfig = httpsAgent && { requestHandler: { httpsAgent } };
+  // Without `ignoreCache`, a credentials file that was refreshed would never be read again.
   const provide = defaultProvider({ profile, ignoreCache: true, clientConfig });
   let wasFound = false;
   let isEmpty = false;

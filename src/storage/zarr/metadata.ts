@@ -8,8 +8,7 @@ import { float16FromBits } from "../bytes/float16.js";
 import { badField, field, isObject, type JsonObject, positiveIntegers, readJson } from "../io/json.js";
 import { parseDecimal } from "../io/text.js";
 import { joinLocation } from "../store/location.js";
-import type { Encoding } from "./encoding.js";
-import { encodingOfV2, encodingOfV3, namesOf, numberTypeOf, unreadCodecs } from "./encoding.js";
+import { type Encoding, encodingOfV2, encodingOfV3, namesOf, numberTypeOf, unreadCodecs } from "./encoding.js";
 
 export interface Sharding {
   readonly chunksPerShard: readonly number[];
