@@ -10,6 +10,8 @@ export async function compileKernels() {
       ...["--optimizeLevel", "3", "--shrinkLevel", "0", "--noAssert", "--debug", "--use", "abort="],
       // This warns of vectors in exported functions, also those that only other kernels call.
       ...["--disableWarning", "112"],
+      // This warns of code that would not compile with 64-bit addresses.
+      ...["--disableWarning", "201"],
     ],
     {
       stderr: process.stderr,

@@ -1,6 +1,6 @@
-// Codecs return fresh buffers, and V8 is in no hurry to free them: it sees a few small objects, not their megabytes.
-// Buffers of native add-ons are moreover freed only when the event loop turns. So each thread counts what it has
-// dropped, and collects when its allowance is spent. A minor collection takes well under a millisecond.
+// Some codecs return fresh buffers, and V8 is in no hurry to free them: it sees a few small objects, not their megabytes.
+// So each thread counts what it has dropped, and collects when its allowance is spent. A minor collection takes well
+// under a millisecond. zstd, Blosc, LZ4 and uncompressed data leave no such garbage, and so cause no collection.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
@@ -25,11 +25,6 @@ let hasCollected = false;
 let droppedBytes = 0;
 let settledBytes = 0;
 let grownChecks = 0;
-/**
- * The time from which a full collection costs under 1% of the thread's time, so that even a little growth justifies
- * one.
- */
-let cheapFrom = performance.now() + 1500;
 
 /** Lets this process, and the threads that it starts later, call the collector. Only the command may do this. */
 export function exposeCollector(): void {
@@ -80,11 +75,11 @@ export function noteGarbage(bytes: number): void {
 
 /** Runs a full collection. In the command it has ended when this returns; in a library, when the promise resolves. */
 export async function collectEverything(): Promise<void> {
-  const [started, collect] = [performance.now(), exposedCollector()];
+  const collect = exposedCollector();
   grownChecks = -Infinity;
   if (collect) collect();
   else await collectThroughInspector().catch(() => {});
-  cheapFrom = started + 100 * (performance.now() - started);
+
   settledBytes = heldBytes();
   grownChecks = 0;
 }
@@ -106,8 +101,7 @@ export async function collectGarbage(): Promise<void> {
 export function trimHeap(): void {
   const held = heldBytes();
   if (settledBytes === 0 || held < settledBytes) settledBytes = held;
-  const growth =
-    performance.now() > cheapFrom ? MIB : Math.max(HEAP_GROWTH_BYTES, getHeapStatistics().used_heap_size / 4);
+  const growth = Math.max(HEAP_GROWTH_BYTES, getHeapStatistics().used_heap_size / 4);
   const limits = droppedBytes + growth;
   grownChecks = held - settledBytes > limits ? grownChecks + 1 : Math.min(0, grownChecks);
   if (grownChecks >= CHECKS_BEFORE_FULL) void collectEverything();

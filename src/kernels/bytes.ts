@@ -3,9 +3,9 @@ import { MIB } from "../base/format.js";
 import { Kernels } from "./module.js";
 
 /**
- * The most bytes that these kernels take or give without growing. They need twice as much memory. Blosc's blocks fit.
+ * The most bytes that these kernels take or give without growing. Only the memory that they touch becomes resident.
  */
-const MAX_RUN_BYTES = 2 * MIB;
+const MAX_RUN_BYTES = 16 * MIB;
 
 interface Workspace {
   readonly kernels: Kernels;
@@ -18,14 +18,21 @@ interface Workspace {
 // memory.
 let workspace: Workspace | undefined;
 
-function load(bytes: Uint8Array, outBytes = 0): Workspace {
-  const needed = Math.max(bytes.length, outBytes);
-  if (!workspace || workspace.capacity < needed) {
-    const [kernels, capacity] = [new Kernels(), Math.max(MAX_RUN_BYTES, Math.ceil(1.25 * needed))];
+export function workspaceFor(bytes: number): Workspace {
+  if (!workspace || workspace.capacity < bytes) {
+    const [kernels, capacity] = [
+      new Kernels(),
+      Math.max(MAX_RUN_BYTES, Math.min(Math.ceil(1.25 * bytes), bytes + 16 * MIB)),
+    ];
     workspace = { kernels, source: kernels.allocate(capacity), out: kernels.allocate(capacity), capacity };
   }
-  workspace.kernels.heap.set(bytes, workspace.source);
   return workspace;
+}
+
+function load(bytes: Uint8Array, outBytes = 0): Workspace {
+  const loaded = workspaceFor(Math.max(bytes.length, outBytes));
+  loaded.kernels.heap.set(bytes, loaded.source);
+  return loaded;
 }
 
 function permute(kernel: "shuffle" | "unshuffle", bytes: Uint8Array, width: number): Uint8Array {

@@ -16,6 +16,16 @@ interface Exports {
   readonly encodeLz: (source: number, length: number, out: number, asBloscLz: boolean) => number;
   readonly foldForCrc: (source: number, length: number) => number;
   readonly takeClipped: () => number;
+  readonly addToXxHash: (at: number, end: number) => number;
+  readonly finishXxHash: (at: number, end: number, total: number) => number;
+  readonly decodeZstdBlock: (length: number, history: number, out: number, room: number) => number;
+  readonly encodeZstdBlock: (length: number, isLast: boolean) => number;
+  readonly zstdBlockInput: () => number;
+  readonly zstdBlockOutput: () => number;
+  readonly zstdEncoderInput: (length: number) => number;
+  readonly startXxHash: Procedure;
+  readonly startZstdDecoding: Procedure;
+  readonly startZstdEncoding: Procedure;
   readonly addCellsToFit: Procedure;
   readonly addPointsToFit: Procedure;
   readonly copyColumn: Procedure;

@@ -34,8 +34,7 @@ export const THREAD_BYTES = 20 * MIB + HEAP_GROWTH_BYTES + GARBAGE_BYTES;
 const MAIN_GROWTH_BYTES = 30 * MIB;
 /** The memory of sharp and of the projections. */
 const PREVIEW_BYTES = 48 * MIB;
-/** The memory of the WebAssembly zstd, which is the only one that can stream. */
-const STREAMING_ZSTD_BYTES = 16 * MIB;
+
 const SLAB_BYTES = 4 * MIB;
 /** The kernels' memory cannot pass 4 GiB. */
 const MAX_BLOCK_BUFFER_BYTES = 2 * GIB;
@@ -156,14 +155,13 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   );
   const encodedAtOnce = strategy.slabBytes ?? blockBytesOf(job, 0);
   const bufferBytes = strategy.slabBytes ?? blockBufferBytes(job).reduce((a, b) => a + b);
-  const streamBytes = strategy.slabBytes && name === "zstd" ? STREAMING_ZSTD_BYTES : 0;
+
   const nesting = strategy.slabBytes || strategy.fusesAgain ? job.levels.length : 1;
   const indexBytes =
     16 * job.levels.reduce((sum, _, i) => sum + product(arrayOf(job, i, 0).shardBlocks ?? [0, 0, 0]), 0);
   const windowBytes =
     WINDOWS_BYTES + (exceedsFloat32(job.dataType) ? BOXES_BYTES : 0) + derivedBytes(job, layouts, viewCount);
-  const ownBytes =
-    windowBytes + nesting * FINER_BYTES + bufferBytes + streamBytes + indexBytes * (strategy.tasksPerWorker ?? 1);
+  const ownBytes = windowBytes + nesting * FINER_BYTES + bufferBytes + indexBytes * (strategy.tasksPerWorker ?? 1);
   const { transferLimits } = strategy;
   const loadsRemotely = hasRemoteInput || (hasRemoteOutput && readLevels.length > 0);
   const loadingBytes = (allowed: TransferLimits): number =>

@@ -21,3 +21,8 @@ export function heapBase(): usize {
   return __heap_base;
 }
 export { setBoxes } from "./words";
+
+export { addToXxHash, finishXxHash, startXxHash } from "./xxhash";
+export { decodeZstdBlock, startZstdDecoding, zstdBlockInput } from "./zstd-decode";
+export { encodeZstdBlock, startZstdEncoding, zstdBlockOutput } from "./zstd-encode";
+export { zstdEncoderInput } from "./zstd-history";

@@ -10,8 +10,11 @@ export type Decoder = (bytes: Uint8Array, maxBytes: number, scratch: Scratch) =>
 /** Takes one block in consecutive slabs of whole voxels, and completes it with the last one. */
 export type SlabWriter = (slab: Uint8Array) => void | Promise<void>;
 
-/** Starts a block of `totalBytes`, which is all zeros after `filledBytes`. A thread encodes one block at a time. */
-export type Encoder = (totalBytes: number, sink: Sink, filledBytes?: number) => SlabWriter;
+/** Starts a block of `totalBytes`. A thread encodes one block at a time. */
+export type Encoder = (totalBytes: number, sink: Sink) => SlabWriter;
+
+/** The zstd levels up to this one are written by the kernels, 2 and 3 alike. */
+export const HIGHEST_OWN_ZSTD_LEVEL = 3;
 
 /** As N5 and Zarr 2 state them. `shuffle` is 0 for none, 1 for bytes, 2 for bits, and −1 for whichever fits. */
 export interface BloscSettings {

@@ -4,7 +4,7 @@ import { noteGarbage } from "../../base/garbage.js";
 import { type Encoder, type EncoderSettings, tooLarge } from "./codec.js";
 
 /** Decodes a gzip or zlib stream, whichever it is: writers mislabel them. */
-export async function decode(bytes: Uint8Array, maxBytes: number): Promise<Uint8Array> {
+export function inflate(bytes: Uint8Array, maxBytes: number): Uint8Array {
   // With room to spare in its first output buffer, zlib neither allocates a second one nor joins them.
   const chunkSize = Math.max(constants.Z_MIN_CHUNK, maxBytes + 1);
   noteGarbage(chunkSize);
@@ -13,6 +13,10 @@ export async function decode(bytes: Uint8Array, maxBytes: number): Promise<Uint8
   } catch (error) {
     throw codeOf(error) === "ERR_BUFFER_TOO_LARGE" ? tooLarge(maxBytes) : error;
   }
+}
+
+export async function decode(bytes: Uint8Array, maxBytes: number): Promise<Uint8Array> {
+  return inflate(bytes, maxBytes);
 }
 
 const GZIP_HEADER = Uint8Array.of(0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff);

@@ -3,6 +3,7 @@ import { MIB } from "../../base/format.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { corrupt } from "../store/read-errors.js";
 import type { BloscSettings, Codec } from "./codec.js";
+import { HIGHEST_OWN_ZSTD_LEVEL } from "./codec.js";
 
 /** The codecs that `--compression` offers. */
 export const CODEC_NAMES = ["blosc", "zstd", "gzip", "raw"] as const;
@@ -26,22 +27,30 @@ interface CodecInfo {
   encodeBytes(plainBytes: number, level: number, blockBytes: number): number;
 }
 
-/** The memory of zstd's streaming compressor by level: its window and tables, in MiB and rounded up. */
-const ZSTD_MIB = [2, 2, 3, 4, 6, 7, 7, 10, 10, 17, 29, 29, 50, 50, 56, 72, 72, 72, 72, 96, 200, 400, 800];
+/** The memory of libzstd's streaming compressor from level 4 on: its window and tables, in MiB and rounded up. */
+const LIBZSTD_MIB = [6, 7, 7, 10, 10, 17, 29, 29, 50, 50, 56, 72, 72, 72, 72, 96, 200, 400, 800];
+/** The memory of libzstd's code and heap in WebAssembly. */
+const LIBZSTD_BYTES = 16 * MIB;
+
+/** The kernels keep the last `historyBytes` of a frame, beside their tables. */
+function zstdEncodeBytes(level: number, historyBytes: number): number {
+  if (level <= HIGHEST_OWN_ZSTD_LEVEL) return historyBytes + 3 * MIB;
+  return LIBZSTD_BYTES + LIBZSTD_MIB[level - HIGHEST_OWN_ZSTD_LEVEL - 1] * MIB;
+}
 
 export const CODECS: Readonly<Record<CodecName, CodecInfo>> = {
   blosc: {
     load: () => import("./blosc.js"),
     levels: { least: 0, usual: 1, most: 9 },
     decodeBytes: (plain) => 2 * plain + 3 * MIB,
-    encodeBytes: (plain, level) => plain + (1 + ZSTD_MIB[2 * level]) * MIB,
+    encodeBytes: (_plain, level) => zstdEncodeBytes(2 * level - 1, MIB),
   },
   zstd: {
     load: () => import("./zstd.js"),
     levels: { least: 1, usual: 3, most: 22 },
-    // The add-on doubles its output buffer as it goes, beside a window of its own.
-    decodeBytes: (plain) => 3 * plain + Math.min(plain, 8 * MIB),
-    encodeBytes: (plain, level) => 1.5 * plain + ZSTD_MIB[level] * MIB,
+    // The kernels hold a frame's window, which may be all of it.
+    decodeBytes: (plain) => 3 * plain + MIB,
+    encodeBytes: (_plain, level, block) => zstdEncodeBytes(level, Math.min(block, 4 * MIB)),
   },
   gzip: {
     load: () => import("./deflate.js"),

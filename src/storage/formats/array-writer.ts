@@ -114,13 +114,13 @@ export class ArrayWriter {
 
   begin(block: Vec3): BlockWriter {
     const { planesPerBlock, blockSize, dataType } = this.#array;
-    if (!planesPerBlock) return this.#beginChunk(block, this.storedSize(block), this.slabSize(block));
+    if (!planesPerBlock) return this.#beginChunk(block, this.storedSize(block));
     return inPlanes(product(blockSize) * DATA_TYPES[dataType].bytes, (plane) =>
       this.#beginChunk(withAxis(block, 2, block[2] * planesPerBlock + plane), blockSize),
     );
   }
 
-  #beginChunk(block: Vec3, size: Vec3, filled = size): BlockWriter {
+  #beginChunk(block: Vec3, size: Vec3): BlockWriter {
     const { format, dataType, bigEndian, shardBlocks = ONE } = this.#array;
     let started: { target: OpenFile; offset: number; encode: SlabWriter } | undefined;
     const totalBytes = product(size) * DATA_TYPES[dataType].bytes;
@@ -143,11 +143,7 @@ export class ArrayWriter {
           const target = this.#fileOf(perAxis((axis) => Math.floor(block[axis] / shardBlocks[axis])));
           const offset = target.file.position;
           if (format === "n5") target.file.write(n5BlockHeader(size));
-          started = {
-            target,
-            offset,
-            encode: this.#encoder(totalBytes, target.file, product(filled) * DATA_TYPES[dataType].bytes),
-          };
+          started = { target, offset, encode: this.#encoder(totalBytes, target.file) };
         }
         await catchUp();
         if (bigEndian) swapBytes(slab, dataType);

@@ -1,8 +1,11 @@
 // LZW and PackBits are decoded here because the packages at hand do not fit a cache of chunks. sharp cannot give one
 // strip, and reopens the file for each page: 13 MB/s from an uncompressed stack of 400 pages, where direct reads give
 // 1200. geotiff gave 22 MB/s there, and 10 MB/s with deflate. Neither decodes into a buffer that can be reused.
+
 import { KIB, MIB } from "../../base/format.js";
 import { tooLarge } from "../codecs/codec.js";
+import { inflate } from "../codecs/deflate.js";
+import { decodeFrames } from "../codecs/zstd-frames.js";
 
 export interface Compression {
   /** The most plain bytes that one stored byte can stand for. */
@@ -74,28 +77,14 @@ function decodePackBits(bytes: Uint8Array, into: Uint8Array): Uint8Array {
   return into.subarray(0, done);
 }
 
-let deflate: Promise<typeof import("../codecs/deflate.js")> | undefined;
-let zstd: Promise<typeof import("../codecs/zstd.js")> | undefined;
-
-// The native codecs leave their output of every segment of a chunk as garbage, and never touch `into`.
+// zlib leaves its output of every segment of a chunk as garbage, and never touches `into`.
 const DEFLATE: Compression = {
   maxRatio: 1032,
   workBytes: (segmentBytes, chunkBytes) => chunkBytes - segmentBytes + 256 * KIB,
-  async decode(bytes: Uint8Array, into: Uint8Array): Promise<Uint8Array> {
-    deflate ??= import("../codecs/deflate.js");
-    return (await deflate).decode(bytes, into.length);
-  },
+  decode: (bytes, into) => inflate(bytes, into.length),
 };
 
-const ZSTD: Compression = {
-  maxRatio: 32768,
-  // Its window and a growing output buffer may each hold the segment once more.
-  workBytes: (segmentBytes, chunkBytes) => chunkBytes + 2 * segmentBytes + MIB,
-  async decode(bytes: Uint8Array, into: Uint8Array): Promise<Uint8Array> {
-    zstd ??= import("../codecs/zstd.js");
-    return (await zstd).decode(bytes, into.length);
-  },
-};
+const ZSTD: Compression = { maxRatio: 32768, workBytes: (segmentBytes) => segmentBytes + MIB, decode: decodeFrames };
 
 export const UNCOMPRESSED = 1;
 
