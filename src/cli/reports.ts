@@ -88,9 +88,11 @@ export function planText(plan: PlanReport, more: readonly Row[] = []): string {
     ["limit", `${formatBytes(plan.maxMemoryBytes)} (${plan.maxMemorySource})`],
     [
       "decoding",
-      decodes < 1.05
-        ? `each input chunk is read once; that needs at least ${once}`
-        : `each input chunk is read ${decodes.toFixed(1)} times; reading it once needs ${once}`,
+      plan.rechunkBytes !== undefined
+        ? `each input chunk is read once, into up to ${formatBytes(plan.rechunkBytes)} of temporary files`
+        : decodes < 1.05
+          ? `each input chunk is read once; that needs at least ${once}`
+          : `each input chunk is read ${decodes.toFixed(1)} times; reading it once needs ${once}`,
     ],
   ];
   return [

@@ -5,9 +5,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { DATA_TYPES } from "../../base/data-type.js";
 import type { Plan } from "../../fusion/plan/plan.js";
-import { planResources } from "../../fusion/plan/resources.js";
+import { decodesOf, planResources } from "../../fusion/plan/resources.js";
 import { type FusionWorkers, fusionProgram } from "../../fusion/run/protocol.js";
 import type { Placement } from "../../fusion/views/placement.js";
+import { rechunkedViews } from "../../fusion/views/rechunked.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
@@ -126,10 +127,16 @@ export async function measure(plan: Plan): Promise<Estimate> {
     levels: [{ factors, size, blockSize }],
     stages: [{ firstLevel: 0, lastLevel: 0, taskBlocks }],
   };
-  const { total, samples } = chooseSamples(plan, stagesOf(job)[0].taskSize);
+
   const alone = { ...plan, settings: { ...settings, options: { ...options, workers: 1, threads: 0 } } };
-  const { strategy, cacheBytes, reuse } = planResources(alone);
+  const resources = planResources(alone);
+  const { strategy, cacheBytes } = resources;
   const output = writing(tmpdir(), () => mkdtempSync(join(tmpdir(), "volfuse-measure-")));
+  const rechunked = resources.rechunkBytes === undefined ? undefined : rechunkedViews(plan.viewIndex, job, output);
+  const { total, samples } = chooseSamples(
+    { ...plan, viewIndex: rechunked ?? plan.viewIndex },
+    stagesOf(job)[0].taskSize,
+  );
   const release = leaseFetchers({ threads: 0, cacheBytes });
   const program = fusionProgram({ job, output, temporaryFolder: output, strategy, isResumed: false }, 1);
   const fuseOnce = async (pool: FusionWorkers, { task, views }: Sample, pass: Pass): Promise<void> => {
@@ -166,7 +173,7 @@ export async function measure(plan: Plan): Promise<Estimate> {
     coreSeconds: secondsOf(cold, warm, {
       workFactor,
       inputBytes: inputBytesOf(plan),
-      decodes: reuse.decodesWith(cacheBytes),
+      decodes: decodesOf(resources),
     }),
     storedBytes: Math.round(((1 + pyramid) * cold.storedBytes * total.covered) / Math.max(1, taken.covered)),
     sampledBlocks: taken.blocks,

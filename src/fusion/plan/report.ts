@@ -12,6 +12,7 @@ import type { Interpolation, Job } from "../../output/volume/job.js";
 import { missingChunksWarning } from "../../output/volume/missing-chunks.js";
 import { taskCount } from "../../output/volume/tasks.js";
 import { freeBytesAt, holdsOnlyMetadata } from "../../storage/io/file-system.js";
+import { temporaryPlaceFor } from "../../storage/local/temporary-files.js";
 import { choicesOf, type IlluminationChoice } from "../brightness/illumination.js";
 import { correctionsOf, illuminationWarnings } from "../brightness/wanted.js";
 import type { Options, TypedOptions } from "../options/options.js";
@@ -20,7 +21,7 @@ import { describeTreatment } from "./decisions.js";
 import { labelWarnings } from "./labels.js";
 import type { Plan } from "./plan.js";
 import { planFusion } from "./plan-fusion.js";
-import { planResources, type Resources } from "./resources.js";
+import { decodesOf, planResources, type Resources } from "./resources.js";
 
 const MANY_FILES = 100_000;
 const MANY_DECODES = 4;
@@ -88,6 +89,8 @@ export interface PlanReport extends VolumeFacts, StorageNeeds {
   readonly peakMemoryBytes: number;
   readonly cacheBytes: number;
   readonly decodesPerChunk: number;
+  /** The most that temporary files hold, if the input's chunks are cut into small ones through such files. */
+  readonly rechunkBytes: number | undefined;
   readonly decodeOnceMemoryBytes: number;
   readonly warnings: readonly string[];
 }
@@ -160,12 +163,18 @@ export function warningsOf(plan: Plan, resources?: Resources): string[] {
       `The disk may be too small: it has ${sizes}. Choose another with -o, or use --bounding-box, --downsample or --dtype.`,
     );
   }
+  const place = temporaryPlaceFor(settings.output);
+  if (resources?.rechunkBytes && resources.rechunkBytes > freeBytesAt(place)) {
+    const sizes = `${formatBytes(resources.rechunkBytes)} of temporary files, and ${formatBytes(freeBytesAt(place))} are free`;
+    const advice = `Choose another disk with ${place === settings.output ? "-o" : "TMPDIR"}, or use --max-memory ${formatLimit(resources.onceLimitBytes)}.`;
+    warnings.push(`The disk may be too small: the input's wide chunks need up to ${sizes}. ${advice}`);
+  }
   return resources ? [...warnings, ...memoryWarnings(job, resources)] : warnings;
 }
 
 function memoryWarnings(job: Job, resources: Resources): string[] {
   const warnings: string[] = [];
-  const decodes = resources.reuse.decodesWith(resources.cacheBytes);
+  const decodes = decodesOf(resources);
   if (decodes > MANY_DECODES) {
     const advice = `--max-memory ${formatLimit(resources.onceLimitBytes)} makes it once.`;
     warnings.push(
@@ -223,7 +232,8 @@ export function planOf(plan: Plan, obstacles: readonly string[] = []): PlanRepor
     maxMemorySource: resources.limit.source,
     peakMemoryBytes: Math.ceil(resources.peakBytes),
     cacheBytes: resources.cacheBytes,
-    decodesPerChunk: Math.round(100 * resources.reuse.decodesWith(resources.cacheBytes)) / 100,
+    decodesPerChunk: Math.round(100 * decodesOf(resources)) / 100,
+    rechunkBytes: resources.rechunkBytes,
     decodeOnceMemoryBytes: Math.ceil(resources.onceLimitBytes),
     warnings: [...obstacles, ...warningsOf(plan, resources)],
   };
@@ -242,6 +252,11 @@ export function announcePlan(plan: Plan, resources: Resources): void {
     `Fusing ${formatCount(plan.views.length, "view")} (${contents}) into ${formatVector(stored.job.grid.size)} voxels, with ${means}.`,
   );
   for (const treatment of describeTreatment(stored.job, settings.options)) notice(`Voxels: ${treatment}.`);
+  if (resources.rechunkBytes !== undefined) {
+    notice(
+      `The input's chunks are too wide for this memory. They are decoded once, into up to ${formatBytes(resources.rechunkBytes)} of temporary files.`,
+    );
+  }
   for (const warning of warningsOf(plan, resources)) warn(warning);
 }
 

@@ -1,12 +1,14 @@
+import { codeOf } from "../../base/errors.js";
 import { type Machine, probeMachine } from "../../jobs/machine.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
-import { arraysBehind } from "../../loader/chunks/chunk.js";
+import { cachedArraysBehind } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import { configuredFetchers } from "../../loader/fetch/fetchers.js";
 import { stagesOf } from "../../output/volume/tasks.js";
 import { hasLatency } from "../../storage/io/stores.js";
 import { correctionCacheBytes } from "../brightness/cache-needs.js";
 import { previewLevel } from "../preview/level.js";
+import { fileLifetimes, peakBytesOf, rechunkedViews } from "../views/rechunked.js";
 import { type Budget, chooseLimit, divideMemory, readBackBytes } from "./budget.js";
 import type { Plan } from "./plan.js";
 import { estimateReuse, type Reuse } from "./reuse.js";
@@ -19,7 +21,12 @@ export interface Resources extends Budget {
   readonly reuse: Reuse;
   /** The limit with which every chunk is decoded once. */
   readonly onceLimitBytes: number;
+  /** Set if the input's chunks are cut into small ones, through temporary files of at most this many bytes. */
+  readonly rechunkBytes?: number;
 }
+
+/** Up to this many decodes of each chunk, that is cheaper than to write and read the voxels once more. */
+const MOST_DECODES = 1.6;
 
 /** Workers never keep quite in step, so the cache gets more than the simulation asks for. */
 const CACHE_HEADROOM = 1.2;
@@ -33,10 +40,40 @@ export interface ResourceRequest {
   readonly tasks?: number;
 }
 
-export function planResources(
-  { settings: { options, paths, context }, stored: { job }, views, viewIndex, samples = [], reservedBytes = 0 }: Plan,
-  { thoroughly = false, machine = probeMachine(), tasks = stagesOf(job)[0].end }: ResourceRequest = {},
+/** How many times each stored chunk of the input is expected to be decoded. */
+export function decodesOf({ rechunkBytes, reuse, cacheBytes }: Resources): number {
+  return rechunkBytes === undefined ? reuse.decodesWith(cacheBytes) : 1;
+}
+
+/** Reads the input as it is stored, unless the cache cannot keep its chunks until they are used up. */
+export function planResources(plan: Plan, request: ResourceRequest = {}): Resources {
+  const { job } = plan.stored;
+  const rechunked = rechunkedViews(plan.viewIndex, job, "");
+  if (!rechunked) return resourcesFor(plan, request);
+  let direct: Resources | undefined;
+  try {
+    direct = resourcesFor(plan, request);
+    if (decodesOf(direct) <= MOST_DECODES) return direct;
+  } catch (error) {
+    if (codeOf(error) !== "OUT_OF_MEMORY") throw error;
+  }
+  try {
+    const resources = resourcesFor({ ...plan, viewIndex: rechunked }, request);
+    const files = fileLifetimes(rechunked, job, rechunked.fullestVolume);
+    const slack = resources.strategy.fusesAgain ? Infinity : 2 * resources.workers;
+    const onceLimitBytes = direct?.onceLimitBytes ?? resources.onceLimitBytes;
+    return { ...resources, onceLimitBytes, rechunkBytes: peakBytesOf(files, slack) };
+  } catch (error) {
+    if (direct) return direct;
+    throw error;
+  }
+}
+
+function resourcesFor(
+  { settings: { options, paths, context }, stored: { job }, viewIndex, samples = [], reservedBytes = 0 }: Plan,
+  { thoroughly = false, machine = probeMachine(), tasks = stagesOf(job)[0].end }: ResourceRequest,
 ): Resources {
+  const views = [...viewIndex.groups.values()].flat();
   const limit = chooseLimit(options.maxMemory, machine);
   const fetchers = configuredFetchers();
 
@@ -44,7 +81,7 @@ export function planResources(
     {
       job,
       layouts: [
-        ...new Set(views.flatMap(({ level }) => Array.from(arraysBehind(level.array), ({ layout }) => layout))),
+        ...new Set(views.flatMap(({ level }) => Array.from(cachedArraysBehind(level.array), ({ layout }) => layout))),
       ],
       hasRemoteInput: views.some(({ level }) => dependsOnRemote(level.array)),
       hasRemoteOutput: hasLatency(paths.output),

@@ -164,7 +164,7 @@ function simulate(
 /** Judges by the volume with the most views. `byPieces` is slower, and sees a cache too small even for one block. */
 export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, byPieces: boolean): Reuse {
   if (viewIndex.groups.size === 0) return { onceBytes: 0, decodesWith: () => 1 };
-  const [volume] = [...viewIndex.groups].reduce((best, group) => (group[1].length > best[1].length ? group : best));
+  const volume = viewIndex.fullestVolume;
   const stage = stagesOf(job)[0];
   const whole = boxOfSize(job.grid.size);
   const views = viewIndex.viewsIn(volume, whole);

@@ -13,6 +13,7 @@ import type { Resources } from "../plan/resources.js";
 import { seedCache } from "../sample/sample.js";
 import { InputWatch } from "./input-watch.js";
 import { type FusionWorkers, fusionProgram } from "./protocol.js";
+import { RechunkFolder } from "./rechunk-folder.js";
 import { recordedSettings } from "./recorded-settings.js";
 import { runSchedule } from "./schedule.js";
 
@@ -42,7 +43,7 @@ export interface RunStats {
 
 export async function runFusion<T>(
   plan: Plan,
-  { workers, threads, cacheBytes, strategy, limit }: Resources,
+  { workers, threads, cacheBytes, strategy, limit, rechunkBytes }: Resources,
   lock: JobLock,
   { tasks, copies = 0, log = openLog(lock), prepare, conclude }: RunHooks<T>,
 ): Promise<RunStats & { readonly outcome: T }> {
@@ -52,6 +53,7 @@ export async function runFusion<T>(
   const input = new InputWatch(plan);
   let [past, toDo]: Ranges[] = [[], []];
   let decodedBefore = 0;
+  let rechunking: RechunkFolder | undefined;
 
   async function work(pool: FusionWorkers, monitor: Monitor): Promise<void> {
     await seedCache(sharedCache(), plan.samples ?? []);
@@ -62,10 +64,13 @@ export async function runFusion<T>(
     const onStage = (stage: number): void => {
       monitor.stage = stage === 0 ? "fusion" : "pyramid";
     };
-    await runSchedule({ job, output, viewIndex, strategy, workers: pool, log, input, toDo, onStage });
+    if (rechunkBytes !== undefined) rechunking = new RechunkFolder(viewIndex, job, lock.temporaryFolder);
+    const schedule = { job, output, strategy, workers: pool, log, input, toDo, onStage, rechunking };
+    await runSchedule({ ...schedule, viewIndex: rechunking?.viewIndex ?? viewIndex });
   }
 
   async function finish(monitor: Monitor, signal: AbortSignal): Promise<RunStats & { readonly outcome: T }> {
+    rechunking?.remove();
     if (toDo.some(([from]) => from < stages[0].end)) await input.afterRun(toDo, signal);
     const voxels = monitor.work;
     let copied = 0;
@@ -80,7 +85,8 @@ export async function runFusion<T>(
 
   const program = fusionProgram({ job, output, temporaryFolder: lock.temporaryFolder, strategy, isResumed }, workers);
   const limits = { fetchers: { threads, cacheBytes }, limitBytes: limit.bytes, memoryLog: settings.options.memoryLog };
-  return runResumable({ ...program, ...limits, lock, log, work, conclude: finish }, settings.context).finally(
-    input.stop,
-  );
+  return runResumable({ ...program, ...limits, lock, log, work, conclude: finish }, settings.context).finally(() => {
+    input.stop();
+    rechunking?.remove();
+  });
 }

@@ -18,6 +18,7 @@ import type { MemoryStrategy } from "../plan/budget.js";
 import type { ViewIndex } from "../views/view-index.js";
 import type { InputWatch } from "./input-watch.js";
 import type { FusionWorkers, TaskRequest } from "./protocol.js";
+import type { RechunkFolder } from "./rechunk-folder.js";
 
 export interface Schedule {
   readonly job: Job;
@@ -28,6 +29,7 @@ export interface Schedule {
   readonly log: TaskLog;
   readonly input: InputWatch;
   readonly toDo: Ranges;
+  readonly rechunking?: RechunkFolder;
 
   readonly onStage: (stage: number) => void;
 }
@@ -96,8 +98,10 @@ async function runStage(schedule: Schedule, stage: StageTasks, number: number): 
     });
     return { ...record, missing: schedule.input.afterTask(task, views) };
   };
+  // If later stages fuse the views again, their temporary files are kept to the end.
+  const rechunking = number === 0 && !strategy.fusesAgain ? schedule.rechunking : undefined;
   await workers.forEach(tasksToDo(schedule, stage), async (task) =>
-    task ? log.append(await perform(task)) : nextTurn(),
+    task ? log.append(await (rechunking?.during(task, () => perform(task)) ?? perform(task))) : nextTurn(),
   );
 }
 

@@ -4,7 +4,7 @@ import { asBuffer, asVoxels, DATA_TYPES, type Voxels } from "../../base/data-typ
 import { type Box, intersect, scaleBox } from "../../geometry/box.js";
 import { cellIndex } from "../../geometry/cells.js";
 import { ONE, perAxis, product, sameVector } from "../../geometry/vector.js";
-import { boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import { boxOfChunk, chunksUnder, isRechunked } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import type { ComputeChunk } from "../../loader/fetch/compute.js";
 import { copyBox, takeFloats, uncachedAccess } from "../../loader/read-box.js";
@@ -56,8 +56,9 @@ export const computeChunk: ComputeChunk = async (chunk, recipe, { access, checkp
   for (const stored of chunksUnder(finer, under)) {
     checkpoint();
     const part = intersect(boxOfChunk(stored), under) as Box;
-    // A chunk that is needed only once would crowd the cache for nothing. A remote one arrives there ahead of need.
-    const isUsedOnce = sameVector(part.size, boxOfChunk(stored).size) && !dependsOnRemote(finer);
+    // A chunk that is needed only once would crowd the cache for nothing. A remote one arrives there ahead of need,
+    // and threads that rechunk agree there on who decodes what.
+    const isUsedOnce = sameVector(part.size, boxOfChunk(stored).size) && !dependsOnRemote(finer) && !isRechunked(finer);
     parts.reset();
     const bytes = parts.take(product(part.size) * DATA_TYPES[dataType].bytes);
     await copyBox(isUsedOnce ? uncachedAccess() : access, finer, part, () => bytes);

@@ -36,6 +36,11 @@ export class ViewIndex {
     this.#job = job;
   }
 
+  /** The first of the volumes with the most views. There must be one. */
+  get fullestVolume(): number {
+    return [...this.groups].reduce((best, group) => (group[1].length > best[1].length ? group : best))[0];
+  }
+
   /** The views of a volume that may cover some of a box, in their fixed order. */
   viewsIn(volume: number, box: Box): Placement[] {
     return this.#indexOf(volume).search(box);

@@ -19,7 +19,8 @@ export type ChunkUser = (bytes: ChunkBytes | undefined) => void;
 
 /** The holder of a claim must load the chunk. Other threads wait until one of the two methods is called. */
 export interface Claim {
-  fulfil(bytes: Uint8Array | undefined): void;
+  /** With `isCopy`, the bytes have been counted as loaded before. */
+  fulfil(bytes: Uint8Array | undefined, isCopy?: boolean): void;
   abandon(): void;
 }
 
@@ -58,6 +59,18 @@ export class SharedCache {
   /** Whether a chunk is in the cache, and not merely loading. */
   has(arrayId: number, chunkIndex: number): boolean {
     return this.#locked(() => this.#tables.state[this.#slots.find(arrayId, chunkIndex)] === READY);
+  }
+
+  isLoading(arrayId: number, chunkIndex: number): boolean {
+    return this.#locked(() => this.#tables.state[this.#slots.find(arrayId, chunkIndex)] === LOADING);
+  }
+
+  /** Adds a chunk of this many bytes to the statistics. */
+  countLoad(bytes: number): void {
+    this.#locked(() => {
+      this.#tables.counters[LOADS]++;
+      this.#tables.counters[LOADED_BYTES] += bytes;
+    });
   }
 
   /** Makes a chunk, if it is there, the last to be dropped. */
@@ -103,7 +116,11 @@ export class SharedCache {
       const slot = this.#slots.find(arrayId, chunkIndex);
       return [slot, slot ? 0 : this.#slots.add(arrayId, chunkIndex, SELF)];
     });
-    if (!found) return { fulfil: (bytes) => this.#fulfil(added, bytes), abandon: () => this.#settle(added, false) };
+    const fulfil: Claim["fulfil"] = (bytes, isCopy) => {
+      if (!isCopy) this.countLoad(bytes?.length ?? 0);
+      this.#fulfil(added, bytes);
+    };
+    if (!found) return { fulfil, abandon: () => this.#settle(added, false) };
     // A pending waitAsync does not keep the event loop alive.
     const keepAlive = setTimeout(() => {}, 2 * WAIT_MS);
     await Atomics.waitAsync(this.#tables.state, found, LOADING, WAIT_MS).value;
@@ -149,11 +166,7 @@ export class SharedCache {
 
   #fulfil(slot: number, bytes: Uint8Array | undefined): void {
     const length = bytes?.length ?? 0;
-    const fits = this.#locked(() => {
-      this.#tables.counters[LOADS]++;
-      this.#tables.counters[LOADED_BYTES] += length;
-      return slot !== 0 && this.#slots.allocate(slot, Math.ceil(length / PAGE_BYTES));
-    });
+    const fits = this.#locked(() => slot !== 0 && this.#slots.allocate(slot, Math.ceil(length / PAGE_BYTES)));
     if (fits && bytes) new PagedBytes(this.memory, this.#slots.pagesOf(slot)).fill(bytes);
     this.#settle(slot, fits);
   }

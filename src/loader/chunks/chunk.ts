@@ -18,6 +18,8 @@ export interface ComputedArray {
   readonly offset?: Vec3;
   /** How many voxels of the first input each voxel stands for, if it is a coarser version of that. */
   readonly factors?: Vec3;
+  /** True if it keeps the decoded voxels of its input in temporary files, so that the cache never holds those. */
+  readonly isRechunked?: boolean;
 }
 
 /** An array as plain data, which any thread can open. The id names it in the cache and is unique in the process. */
@@ -48,6 +50,16 @@ export function reserveArrayIds(count: number): number {
 export function* arraysBehind(array: ArrayRef): Generator<ArrayRef> {
   yield array;
   for (const input of array.computed?.inputs ?? []) yield* arraysBehind(input);
+}
+
+/** Those of `arraysBehind` whose chunks pass through the cache. */
+export function* cachedArraysBehind(array: ArrayRef): Generator<ArrayRef> {
+  yield array;
+  for (const input of (!array.computed?.isRechunked && array.computed?.inputs) || []) yield* cachedArraysBehind(input);
+}
+
+export function isRechunked(array: ArrayRef): boolean {
+  return [...arraysBehind(array)].some(({ computed }) => computed?.isRechunked);
 }
 
 /** The stored array that an array's voxels come from: itself, unless it is computed. */

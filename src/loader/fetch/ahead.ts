@@ -25,8 +25,9 @@ export function dependsOnRemote(array: ArrayRef): boolean {
 function* remoteChunksOf(chunk: Chunk): Generator<Chunk> {
   const { computed, layout } = chunk.array;
   if (isFetchedRemotely(chunk.array)) yield chunk;
-  const input = computed?.inputs?.[0];
-  if (!input || !(computed.offset || computed.factors || sameVector(input.layout.size, layout.size))) return;
+  const input = computed?.isRechunked ? undefined : computed?.inputs?.[0];
+  if (!computed || !input || !(computed.offset || computed.factors || sameVector(input.layout.size, layout.size)))
+    return;
   const { min, size } = scaleBox(boxOfChunk(chunk), computed.factors ?? ONE);
   const moved = { min: perAxis((axis) => min[axis] + (computed.offset?.[axis] ?? 0)), size };
   const box = intersect(moved, boxOfSize(input.layout.size));

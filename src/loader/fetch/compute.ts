@@ -5,6 +5,7 @@ import { trimHeap } from "../../base/garbage.js";
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
 import { localBytes } from "../cache/pages.js";
 import type { Chunk, ComputedArray } from "../chunks/chunk.js";
+import { isRechunked } from "../chunks/chunk.js";
 import { loadChunk } from "./load.js";
 
 export interface ComputeContext {
@@ -34,7 +35,7 @@ async function make(access: ChunkAccess, chunk: Chunk, computed: ComputedArray, 
       claim.abandon();
       throw error;
     });
-    claim.fulfil(bytes);
+    claim.fulfil(bytes, isRechunked(chunk.array));
     use?.(bytes && localBytes(bytes));
     return trimHeap();
   }
