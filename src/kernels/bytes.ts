@@ -1,11 +1,11 @@
 // Byte kernels for the codecs. A result is valid until the next call.
-import { MIB } from "../base/format.js";
+import { KIB, MIB } from "../base/format.js";
 import { Kernels } from "./module.js";
 
 /**
  * The most bytes that these kernels take or give without growing. Only the memory that they touch becomes resident.
  */
-const MAX_RUN_BYTES = 16 * MIB;
+export const MAX_RUN_BYTES = 16 * MIB;
 
 interface Workspace {
   readonly kernels: Kernels;
@@ -61,6 +61,19 @@ export function shuffleBits(bytes: Uint8Array, width: number, undo: boolean): Ui
   const { kernels, source, out } = load(bytes);
   kernels.call.shuffleBits(source, count, width, out, undo);
   kernels.heap.copyWithin(out + count * width, source + count * width, source + bytes.length);
+  return kernels.bytes(out, bytes.length);
+}
+
+/** Rearranges rows into strips: the first `stripBytes` of every row, then the next, and so on. */
+export function cutIntoStrips(bytes: Uint8Array, rowBytes: number, stripBytes: number): Uint8Array {
+  const { kernels, source, out } = workspaceFor(bytes.length);
+  const rows = bytes.length / rowBytes;
+  // A few rows at a time stay in the processor's cache.
+  const step = Math.ceil((128 * KIB) / rowBytes);
+  for (let row = 0; row < rows; row += step) {
+    kernels.heap.set(bytes.subarray(row * rowBytes, (row + step) * rowBytes), source);
+    kernels.call.cutIntoStrips(source, rowBytes, stripBytes, row, Math.min(step, rows - row), rows, out);
+  }
   return kernels.bytes(out, bytes.length);
 }
 

@@ -30,6 +30,9 @@ interface Exports {
   readonly addPointsToFit: Procedure;
   readonly copyColumn: Procedure;
   readonly correctRow: Procedure;
+  readonly cutIntoStrips: Procedure;
+  readonly fuseColumns: Procedure;
+  readonly transposeWindow: Procedure;
   readonly filterSlices: Procedure;
   readonly findGaps: Procedure;
   readonly replaceNaN: Procedure;

@@ -49,7 +49,7 @@ async function readChunk(chunk: Chunk, box: Box, region: Region, reading: Readin
     reading.signal?.throwIfAborted();
     reading.client.checkOpen();
     const cache = sharedCache();
-    if (delivery) copySome(delivery.bytes && localBytes(delivery.bytes));
+    if (delivery) copySome(delivery.bytes && localBytes(delivery.bytes, delivery.stripWidth));
     else if (!cache.tryUse(chunk.array.id, chunk.index, copySome)) {
       // A cache that is crowded, too small or just replaced loses chunks before they are used. A delivery ends that.
       const needsDelivery = misses++ > 0 || bytesOfChunk(chunk) > cache.capacityBytes;

@@ -7,6 +7,7 @@ import { addressOf, clear, type Raster, stridesOf } from "../../kernels/raster.j
 import { type Chunk, chunksUnder } from "../../loader/chunks/chunk.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import type { Job, Numerics, OutputChannel } from "../../output/volume/job.js";
+import { columnPitch, favoursColumns, fitsColumns } from "../sampling/columns.js";
 import { partsWithFewNodes } from "../sampling/control-grid.js";
 import { type Piece, piecesOf, VIEW_RECORD_BYTES, WINDOWS_BYTES, type Window } from "../sampling/pieces.js";
 import { type FusionContext, type Needs, storedPart } from "../sampling/window.js";
@@ -90,20 +91,30 @@ export class FusedVoxels implements VoxelSource {
       detailedWindows(part, views, this.#needs);
     const isWarped = this.#views.search(box).some(({ warp }) => warp);
     for (const part of isWarped ? partsWithFewNodes(box) : [box]) {
-      for (const piece of piecesOf(part, this.#views.search(part), find)) {
+      const views = this.#views.search(part);
+      for (const piece of piecesOf(part, views, find, this.#usesColumns(views) ? 1 : 0)) {
         this.#context.checkpoint();
         if (piece.windows.length === 0) clear(target, piece.box);
-        else await this.#fuse(piece, target);
+        else await this.#fuse(piece, target, () => this.chunksFor(box));
       }
     }
   }
 
-  async #fuse({ box, windows }: Piece<DetailedWindow>, target: Raster): Promise<void> {
+  #usesColumns(views: readonly Placement[]): boolean {
+    const { zeros, content, exactWords } = this.#needs;
+    return !this.#recipe.masks && !zeros && !content && !exactWords && favoursColumns(views);
+  }
+
+  async #fuse(
+    { box, windows }: Piece<DetailedWindow>,
+    target: Raster,
+    neededSoon: () => Iterable<Chunk>,
+  ): Promise<void> {
     const { dataType, masks } = this.#recipe;
     // The ramps at a padding reach the kernel as content weights do.
     const fusion = this.#needs.padding ? "blend-content" : this.#recipe.fusion;
     records ??= kernels().allocate(WINDOWS_BYTES);
-    const context = { ...this.#context, access: refreshingAccess(this.#context.access, windows) };
+    const context = { ...this.#context, access: refreshingAccess({ ...this.#context.access, neededSoon }, windows) };
     kernels().call.setZerosAreGaps(this.#needs.zeros);
     let address = records + windows.length * VIEW_RECORD_BYTES;
     for (const [i, window] of windows.entries()) {
@@ -120,6 +131,11 @@ export class FusedVoxels implements VoxelSource {
       !this.#recipe.isCorrected,
     );
     call.setRange(range?.[0] ?? 0, DATA_TYPES[dataType].max, range ? range[1] - range[0] : 0);
-    call.fusePiece(records, windows.length, ...box.min, ...box.size, addressOf(target, box.min), rowBytes, planeBytes);
+    const byColumns = this.#usesColumns(windows.map(({ view }) => view)) && fitsColumns({ box, windows });
+    for (const [i, window] of byColumns ? windows.entries() : []) {
+      call.transposeWindow(records + i * VIEW_RECORD_BYTES, ...window.box.size, columnPitch(window.box));
+    }
+    const fuse = byColumns ? call.fuseColumns : call.fusePiece;
+    fuse(records, windows.length, ...box.min, ...box.size, addressOf(target, box.min), rowBytes, planeBytes);
   }
 }

@@ -9,10 +9,11 @@ import { product } from "../../geometry/vector.js";
 import type { Limit, Machine } from "../../jobs/machine.js";
 import { weighsContent } from "../../kernels/codes.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
+import { hasStrips } from "../../loader/chunks/strips.js";
 import { furtherLanesBytes } from "../../loader/fetch/lanes.js";
 import { arrayOf, bytesToFinish } from "../../output/formats/arrays.js";
 import type { Job, Numerics } from "../../output/volume/job.js";
-import type { ArrayLayout } from "../../storage/array/chunked-array.js";
+import { type ArrayLayout, chunkBytesOf } from "../../storage/array/chunked-array.js";
 import { CODECS } from "../../storage/codecs/registry.js";
 import {
   CLIENT_BYTES,
@@ -24,6 +25,7 @@ import {
 import { FINER_BYTES } from "../block/derived.js";
 import { blockBufferBytes } from "../block/pyramid-writer.js";
 import { contentBytes, PADDING_BYTES } from "../content/field.js";
+import { COLUMNS_BYTES } from "../sampling/columns.js";
 import { WARPING_BYTES } from "../sampling/control-grid.js";
 import { WINDOWS_BYTES } from "../sampling/pieces.js";
 import { BOXES_BYTES } from "../sampling/window.js";
@@ -147,12 +149,10 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   const { name, level } = job.compression;
   const readLevels = strategy.fusesAgain ? [] : job.stages.slice(1).map(({ firstLevel }) => firstLevel - 1);
   const loadBytes = largest([
-    ...layouts.map((layout) => layout.loadBytes),
+    ...layouts.map((layout) => layout.loadBytes + (hasStrips(layout) ? chunkBytesOf(layout) : 0)),
     ...readLevels.map((i) => readBackBytes(job, i)),
   ]);
-  const inputChunks = layouts.map(({ chunkSize, size, dataType }) =>
-    chunkSize.reduce((bytes, extent, axis) => bytes * Math.min(extent, size[axis]), DATA_TYPES[dataType].bytes),
-  );
+  const inputChunks = layouts.map(chunkBytesOf);
   const encodedAtOnce = strategy.slabBytes ?? blockBytesOf(job, 0);
   const bufferBytes = strategy.slabBytes ?? blockBufferBytes(job).reduce((a, b) => a + b);
 
@@ -160,7 +160,10 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   const indexBytes =
     16 * job.levels.reduce((sum, _, i) => sum + product(arrayOf(job, i, 0).shardBlocks ?? [0, 0, 0]), 0);
   const windowBytes =
-    WINDOWS_BYTES + (exceedsFloat32(job.dataType) ? BOXES_BYTES : 0) + derivedBytes(job, layouts, viewCount);
+    WINDOWS_BYTES +
+    COLUMNS_BYTES +
+    (exceedsFloat32(job.dataType) ? BOXES_BYTES : 0) +
+    derivedBytes(job, layouts, viewCount);
   const ownBytes = windowBytes + nesting * FINER_BYTES + bufferBytes + indexBytes * (strategy.tasksPerWorker ?? 1);
   const { transferLimits } = strategy;
   const loadsRemotely = hasRemoteInput || (hasRemoteOutput && readLevels.length > 0);

@@ -1,16 +1,17 @@
 // Cuts a box into pieces whose windows fit a fixed buffer together. That bounds the memory whatever the transforms are,
 // and keeps what the kernels read in the CPU's caches.
+
 import { FuseError } from "../../base/errors.js";
 import { KIB } from "../../base/format.js";
 import type { Box } from "../../geometry/box.js";
 import { cellsUnder } from "../../geometry/cells.js";
-import { AXES, product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { AXES, type Axis, product, type Vec3, withAxis } from "../../geometry/vector.js";
 import { type Placement, windowOf } from "../views/placement.js";
 
 export const WINDOWS_BYTES = 3072 * KIB;
 /** These two must equal the constants in kernels/assembly/view.ts. */
 const MAX_ROW = 1024;
-export const VIEW_RECORD_BYTES = 448;
+export const VIEW_RECORD_BYTES = 496;
 /** The longest row of a window, which goes through the staging buffer whole. */
 export const MAX_WINDOW_ROW = 16 * KIB;
 /** Every row asks every view whether it covers it, so a piece with many views is cut further. */
@@ -68,13 +69,17 @@ function bytesOf({ box, windows }: Piece): number {
   return windows.reduce((sum, window) => sum + windowBytes(window.box) + (window.extraBytes ?? 0) + each, 0);
 }
 
-function costOf(piece: Piece): number {
+/** `lineAxis` is the axis along which the kernels will walk. */
+function costOf(piece: Piece, lineAxis: Axis): number {
   let copies = 0;
   for (const { view, box } of piece.windows) {
     const [columns, rows, layers] = cellsUnder(box, view.array.layout.chunkSize).size;
     copies += columns * rows * (box.size[2] + CHUNK_COPIES * layers);
   }
-  return bytesOf(piece) + copies * COPY_COST + piece.box.size[1] * piece.box.size[2] * piece.windows.length * ROW_COST;
+  const { size } = piece.box;
+  // A plane of columns also stages the anchor of each row.
+  const lines = size[2] * (lineAxis === 0 ? size[1] : 3 * size[0] + size[1] / 2);
+  return bytesOf(piece) + copies * COPY_COST + lines * piece.windows.length * ROW_COST;
 }
 
 function isSmallEnough(piece: Piece): boolean {
@@ -85,7 +90,7 @@ function isSmallEnough(piece: Piece): boolean {
 }
 
 /** Cuts a piece into equal parts across the axis where that costs least, as far as its middle part tells. */
-function partsOf<W extends Window>(piece: Piece<W>, find: FindWindows<W>): Piece<W>[] {
+function partsOf<W extends Window>(piece: Piece<W>, find: FindWindows<W>, lineAxis: Axis): Piece<W>[] {
   const { box, windows } = piece;
   const views = windows.map(({ view }) => view);
   const pieceOf = (part: Box): Piece<W> => ({ box: part, windows: find(part, views) });
@@ -97,7 +102,7 @@ function partsOf<W extends Window>(piece: Piece<W>, find: FindWindows<W>): Piece
   const wanted = Math.max(2, Math.min(MAX_PARTS, Math.ceil((1.15 * bytesOf(piece)) / WINDOWS_BYTES)));
   const cuts = axes.map((axis) => {
     // Rows are cut into halves at most, and at whole vectors.
-    const share = Math.ceil(box.size[axis] / (axis === 0 ? 2 : wanted));
+    const share = Math.ceil(box.size[axis] / (axis <= lineAxis ? 2 : wanted));
     const length = axis === 0 && share > 8 ? 8 * Math.ceil(share / 8) : share;
     const count = Math.ceil(box.size[axis] / length);
     const part = (i: number): Box => ({
@@ -107,7 +112,7 @@ function partsOf<W extends Window>(piece: Piece<W>, find: FindWindows<W>): Piece
     const middle = pieceOf(part((count - 1) >> 1));
     // Parts that are still too large will be cut again, at a further cost.
     const excess = Math.max(1, bytesOf(middle) / WINDOWS_BYTES) ** 0.25;
-    return { part, count, cost: (excess * costOf(middle) * box.size[axis]) / length };
+    return { part, count, cost: (excess * costOf(middle, lineAxis) * box.size[axis]) / length };
   });
   const { part, count } = cuts.reduce((best, cut) => (cut.cost <= best.cost ? cut : best));
   return Array.from({ length: count }, (_, i) => pieceOf(part(i)));
@@ -117,10 +122,11 @@ export function* piecesOf<W extends Window>(
   box: Box,
   views: readonly Placement[],
   find: FindWindows<W>,
+  lineAxis: Axis = 0,
 ): Generator<Piece<W>> {
   const pending: Piece<W>[] = [{ box, windows: find(box, views) }];
   for (let piece = pending.pop(); piece; piece = pending.pop()) {
     if (isSmallEnough(piece)) yield piece;
-    else pending.push(...partsOf(piece, find).reverse());
+    else pending.push(...partsOf(piece, find, lineAxis).reverse());
   }
 }

@@ -1,5 +1,6 @@
 // Fills a window from the cache, by way of a staging buffer. The kernels cannot reach shared memory, and the staging
 // buffer is small enough to stay in the CPU's cache.
+
 import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
@@ -8,9 +9,11 @@ import { TYPE_CODES } from "../../kernels/codes.js";
 import { kernels } from "../../kernels/module.js";
 import type { ChunkUser } from "../../loader/cache/cache.js";
 import { type ChunkBytes, copyRows } from "../../loader/cache/pages.js";
-import { type ArrayRef, boxOfChunk, type Chunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import { type ArrayRef, type Chunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import { type Strip, stripsUnder } from "../../loader/chunks/strips.js";
 import { useChunk } from "../../loader/fetch/access.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
+import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 import { MAX_WINDOW_ROW, WINDOWS_BYTES, type Window, windowStrides } from "./pieces.js";
 
 const STAGING_BYTES = 8 * MAX_WINDOW_ROW + 64;
@@ -38,10 +41,15 @@ function addressIn({ address, box: { min }, strides }: WindowBuffer, x: number, 
   return address + (x - min[0]) * 4 + (y - min[1]) * strides[1] + (z - min[2]) * strides[2];
 }
 
-function unpackChunk(chunk: Chunk, bytes: ChunkBytes | undefined, buffer: WindowBuffer, staging: number): void {
+function unpackStrip(
+  { dataType, bigEndian, fillValue }: ArrayLayout,
+  { box: source, offset }: Strip,
+  bytes: ChunkBytes | undefined,
+  buffer: WindowBuffer,
+  staging: number,
+): void {
   const { call, heap } = kernels();
-  const { dataType, bigEndian, fillValue } = chunk.array.layout;
-  const source = boxOfChunk(chunk);
+
   const { min, size } = intersect(source, buffer.box) ?? source;
   const voxelBytes = DATA_TYPES[dataType].bytes;
   const rowBytes = size[0] * voxelBytes;
@@ -58,7 +66,7 @@ function unpackChunk(chunk: Chunk, bytes: ChunkBytes | undefined, buffer: Window
     for (let y = min[1]; y < min[1] + size[1]; y += rowsAtOnce) {
       const rows = Math.min(rowsAtOnce, min[1] + size[1] - y);
       const from =
-        (z - source.min[2]) * fromPitch + (y - source.min[1]) * pitch + (min[0] - source.min[0]) * voxelBytes;
+        offset + (z - source.min[2]) * fromPitch + (y - source.min[1]) * pitch + (min[0] - source.min[0]) * voxelBytes;
       const at = bytes ? staging + (from % 8) : staging;
       if (bytes) copyRows(bytes, heap, at, from, { count, length: (rows - 1) * pitch + rowBytes, fromPitch, atPitch });
       const out = addressIn(buffer, min[0], y, z);
@@ -115,7 +123,9 @@ export async function loadWindow(
   hasBoxes ||= keepsWords;
   const stored = intersect(box, boxOfSize(array.layout.size)) ?? box;
   for (const chunk of chunksUnder(array, stored)) {
-    const loading = read(chunk, (bytes) => unpackChunk(chunk, bytes, buffer, staging));
+    const loading = read(chunk, (bytes) => {
+      for (const strip of stripsUnder(chunk, bytes, box)) unpackStrip(array.layout, strip, bytes, buffer, staging);
+    });
     if (loading) await loading;
   }
   replicateEdges(buffer, stored);

@@ -7,6 +7,7 @@ import { gatherSamples, SPAN, SPAN_BYTES, STAGE } from "./stage";
 import { Axis, axisOf, FIXED_ONE, View } from "./view";
 
 const DROPPED_BITS: i32 = 9;
+export const ROUNDING: i64 = 1 << (DROPPED_BITS - 1);
 
 /**
  * Stages the fractions along one axis of the four voxels that lie `skip` after the anchor, and returns the axis's share
@@ -17,7 +18,7 @@ function startAxis(view: View, index: i32, anchorX: f64, skip: i32): v128 {
   const anchor = axis.row + axis.perX * anchorX;
   const whole = floor(anchor);
   const step = axis.fixedStep;
-  const fraction = i64((anchor - whole) * FIXED_ONE) + (1 << (DROPPED_BITS - 1));
+  const fraction = i64((anchor - whole) * FIXED_ONE) + ROUNDING;
   const start = (i64(whole - axis.windowStart) << 32) + fraction + i64(skip) * step;
   const first = i64x2.replace_lane(i64x2.splat(start), 1, start + step);
   const second = i64x2.add(first, i64x2.splat(step << 1));
@@ -36,12 +37,12 @@ function addressLeap(axis: Axis): i32 {
 }
 
 /** The stride where a fraction has passed 1, and so has come out smaller. */
-function carry(before: v128, after: v128, stride: v128): v128 {
+export function carry(before: v128, after: v128, stride: v128): v128 {
   return v128.and(i32x4.gt_s(before, after), stride);
 }
 
 /** Makes fractions the mantissa of a float32 from 1 to 2, whose top bit 1.5 flips back, and takes the 1 off. */
-function toFloats(fractions: v128, oneAndAHalf: v128, one: v128): v128 {
+export function toFloats(fractions: v128, oneAndAHalf: v128, one: v128): v128 {
   return f32x4.sub(v128.xor(i32x4.shr_u(fractions, DROPPED_BITS), oneAndAHalf), one);
 }
 

@@ -102,3 +102,23 @@ export function shuffleBits(source: usize, count: usize, width: usize, out: usiz
     }
   }
 }
+
+/** Copies `count` rows, which are those from `first` on of `rows` in all, to their places in the strips at `out`. */
+// biome-ignore format: one line for each group of arguments
+export function cutIntoStrips(
+  source: usize, rowBytes: usize, stripBytes: usize,
+  first: usize, count: usize, rows: usize, out: usize,
+): void {
+  for (let x: usize = 0; x < rowBytes; x += stripBytes) {
+    const length = min(stripBytes, rowBytes - x);
+    let to = out + x * rows + first * length;
+    for (let from = source + x, end = from + count * rowBytes; from < end; from += rowBytes, to += length) {
+      let at: usize = 0;
+      for (; at + 32 <= length; at += 32) {
+        v128.store(to + at, v128.load(from + at));
+        v128.store(to + at, v128.load(from + at, 16), 16);
+      }
+      if (at < length) memory.copy(to + at, from + at, length - at);
+    }
+  }
+}

@@ -10,16 +10,15 @@ const LEAST_SAMPLED: i32 = 32 * 1024;
 /** Each value that gets a code without occurring takes 1/2048 of the room for codes. */
 const MOST_UNSEEN: i32 = 24;
 
-function tally(at: usize, table: usize): void {
-  const entry = table + (u32(load<u8>(at)) << 2);
-  store<u32>(entry, load<u32>(entry) + 1);
-}
-
-function tallyFour(at: usize): void {
-  tally(at, COUNTS);
-  tally(at + 1, COUNTS + 1024);
-  tally(at + 2, COUNTS + 2048);
-  tally(at + 3, COUNTS + 3072);
+function tallyFour(word: u32): void {
+  const a = (word & 255) << 2;
+  const b = (word >> 6) & 1020;
+  const c = (word >> 14) & 1020;
+  const d = (word >> 24) << 2;
+  store<u32>(a, load<u32>(a, COUNTS) + 1, COUNTS);
+  store<u32>(b, load<u32>(b, COUNTS + 1024) + 1, COUNTS + 1024);
+  store<u32>(c, load<u32>(c, COUNTS + 2048) + 1, COUNTS + 2048);
+  store<u32>(d, load<u32>(d, COUNTS + 3072) + 1, COUNTS + 3072);
 }
 
 /** Counts a run of bytes every `step` bytes, and the last few. Returns how many that were. */
@@ -28,12 +27,15 @@ function sampleBytes(source: usize, length: i32, step: i32): i32 {
   const end = source + length;
   let counted = 0;
   for (; source + RUN_BYTES <= end; source += step, counted += RUN_BYTES) {
-    tallyFour(source);
-    tallyFour(source + 4);
-    tallyFour(source + 8);
-    tallyFour(source + 12);
+    tallyFour(load<u32>(source));
+    tallyFour(load<u32>(source, 4));
+    tallyFour(load<u32>(source, 8));
+    tallyFour(load<u32>(source, 12));
   }
-  for (; source < end; source++, counted++) tally(source, COUNTS);
+  for (; source < end; source++, counted++) {
+    const value = i32(load<u8>(source));
+    store<i32>(value << 2, countAt(COUNTS, value) + 1, COUNTS);
+  }
   for (let at: usize = 0; at < 1024; at += 16) {
     const low = i32x4.add(v128.load(at, COUNTS), v128.load(at, COUNTS + 1024));
     v128.store(at, i32x4.add(low, i32x4.add(v128.load(at, COUNTS + 2048), v128.load(at, COUNTS + 3072))), COUNTS);

@@ -4,8 +4,8 @@ import { bitsAt, lowBits, readTable, STATE_BASES, STATE_BITS, STATE_SYMBOLS, str
 import { highestBit } from "./zstd-codes";
 
 const CODE_BITS: i32 = 11;
-/** For each value of the next 11 bits: the length of their code in the low byte, and its symbol in the high one. */
-const TABLE: usize = memory.data((2 << CODE_BITS) + 16, 16);
+/** For each value of the next 11 bits, 2 to the power of their code's length, and then its symbol, in two halves. */
+const TABLE: usize = memory.data(4 << CODE_BITS, 16);
 const WEIGHTS: usize = memory.data(260, 16);
 const STARTS: usize = memory.data(4 * 16, 16);
 
@@ -52,7 +52,7 @@ function fillTable(count: i32): bool {
     const from = load<i32>(weight << 2, STARTS);
     const to = from + (((1 << weight) >> 1) << unit);
     store<i32>(weight << 2, to, STARTS);
-    for (let i = from; i < to; i++) store<u16>(i << 1, (symbol << 8) | (longest + 1 - weight), TABLE);
+    for (let i = from; i < to; i++) store<i32>(i << 2, (symbol << 16) | (1 << (longest + 1 - weight)), TABLE);
   }
   return true;
 }
@@ -78,9 +78,10 @@ function usedBits(word: u64): i32 {
 }
 
 function decodeSymbol(word: u64, out: usize): u64 {
-  const entry = u32(word >> (64 - CODE_BITS)) << 1;
-  store<u8>(out, load<u8>(entry, TABLE + 1));
-  return word << u64(load<u8>(entry, TABLE));
+  const entry = u32(word >> (64 - CODE_BITS)) << 2;
+  store<u8>(out, load<u8>(entry, TABLE + 2));
+  // V8 takes several instructions for a shift by a variable, and one for this.
+  return word * u64(load<u16>(entry, TABLE));
 }
 
 /** Decodes the rest of a stream, and says whether that used it up exactly. */

@@ -22,8 +22,9 @@ const NODES: usize = memory.data(4 * 512, 16);
 const PARENTS: usize = memory.data(2 * 512, 16);
 const DEPTHS: usize = memory.data(512, 16);
 const WEIGHTS: usize = memory.data(260, 16);
-/** For each symbol, its code in the top bits, and the code's length in the low ones. */
-const CODES: usize = memory.data(8 * 256, 16);
+/** For each symbol, its code. 256 entries further on is 2 to the power of the code's length. */
+const CODES: usize = memory.data(2 * 8 * 256, 16);
+const SCALES: usize = CODES + 8 * 256;
 const WEIGHT_COUNTS: usize = memory.data(4 * 16, 16);
 const WEIGHT_SHARES: usize = memory.data(2 * 20, 16);
 const WEIGHT_TABLE: usize = memory.data(ENCODING_TABLE_BYTES, 16);
@@ -132,7 +133,8 @@ function assignCodes(symbols: i32): i32 {
     const weight = weightOf(symbol);
     if (weight === 0) continue;
     const start = countAt(WEIGHT_COUNTS, weight);
-    store<u64>(symbol << 3, (u64(start) << u64(64 - longest)) | u64(longest + 1 - weight), CODES);
+    store<u64>(symbol << 3, u64(start >> (weight - 1)), CODES);
+    store<u64>(symbol << 3, u64(1) << u64(longest + 1 - weight), SCALES);
     store<i32>(weight << 2, start + (1 << (weight - 1)), WEIGHT_COUNTS);
   }
   return highest;
@@ -180,42 +182,32 @@ function writeWeights(count: i32, out: usize): usize {
   return out + 1 + plainBytes;
 }
 
-function codeAt(at: usize, index: i32): u64 {
-  // A constant offset is part of the load, where a sum would take an instruction of its own.
-  const symbol =
-    index === 0 ? load<u8>(at) : index === 1 ? load<u8>(at, 1) : index === 2 ? load<u8>(at, 2) : load<u8>(at, 3);
-  return load<u64>(u32(symbol) << 3, CODES);
+/** Puts a symbol's code below some bits. V8 takes several instructions for a shift by a variable, and one for this. */
+function withCode(bits: u64, symbol: u32): u64 {
+  return bits * load<u64>(symbol << 3, SCALES) + load<u64>(symbol << 3, CODES);
 }
 
 /**
- * Writes a stream from its last symbol to its first. Codes enter a word from the top. A shift uses only the low bits of
- * its count, and those of an entry are the code's length, so entries need no unpacking.
+ * Writes a stream from its last symbol to its first. A set bit always stands above the bits so far. It tells how many
+ * they are, and in the end it marks where a decoder starts.
  */
 function writeStream(start: usize, end: usize, out: usize): usize {
-  let word: u64 = 0;
-  let bits: u64 = 0;
-  for (const least = start + 4; end >= least; bits &= 7) {
-    end -= 4;
-    const a = codeAt(end, 3);
-    word = (word >> a) | a;
-    const b = codeAt(end, 2);
-    word = (word >> b) | b;
-    const c = codeAt(end, 1);
-    word = (word >> c) | c;
-    const d = codeAt(end, 0);
-    word = (word >> d) | d;
-    bits += a + b + c + d;
-    store<u64>(out, word >> (0 - bits));
-    out += u32(bits) >> 3;
+  let word: u64 = 1;
+  for (const least = start + 5; end >= least; ) {
+    end -= 5;
+    let group = withCode(withCode(withCode(1, load<u8>(end)), load<u8>(end, 1)), load<u8>(end, 2));
+    group = withCode(withCode(group, load<u8>(end, 3)), load<u8>(end, 4));
+    word += rotr(group - 1, clz(word) + 1);
+    store<u64>(out, word);
+    const wholeBits = (clz(word) ^ 63) & 56;
+    out += u32(wholeBits) >> 3;
+    word >>= wholeBits;
   }
-  startBits(out);
-  if (bits > 0) putBits(word >> (0 - bits), i32(bits));
-  while (end > start) {
-    const code = codeAt(--end, 0);
-    putBits(code >> (0 - code), i32(code));
-  }
-  putBits(1, 1);
-  return endBits();
+  let rest: u64 = 1;
+  for (; start < end; start++) rest = withCode(rest, load<u8>(start));
+  word += rotr(rest - 1, clz(word) + 1);
+  store<u64>(out, word);
+  return out + 8 - (u32(clz(word)) >> 3);
 }
 
 function writeFourStreams(source: usize, count: i32, out: usize): usize {

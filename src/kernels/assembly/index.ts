@@ -1,7 +1,8 @@
 // What the WebAssembly module exports. It allocates nothing: the wrappers own all memory from `heapBase` on.
 
 export { correctRow, setCorrection } from "./brightness";
-export { isZero, shuffle, shuffleBits, unshuffle } from "./bytes";
+export { cutIntoStrips, isZero, shuffle, shuffleBits, unshuffle } from "./bytes";
+export { fuseColumns, transposeWindow } from "./columns";
 export { filterSlices, measureCells, occupyCells, setContent } from "./content";
 export { setMayClip, takeClipped } from "./convert";
 export { addCellsToFit, addPointsToFit, solveFit, startFit } from "./fit";

@@ -77,11 +77,12 @@ function nextRun(views: usize, viewsEnd: usize, from: i32, length: i32): i32 {
   return to;
 }
 
-function fuseRow(views: usize, viewsEnd: usize, length: i32): void {
+/** Writes the `length` words of the current row to `words`. */
+export function fuseRow(views: usize, viewsEnd: usize, length: i32, words: usize): void {
   for (let from = 0, to = 0; from < length; from = to) {
     to = nextRun(views, viewsEnd, from, length);
     // A run overruns to the right, where the next one then writes.
-    const out = WORDS + (from << 2);
+    const out = words + (from << 2);
     if (count === 0) {
       fillWords(out, to - from, i32x4.splat(0));
     } else {
@@ -93,6 +94,11 @@ function fuseRow(views: usize, viewsEnd: usize, length: i32): void {
   }
 }
 
+/** Stores fused words in the output's type. */
+export function storeWords(words: usize, length: i32, out: usize): void {
+  storeRow(words, length, asWords, outputType, out);
+}
+
 /** Fuses the nx × ny × nz voxels from (x, y, z) on the output grid, from views that are given in their fixed order. */
 // biome-ignore format: one line for each group of arguments
 export function fusePiece(
@@ -101,7 +107,8 @@ export function fusePiece(
   out: usize, rowBytes: usize, planeBytes: usize,
 ): void {
   const viewsEnd = views + viewCount * VIEW_BYTES;
-  row.x = x;
+  row.x = row.start = x;
+  row.isColumn = false;
   for (let at = views; at < viewsEnd; at += VIEW_BYTES) {
     locatePiece(changetype<View>(at), x, y, z);
     coverPiece(changetype<View>(at), y, z, nx, ny, nz);
@@ -118,8 +125,8 @@ export function fusePiece(
         coverRow(view, row.y, row.z, nx);
         if (view.warp !== 0) keepInReach(view, nx);
       }
-      fuseRow(views, viewsEnd, nx);
-      storeRow(WORDS, nx, asWords, outputType, out + usize(k) * planeBytes + usize(j) * rowBytes);
+      fuseRow(views, viewsEnd, nx, WORDS);
+      storeWords(WORDS, nx, out + usize(k) * planeBytes + usize(j) * rowBytes);
     }
   }
 }

@@ -1,6 +1,7 @@
 // One view's samples along a run of the current row. They are float32, or exact words if the view holds those.
 import { sampleAffine, stageAffine } from "./affine";
 import { Sampler } from "./codes";
+import { sampleColumn } from "./column-sampler";
 import { isPresent } from "./gaps";
 import { fillWords } from "./lanes";
 import { gather, gatherNearest, gatherSamples, Presence, SPAN_BYTES } from "./stage";
@@ -14,7 +15,8 @@ const SHARES: usize = memory.data(SPAN_BYTES, 16);
 /** Samples a view that has no warp. */
 export function sampleRun(view: View, from: i32, count: i32, out: usize): void {
   const sampler = view.sampler;
-  if (sampler === Sampler.Translation) sampleTranslation(view, from, count, out);
+  if (row.isColumn) sampleColumn(view, from, count, out);
+  else if (sampler === Sampler.Translation) sampleTranslation(view, from, count, out);
   else if (sampler === Sampler.Copy) sampleCopy(view, from, count, out);
   else sampleAffine(view, row.x + f64(from), count, out);
 }

@@ -25,9 +25,13 @@ export class Axis {
   last: f64;
   /** The length of a ramp, in input voxels. */
   ramp: f64;
-  /** 1 / ramp and 1 / perX, which spare the rows a division. */
+  /** 1 / ramp and 1 / slope, which spare the rows a division. */
   perRamp: f64;
-  xPerVoxel: f64;
+  perSlope: f64;
+  /** In the current line, p = ((row + slope · t) + planeTerm) + columnTerm, where t is x in a row and y in a column. */
+  slope: f64;
+  planeTerm: f64;
+  columnTerm: f64;
   /** perX in fixed point. */
   fixedStep: i64;
   /** The position of the window's first voxel. */
@@ -71,11 +75,19 @@ export class View {
   contentIsSparse: bool;
   /** Whether the window holds voxels that are no data. With those or a warp, the view covers only some of its run. */
   hasGaps: bool;
+  /** In a piece that is fused by columns, where the positions of its first column are staged. */
+  anchors: usize;
 }
 
-/** The row that is being fused: row j of plane k of the piece, whose voxel i is (x + i, y, z) on the output grid. */
+/**
+ * The row that is being fused: row j of plane k of the piece, whose voxel i is (x + i, y, z) on the output grid.
+ * columns.ts fuses columns in its place, whose voxel i is (x, y + i, z).
+ */
 @unmanaged
 class Row {
+  /** The coordinate that changes along it, at its voxel 0. */
+  start: f64;
+  isColumn: bool;
   x: f64;
   y: f64;
   z: f64;
@@ -83,10 +95,10 @@ class Row {
   k: i32;
 }
 
-export const row: Row = changetype<Row>(memory.data(32, 16));
+export const row: Row = changetype<Row>(memory.data(48, 16));
 
 const HEAD_BYTES: i32 = 64;
-const AXIS_BYTES: i32 = 128;
+const AXIS_BYTES: i32 = 144;
 export const VIEW_BYTES: i32 = HEAD_BYTES + 3 * AXIS_BYTES;
 
 export function axisOf(view: View, axis: i32): Axis {
@@ -103,10 +115,16 @@ export function setView(view: View, window: usize, sampler: Sampler, holdsWords:
   view.hasGaps = false;
 }
 
+export function setSlope(axis: Axis, slope: f64): void {
+  axis.slope = slope;
+  axis.perSlope = 1 / slope;
+  axis.planeTerm = axis.columnTerm = 0;
+}
+
 export function setAxisMap(view: View, index: i32, perX: f64, perY: f64, perZ: f64, offset: f64): void {
   const axis = axisOf(view, index);
   axis.perX = perX;
-  axis.xPerVoxel = 1 / perX;
+  setSlope(axis, perX);
   axis.fixedStep = i64(nearest(perX * FIXED_ONE));
   axis.perY = perY;
   axis.perZ = perZ;
@@ -155,13 +173,13 @@ export function locatePiece(view: View, x: f64, y: f64, z: f64): void {
 
 /** p of voxel i of the current row. It is monotonic in i, rounding included, and does not depend on the piece. */
 export function positionAt(axis: Axis, i: i32): f64 {
-  return axis.row + axis.perX * (row.x + f64(i));
+  return axis.row + axis.slope * (row.start + f64(i)) + axis.planeTerm + axis.columnTerm;
 }
 
-/** The first i of [from, to) at which p has crossed `bound` on its way along the row, or `to`. perX is not 0. */
+/** The first i of [from, to) at which p has crossed `bound` on its way along the row, or `to`. The slope is not 0. */
 export function firstPast(axis: Axis, bound: f64, from: i32, to: i32): i32 {
-  const rising = axis.perX > 0;
-  const guess = ceil((bound - axis.row) * axis.xPerVoxel - row.x);
+  const rising = axis.slope > 0;
+  const guess = ceil((bound - axis.row - axis.planeTerm - axis.columnTerm) * axis.perSlope - row.start);
   let i = guess <= f64(from) ? from : guess >= f64(to) ? to : i32(guess);
   while (i > from && positionAt(axis, i - 1) >= bound === rising) i--;
   while (i < to && positionAt(axis, i) >= bound !== rising) i++;
@@ -169,10 +187,10 @@ export function firstPast(axis: Axis, bound: f64, from: i32, to: i32): i32 {
 }
 
 /** Cuts the view's run to where it covers along one axis. */
-function cutRun(view: View, axis: Axis): void {
+export function cutRun(view: View, axis: Axis): void {
   const start = positionAt(axis, view.from);
   const end = positionAt(axis, view.to - 1);
-  const rising = axis.perX > 0;
+  const rising = axis.slope > 0;
   if ((rising ? end : start) < axis.low || (rising ? start : end) >= axis.high) {
     view.from = view.to;
     return;

@@ -32,8 +32,7 @@ function factorAt(axis: Axis, p: f64): f32 {
 }
 
 /** SEGMENTS · d / ramp of two voxels, in the low lanes. Near a face float32 positions would be too coarse. */
-function rampPositions(x: v128, start: v128, perX: v128, last: v128, scale: v128): v128 {
-  const p = f64x2.add(start, f64x2.mul(perX, x));
+function rampPositions(p: v128, last: v128, scale: v128): v128 {
   return f32x4.demote_f64x2_zero(f64x2.mul(f64x2.pmin(p, f64x2.sub(last, p)), scale));
 }
 
@@ -45,26 +44,35 @@ function stageEntries(at: usize, positions: v128, top: v128, magic: v128): void 
   v128.store(at, f32x4.sub(u, whole), FRACTIONS);
 }
 
-function stageRamp(axis: Axis, from: i32, count: i32): void {
+function stageRamp(axis: Axis, from: i32, count: i32, isColumn: bool): void {
   const start = f64x2.splat(axis.row);
-  const perX = f64x2.splat(axis.perX);
+  const slope = f64x2.splat(axis.slope);
+  const planeTerm = f64x2.splat(axis.planeTerm);
+  const columnTerm = f64x2.splat(axis.columnTerm);
   const last = f64x2.splat(axis.last);
   const scale = f64x2.splat(SEGMENTS * axis.perRamp);
   const top = constant(f32(SEGMENTS));
   const magic = constant(MAGIC);
   const two = f64x2.promote_low_f32x4(constant(2));
-  let x = f64x2.replace_lane(f64x2.splat(row.x + f64(from)), 1, row.x + f64(from + 1));
+  let t = f64x2.replace_lane(f64x2.splat(row.start + f64(from)), 1, row.start + f64(from + 1));
   for (let at: usize = 0, end: usize = count << 2; at < end; at += 16) {
-    const low = rampPositions(x, start, perX, last, scale);
-    const high = rampPositions(f64x2.add(x, two), start, perX, last, scale);
-    x = f64x2.add(x, f64x2.add(two, two));
-    stageEntries(at, v128.shuffle<u64>(low, high, 0, 2), top, magic);
+    let low = f64x2.add(start, f64x2.mul(slope, t));
+    t = f64x2.add(t, two);
+    let high = f64x2.add(start, f64x2.mul(slope, t));
+    t = f64x2.add(t, two);
+    if (isColumn) {
+      low = f64x2.add(f64x2.add(low, planeTerm), columnTerm);
+      high = f64x2.add(f64x2.add(high, planeTerm), columnTerm);
+    }
+    const positions = v128.shuffle<u64>(rampPositions(low, last, scale), rampPositions(high, last, scale), 0, 2);
+    stageEntries(at, positions, top, magic);
   }
 }
 
 /** In two short loops, since one long chain of dependent steps would leave the CPU waiting. */
 function multiplyByRamp(axis: Axis, from: i32, count: i32, out: usize): void {
-  stageRamp(axis, from, count);
+  if (row.isColumn) stageRamp(axis, from, count, true);
+  else stageRamp(axis, from, count, false);
   multiplyByStaged(count, out);
 }
 
@@ -78,7 +86,7 @@ function multiplyByStaged(count: i32, out: usize): void {
   }
 }
 
-/** Applies an axis that changes along the row. Between its ramps the factor is exactly 1, so that part is skipped. */
+/** Applies an axis. Between its ramps the factor is exactly 1, so that part is skipped. */
 function multiplyByAxis(axis: Axis, from: i32, count: i32, out: usize): void {
   const to = from + count;
   const near = axis.ramp * (1 + 1e-6);
@@ -86,7 +94,12 @@ function multiplyByAxis(axis: Axis, from: i32, count: i32, out: usize): void {
   const first = positionAt(axis, from);
   const final = positionAt(axis, to - 1);
   if (first >= near && first <= far && final >= near && final <= far) return;
-  const rising = axis.perX > 0;
+  if (axis.slope === 0) {
+    const factor = constant(factorAt(axis, first));
+    for (const end = out + (count << 2); out < end; out += 16) v128.store(out, f32x4.mul(v128.load(out), factor));
+    return;
+  }
+  const rising = axis.slope > 0;
   const head = (firstPast(axis, rising ? near : far, from, to) - from + 3) & ~3;
   const tail = firstPast(axis, rising ? far : near, from, to) - from;
   if (head >= (tail & ~3)) {
@@ -106,8 +119,21 @@ export function prepareRamp(view: View, length: i32): void {
   multiplyByAxis(axis, 0, length, view.rampAlongX);
 }
 
+/** The factors are multiplied in the same order as in a row: first those of the axes that do not change along x. */
+function weighColumn(view: View, from: i32, count: i32, out: usize): void {
+  fillWords(out, count, constant(1));
+  for (let turn = 0; turn < 6; turn++) {
+    const axis = axisOf(view, turn < 3 ? turn : turn - 3);
+    if ((axis.perX === 0) === turn < 3) multiplyByAxis(axis, from, count, out);
+  }
+}
+
 /** Writes the weights of `count` voxels of the current row to `out`. */
 export function weigh(view: View, from: i32, count: i32, out: usize): void {
+  if (row.isColumn) {
+    weighColumn(view, from, count, out);
+    return;
+  }
   let steady: f32 = 1;
   for (let a = 0; a < 3; a++) {
     const axis = axisOf(view, a);

@@ -110,7 +110,7 @@ export function findMatches(start: usize, end: usize, byteCost: i32, isDense: bo
   shortFactor = HASH_FACTOR << u64(64 - shortBytes * 8);
   slotMask = (4 << (isDense ? HASH_BITS : HASH_BITS - 2)) - 4;
   leastStep = isDense ? 2 : 1;
-  patience = isDense ? 5 : byteCost > 32 ? 1 : 3;
+  patience = isDense ? 5 : 3;
   debt = 0;
   for (let at = probe(start, last); at < last; at = probe(at, last)) {
     bestFrom = at;

@@ -20,7 +20,7 @@ export type ChunkUser = (bytes: ChunkBytes | undefined) => void;
 /** The holder of a claim must load the chunk. Other threads wait until one of the two methods is called. */
 export interface Claim {
   /** With `isCopy`, the bytes have been counted as loaded before. */
-  fulfil(bytes: Uint8Array | undefined, isCopy?: boolean): void;
+  fulfil(bytes: Uint8Array | undefined, form?: Pick<ChunkBytes, "stripWidth"> & { readonly isCopy?: boolean }): void;
   abandon(): void;
 }
 
@@ -100,7 +100,7 @@ export class SharedCache {
     this.#lock.release();
     try {
       const pages = this.#slots.pagesOf(slot);
-      use(pages.length > 0 ? new PagedBytes(this.memory, pages) : undefined);
+      use(pages.length > 0 ? new PagedBytes(this.memory, pages, this.#tables.stripWidths[slot]) : undefined);
     } finally {
       this.#lock.acquire();
       pins[slot]--;
@@ -116,7 +116,8 @@ export class SharedCache {
       const slot = this.#slots.find(arrayId, chunkIndex);
       return [slot, slot ? 0 : this.#slots.add(arrayId, chunkIndex, SELF)];
     });
-    const fulfil: Claim["fulfil"] = (bytes, isCopy) => {
+    const fulfil: Claim["fulfil"] = (bytes, { isCopy, stripWidth = 0 } = {}) => {
+      this.#tables.stripWidths[added] = stripWidth;
       if (!isCopy) this.countLoad(bytes?.length ?? 0);
       this.#fulfil(added, bytes);
     };

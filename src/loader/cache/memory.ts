@@ -16,6 +16,7 @@ const SLOT_TABLES = [
   "owner",
   "pins",
   "releases",
+  "stripWidths",
   "firstPage",
   "older",
   "newer",

@@ -2,6 +2,8 @@ import { type CacheMemory, PAGE_BYTES, PAGES_PER_SEGMENT } from "./memory.js";
 
 /** The decoded bytes of a chunk, wherever they lie. */
 export interface ChunkBytes {
+  /** If it is more than 0, the chunk is kept as strips of this many voxels. */
+  readonly stripWidth?: number;
   /** Copies `length` bytes from offset `from`. It is fastest where `from` and `at` are equal modulo 8. */
   copyTo(target: Uint8Array, at: number, from: number, length: number): void;
 }
@@ -32,16 +34,23 @@ function copyShared(target: Uint8Array, at: number, source: Uint8Array): void {
   else Buffer.prototype.fill.call(target, source, at, at + source.length);
 }
 
-export function localBytes(bytes: Uint8Array): ChunkBytes {
-  return { copyTo: (target, at, from, length) => target.set(bytes.subarray(from, from + length), at) };
+/** A chunk in a thread's own memory. */
+export interface LocalChunk extends Pick<ChunkBytes, "stripWidth"> {
+  readonly bytes: Uint8Array;
+}
+
+export function localBytes(bytes: Uint8Array, stripWidth?: number): ChunkBytes {
+  return { stripWidth, copyTo: (target, at, from, length) => target.set(bytes.subarray(from, from + length), at) };
 }
 
 /** A chunk in the cache, valid while it is pinned. */
 export class PagedBytes implements ChunkBytes {
+  readonly stripWidth: number;
   readonly #segments: CacheMemory["segments"];
   readonly #pages: readonly number[];
 
-  constructor(memory: CacheMemory, pages: readonly number[]) {
+  constructor(memory: CacheMemory, pages: readonly number[], stripWidth = 0) {
+    this.stripWidth = stripWidth;
     this.#segments = memory.segments;
     this.#pages = pages;
   }

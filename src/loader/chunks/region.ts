@@ -1,7 +1,9 @@
 import { asVoxels, DATA_TYPES, swapBytes } from "../../base/data-type.js";
 import { type Box, intersect } from "../../geometry/box.js";
+import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 import { type ChunkBytes, copyRows } from "../cache/pages.js";
-import { boxOfChunk, type Chunk } from "./chunk.js";
+import type { Chunk } from "./chunk.js";
+import { type Strip, stripsUnder } from "./strips.js";
 
 /** The voxels of a box, x fastest, without gaps. */
 export interface Region {
@@ -15,8 +17,16 @@ function offsetIn({ min, size }: Box, x: number, y: number, z: number): number {
 
 /** Copies what a chunk has of `wanted` into a region that holds `wanted`, as little-endian voxels. */
 export function copyChunk(chunk: Chunk, bytes: ChunkBytes | undefined, wanted: Box, region: Region): void {
-  const { dataType, bigEndian, fillValue } = chunk.array.layout;
-  const chunkBox = boxOfChunk(chunk);
+  for (const strip of stripsUnder(chunk, bytes, wanted)) copyStrip(chunk.array.layout, strip, bytes, wanted, region);
+}
+
+function copyStrip(
+  { dataType, bigEndian, fillValue }: ArrayLayout,
+  { box: chunkBox, offset }: Strip,
+  bytes: ChunkBytes | undefined,
+  wanted: Box,
+  region: Region,
+): void {
   const common = intersect(chunkBox, wanted);
   if (!common) return;
   const { min, size } = common;
@@ -33,7 +43,7 @@ export function copyChunk(chunk: Chunk, bytes: ChunkBytes | undefined, wanted: B
   const [runs, runBytes] = size[0] === region.box.size[0] ? [1, rows.count * rows.length] : [rows.count, rows.length];
   for (let z = min[2]; z < min[2] + size[2]; z++) {
     const at = offsetIn(region.box, min[0], min[1], z) * voxelBytes;
-    if (bytes) copyRows(bytes, target, at, offsetIn(chunkBox, min[0], min[1], z) * voxelBytes, rows);
+    if (bytes) copyRows(bytes, target, at, offset + offsetIn(chunkBox, min[0], min[1], z) * voxelBytes, rows);
     if (bytes && !(bigEndian && voxelBytes > 1)) continue;
     for (let i = 0; i < runs; i++) {
       const run = target.subarray(at + i * rows.atPitch, at + i * rows.atPitch + runBytes);

@@ -3,10 +3,8 @@
 import { importBuilt } from "../../base/built-files.js";
 import { trimHeap } from "../../base/garbage.js";
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
-import { localBytes } from "../cache/pages.js";
 import type { Chunk, ComputedArray } from "../chunks/chunk.js";
-import { isRechunked } from "../chunks/chunk.js";
-import { loadChunk } from "./load.js";
+import { deliverChunk, loadChunk } from "./load.js";
 
 export interface ComputeContext {
   readonly access: ChunkAccess;
@@ -35,8 +33,7 @@ async function make(access: ChunkAccess, chunk: Chunk, computed: ComputedArray, 
       claim.abandon();
       throw error;
     });
-    claim.fulfil(bytes, isRechunked(chunk.array));
-    use?.(bytes && localBytes(bytes));
+    deliverChunk(claim, chunk, bytes, use);
     return trimHeap();
   }
 }
@@ -55,4 +52,6 @@ export interface ChunkAccess {
   readonly checkpoint?: () => void;
   /** It is called when the cache lacks a chunk that is needed now. */
   readonly onMiss?: () => void;
+  /** Lists chunks that the thread will need next. */
+  readonly neededSoon?: () => Iterable<Chunk>;
 }

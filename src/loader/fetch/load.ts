@@ -7,9 +7,10 @@ import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 import { openArray } from "../../storage/formats/array-formats.js";
 import { withinArray } from "../../storage/store/access.js";
-import type { ChunkUser, SharedCache } from "../cache/cache.js";
+import type { ChunkUser, Claim, SharedCache } from "../cache/cache.js";
 import { localBytes } from "../cache/pages.js";
-import { type ArrayRef, type Chunk, keyOfChunk } from "../chunks/chunk.js";
+import { type ArrayRef, type Chunk, isRechunked, keyOfChunk } from "../chunks/chunk.js";
+import { inStrips } from "../chunks/strips.js";
 import { reportAbsentChunks } from "./absent.js";
 import { inLane, isFetchedRemotely } from "./lanes.js";
 
@@ -57,6 +58,13 @@ async function read({ array, cell, index }: Chunk, scratch: Scratch): Promise<Ui
   }
 }
 
+/** Puts a chunk that this thread has made into the cache, and passes it to `use`. */
+export function deliverChunk(claim: Claim, chunk: Chunk, decoded: Uint8Array | undefined, use?: ChunkUser): void {
+  const { bytes, stripWidth } = decoded ? inStrips(chunk, decoded) : {};
+  claim.fulfil(bytes, { stripWidth, isCopy: isRechunked(chunk.array) });
+  use?.(bytes && localBytes(bytes, stripWidth));
+}
+
 async function loadNow(cache: SharedCache, chunk: Chunk, scratch: Scratch, use?: ChunkUser): Promise<void> {
   const { id } = chunk.array;
   while (!(use ? cache.tryUse(id, chunk.index, use) : cache.has(id, chunk.index))) {
@@ -67,8 +75,7 @@ async function loadNow(cache: SharedCache, chunk: Chunk, scratch: Scratch, use?:
       claim.abandon();
       throw error;
     });
-    claim.fulfil(bytes);
-    return use?.(bytes && localBytes(bytes));
+    return deliverChunk(claim, chunk, bytes, use);
   }
 }
 

@@ -17,6 +17,7 @@ export interface Priority {
 
 /** A chunk's own copy of its bytes; undefined if it is not stored. */
 export interface Delivery {
+  readonly stripWidth?: number;
   readonly bytes: Uint8Array | undefined;
 }
 

@@ -21,7 +21,7 @@ export async function serveFetchRequest(cache: SharedCache, request: FetchReques
   const deliver: ChunkUser = (stored) => {
     const bytes = stored && new Uint8Array(bytesOfChunk(chunk));
     if (bytes) stored.copyTo(bytes, 0, 0, bytes.length);
-    delivery = { bytes };
+    delivery = { bytes, stripWidth: stored?.stripWidth };
   };
   const checkpoint = (): void => {
     if (Atomics.load(stop, 0) !== 0) throw new Error("the chunk is no longer wanted");

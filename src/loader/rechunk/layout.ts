@@ -1,12 +1,12 @@
 // How an array with wide or deep chunks is cut into small ones, and where those lie in the temporary files.
 
-import { DATA_TYPES } from "../../base/data-type.js";
 import { MIB } from "../../base/format.js";
 import type { Box } from "../../geometry/box.js";
-import { cellBox, cellCounts, cellIndex } from "../../geometry/cells.js";
-import { AXES, perAxis, product, type Vec3, ZERO } from "../../geometry/vector.js";
-import type { ArrayLayout } from "../../storage/array/chunked-array.js";
+import { cellCounts, cellIndex } from "../../geometry/cells.js";
+import { AXES, perAxis, product, type Vec3 } from "../../geometry/vector.js";
+import { type ArrayLayout, chunkBytesOf } from "../../storage/array/chunked-array.js";
 import type { ArrayRef } from "../chunks/chunk.js";
+import { hasStrips } from "../chunks/strips.js";
 
 /** The edge of a usual output block. A file holds at least this much of an array along each axis. */
 const BLOCK_EDGE = 128;
@@ -14,10 +14,6 @@ const SMALL_DEPTH = 32;
 /** Small chunks of an array with few planes are made wider, until they have about this many voxels. */
 const SMALL_VOXELS = 2 ** 18;
 export const WRITE_BUFFER_BYTES = MIB;
-
-function firstChunkOf({ chunkSize, size }: ArrayLayout): Vec3 {
-  return cellBox(ZERO, chunkSize, size).size;
-}
 
 function smallChunkSize({ size }: ArrayLayout): Vec3 {
   const depth = Math.min(SMALL_DEPTH, size[2]);
@@ -28,7 +24,7 @@ function smallChunkSize({ size }: ArrayLayout): Vec3 {
 /** Whether a block would use only a small part of a chunk. */
 function hasOversizedChunks(layout: ArrayLayout): boolean {
   const small = smallChunkSize(layout);
-  return AXES.some((axis) => firstChunkOf(layout)[axis] > Math.max(BLOCK_EDGE, small[axis]));
+  return AXES.some((axis) => Math.min(layout.size[axis], layout.chunkSize[axis]) > Math.max(BLOCK_EDGE, small[axis]));
 }
 
 export interface RechunkRecipe {
@@ -57,7 +53,8 @@ export class RechunkedArrays {
   #cut(stored: ArrayRef): ArrayRef {
     if (!hasOversizedChunks(stored.layout)) return stored;
     const chunkSize = smallChunkSize(stored.layout);
-    const ownBytes = 3 * product(chunkSize) * DATA_TYPES[stored.layout.dataType].bytes + WRITE_BUFFER_BYTES;
+    const stripBytes = hasStrips(stored.layout) ? chunkBytesOf(stored.layout) : 0;
+    const ownBytes = 3 * chunkBytesOf({ ...stored.layout, chunkSize }) + WRITE_BUFFER_BYTES + stripBytes;
     const computed = { module: "loader/rechunk/compute.js", recipe: this.#recipe, inputs: [stored], isRechunked: true };
     return { ...stored, id: this.#nextId(), layout: this.#layoutLike(stored.layout, chunkSize, ownBytes), computed };
   }
@@ -106,14 +103,14 @@ export function placeOf(stored: ArrayRef, cell: Vec3): PlaceInFile {
     perAxis((axis) => cell[axis] % perFile[axis]),
     perFile,
   );
-  const chunkBytes = product(firstChunkOf(layout)) * DATA_TYPES[layout.dataType].bytes;
+
   return {
     name: fileNameOf(
       stored,
       perAxis((axis) => Math.floor(cell[axis] / perFile[axis])),
     ),
     flagPosition,
-    position: 4096 * Math.ceil(product(perFile) / 4096) + flagPosition * chunkBytes,
+    position: 4096 * Math.ceil(product(perFile) / 4096) + flagPosition * chunkBytesOf(layout),
   };
 }
 

@@ -1,4 +1,4 @@
-import type { DataType } from "../../base/data-type.js";
+import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatVector } from "../../base/format.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
@@ -31,6 +31,11 @@ export interface ChunkedArray<Type extends StoredType = DataType> {
    * padding; undefined if the chunk is not stored. The bytes may live in `scratch`. A damaged chunk is an error.
    */
   readChunk(cell: Vec3, scratch: Scratch): Promise<Uint8Array | undefined>;
+}
+
+/** The bytes of an array's largest chunk. */
+export function chunkBytesOf({ chunkSize, size, dataType }: ArrayLayout): number {
+  return chunkSize.reduce((bytes, extent, axis) => bytes * Math.min(extent, size[axis]), DATA_TYPES[dataType].bytes);
 }
 
 /** An array in the type that its file has. */
