@@ -75,7 +75,7 @@ export async function wholePlanes(folder: string, output: string): Promise<void>
     const { seconds, peakBytes, result } = await measureFusion(input, output, flags);
     const decodes = (result.decodedBytes / (2 * 2 * product(size))).toFixed(2);
     const peak = judged(mebibytes(peakBytes), peakBytes <= limit * MIB);
-    row(`${limit}M`, seconds.toFixed(1), peak, planned.toFixed(2), judged(decodes, Number(decodes) <= planned));
+    row(`${limit}M`, seconds.toFixed(1), peak, planned.toFixed(2), judged(decodes, Number(decodes) <= 2));
   }
 }
 

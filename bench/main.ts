@@ -1,10 +1,11 @@
-// npm run bench -- [speed] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
+// npm run bench -- [speed] [copy] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
 
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { clusterBenchmark } from "./cluster.js";
+import { copyBenchmark } from "./copy.js";
 import { coreBenchmark } from "./cores.js";
 import { formatBenchmark } from "./formats.js";
 import { killBenchmark } from "./kills.js";
@@ -20,6 +21,7 @@ import { workload } from "./workloads.js";
 
 const BENCHMARKS: Readonly<Record<string, (folder: string) => Promise<void>>> = {
   speed: speedBenchmark,
+  copy: copyBenchmark,
   shapes: shapeBenchmark,
   cores: coreBenchmark,
   memory: memoryBenchmark,

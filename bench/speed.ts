@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { product } from "../dist/geometry/vector.js";
 import { measureFusion } from "./process.js";
 import { mebibytes, table } from "./table.js";
-import { type WorkloadName, workload } from "./workloads.js";
+import { workload } from "./workloads.js";
 
 /** Zarr 2 with one level, as BigStitcher-Spark writes it. */
-export function plainFlags(name: WorkloadName): string[] {
+export function plainFlags(name: string): string[] {
   return [
     "--format",
     "ome-zarr-0.4",

@@ -1,5 +1,5 @@
 // create-fusion-container and fusion, as labs use them: again and again on one container.
-import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
@@ -132,6 +132,22 @@ describe("one container", () => {
     for (const [i, view] of [zeros, ...SERIES.slice(1)].entries())
       expect(firstDifference(await readDataset(output, `ch${i % 2}tp${i >> 1}/s0`), view)).toBeUndefined();
     expect(existsSync(`${output}.partial`)).toBe(false);
+  });
+
+  it("of HDF5 takes each new volume without being rewritten, and is rewritten to replace one", async () => {
+    const { output, fusion } = await created(SERIES, "-s HDF5 --blockSize 16,16,8 -ds 1,1,1;2,2,1");
+    const { ino } = statSync(output);
+    for (const i of SERIES.keys()) await fusion(`-t ${i >> 1} -c ${i % 2}`);
+    const { size } = statSync(output);
+    expect(statSync(output).ino).toBe(ino);
+    for (const [i, view] of SERIES.entries()) {
+      const key = `ch${i % 2}tp${i >> 1}`;
+      expect(firstDifference(await readDataset(output, `${key}/s0`), view)).toBeUndefined();
+      expect(firstDifference(await readDataset(output, `${key}/s1`), shrink(view, [2, 2, 1]))).toBeUndefined();
+    }
+    await fusion("-t 0 -c 0 -vi 5,1");
+    expect(firstDifference(await readDataset(output, "ch0tp0/s0"), SERIES[3])).toBeUndefined();
+    expect(statSync(output).size).toBeLessThan(1.05 * size);
   });
 
   it("counts a time point whose views are all missing, and empties its volume", async () => {

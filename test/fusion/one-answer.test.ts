@@ -7,8 +7,8 @@ import { readLevels } from "../support/outputs.js";
 import { Random } from "../support/random.js";
 import { randomViews } from "../support/scenes.js";
 import { scratchFolders } from "../support/scratch.js";
-import { chain, shift } from "../support/transforms.js";
-import { crop, firstDifference, type Triple, triple } from "../support/volumes.js";
+import { chain, scale, shift, turn } from "../support/transforms.js";
+import { crop, firstDifference, noise, type Triple, triple } from "../support/volumes.js";
 
 const folder = scratchFolders();
 
@@ -52,6 +52,40 @@ describe("blocks, shards, formats, codecs, workers and threads", () => {
       ).toEqual(Array(4).fill(undefined));
     }
   });
+
+  // Blocks of fewer than 32 rows are fused by rows, and higher ones by columns.
+  it.each(["blend", "closest", "max"] as const)(
+    "change no bit in views that are turned about y: %s",
+    async (fusion) => {
+      const [scratch, random] = [folder(), new Random(13)];
+      const views = [0, 45.3, 90, 137].map((angle, i) => ({
+        ...noise([60, 150, 20], "uint16", random),
+        transform: chain(
+          shift(230, 0, 0),
+          turn(2, [0, 0.9, 0, -2][i]),
+          turn(1, angle),
+          shift(-30, i / 2, -30),
+          scale(1, 1, 3),
+        ),
+      }));
+      const input = writeDataset(scratch, { views });
+      const run = async (block: Triple) => {
+        const options = {
+          dtype: "float32",
+          fusion,
+          blendRange: 9,
+          levels: 1,
+          boundingBox: "-20,-5,-45,290,160,45",
+        } as const;
+        return (
+          await readLevels((await fuse({ input, output: join(scratch, `${block}`), block, ...options })).output)
+        )[0];
+      };
+      const rows = await run([128, 16, 128]);
+      expect(rows.data.filter(Boolean).length).toBeGreaterThan(500_000);
+      expect(firstDifference(await run([100, 127, 50]), rows)).toBeUndefined();
+    },
+  );
 
   it("a box cut from the grid has the voxels of the whole", async () => {
     const scratch = folder();

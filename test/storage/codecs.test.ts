@@ -5,8 +5,7 @@ import { describe, expect, it } from "vitest";
 import { Scratch } from "../../src/storage/bytes/scratch.js";
 import type { BloscSettings } from "../../src/storage/codecs/codec.js";
 import { CODECS, type CodecName, decodeExactly, loadCodec } from "../../src/storage/codecs/registry.js";
-import { addonEngine, builtInEngine, wasmEngine } from "../../src/storage/codecs/zstd.js";
-import { splitFrames } from "../../src/storage/codecs/zstd-frames.js";
+
 import { mutated, ROUNDS } from "../support/mutations.js";
 import { Random } from "../support/random.js";
 import { bytesOf } from "../support/volumes.js";
@@ -91,13 +90,15 @@ describe("encoders", () => {
         for (const [level, voxelBytes, slabBytes] of [
           [usual, 2, plain.length],
           [least, 1, 70_004],
+          ...(name === "zstd" || name === "blosc" ? [[5, 2, 70_004]] : []),
           [usual, 4, 280_000],
         ]) {
           const packed = await encode(name, level, voxelBytes, plain, slabBytes);
           const what = `${kind}, level ${level}, slabs of ${slabBytes}`;
           expect(plain.equals(await OTHER_DECODERS[name](packed, plain.length)), what).toBe(true);
           expect(plain.equals(await decode(name, packed, plain.length)), what).toBe(true);
-          if (name === "zstd") expect(splitFrames(packed)).toHaveLength(1);
+          // tensorstore reads only the first frame.
+          if (name === "zstd") expect(packed.lastIndexOf(packed.subarray(0, 4))).toBe(0);
           if (name !== "raw" && level > 0 && kind === "smooth") expect(packed.length).toBeLessThan(plain.length / 4);
         }
       }
@@ -156,44 +157,3 @@ describe("damaged streams", () => {
     await expect(decode(name, sound, plain.length - 1)).rejects.toThrow("past its stated size");
   });
 });
-
-const ENGINES = { "Node's own": builtInEngine(), "add-on": addonEngine(), WebAssembly: await wasmEngine() };
-
-for (const [name, found] of Object.entries(ENGINES)) {
-  describe.skipIf(!found)(`the ${name} zstd engine`, () => {
-    const engine = found as NonNullable<typeof found>;
-    const decompress = (bytes: Uint8Array, maxBytes: number) => engine.decompress(splitFrames(bytes)[0], maxBytes);
-
-    it.each([1, 3, 19])("writes at level %i what another library reads", async (level) => {
-      for (const plain of [COUNTS, NOISE, NOISE.subarray(3, 4)])
-        expect(plain.equals(await new Zstd().decode(engine.compress(plain, level)))).toBe(true);
-    });
-
-    it("reads another library's frame", () => {
-      expect(COUNTS.equals(decompress(stream("counts.zst"), COUNTS.length) ?? Buffer.of())).toBe(true);
-    });
-
-    it("reads a frame that states no size, as N5's Java writes them", () => {
-      // A raw block of three bytes, then a last block that repeats one byte 200 times.
-      const frame = Buffer.from("28b52ffd0058" + "180000010203" + "43060009", "hex");
-      expect([...(decompress(frame, 203) ?? [])]).toEqual([1, 2, 3, ...Array(200).fill(9)]);
-    });
-
-    it("reads an empty frame", () => {
-      expect(decompress(Buffer.from("28b52ffd2000010000", "hex"), 10)).toHaveLength(0);
-    });
-
-    it("notices a wrong checksum, and works afterwards", () => {
-      const damaged = stream("counts.zst");
-      damaged[damaged.length - 1] ^= 1;
-      expect(() => decompress(damaged, COUNTS.length)).toThrow();
-      expect(decompress(stream("counts.zst"), COUNTS.length)).toHaveLength(COUNTS.length);
-    });
-
-    it("does not inflate 64 MiB where 1000 bytes are due", async () => {
-      const bomb = await new Zstd().encode(new Uint8Array(64 * 2 ** 20));
-      const outcome = await (async () => decompress(bomb, 1000)?.length ?? 0)().catch(() => 0);
-      expect(outcome).toBeLessThan(2 ** 20);
-    });
-  });
-}

@@ -6,8 +6,9 @@ import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
-import { perAxis, type Vec3 } from "../../geometry/vector.js";
+import { perAxis, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { parseObject } from "../../jobs/state/state-files.js";
+import type { ArrayForm } from "../../storage/array/target-array.js";
 import { volumeOf } from "../../storage/array/volume.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 import type { WholeArray } from "../../storage/formats/existing-array.js";
@@ -114,6 +115,20 @@ export async function holdsVoxels({ array, dataset }: ExistingNode): Promise<boo
   return false;
 }
 
+/** Whether a dataset's chunks are byte for byte what we write for an array. */
+export function takesChunksOf(
+  { shape, chunkShape, filters, type, inline, hasPlainEdges }: Dataset,
+  array: ArrayForm,
+): boolean {
+  return (
+    sameVector(shape, array.size.toReversed()) &&
+    sameVector(chunkShape, array.blockSize.toReversed()) &&
+    type.name === array.dataType &&
+    String(filters.map(({ id }) => id)) === (array.compression.useZlib ? String(DEFLATE_FILTER) : "") &&
+    !(type.bigEndian || inline || hasPlainEdges)
+  );
+}
+
 /** Copies a volume's chunks as they are stored if the new file stores them alike, and else compresses them again. */
 export async function copyVolume(
   target: Hdf5Target,
@@ -123,14 +138,10 @@ export async function copyVolume(
   attributes: Attributes,
 ): Promise<void> {
   const { size, blockSize: chunkSize, dataType, compression } = array;
-  const { file, filters, chunkShape, type, inline, hasPlainEdges } = dataset;
+  const { file, type } = dataset;
   const deflateLevel = compression.useZlib ? compression.level : undefined;
   const cells = (): Iterable<Vec3> => rasterOrder(cellsUnder(boxOfSize(size), chunkSize));
-  let isAlike =
-    String(chunkShape) === String(chunkSize.toReversed()) &&
-    filters.length <= 1 &&
-    filters.every(({ id }) => id === DEFLATE_FILTER) &&
-    !(type.bigEndian || inline || hasPlainEdges);
+  let isAlike = takesChunksOf(dataset, array);
   // Deflate is optional, so any one chunk may have skipped it.
   for (const cell of isAlike ? cells() : []) isAlike &&= !(await dataset.index(cell.toReversed()))?.skipped;
   if (!isAlike) {

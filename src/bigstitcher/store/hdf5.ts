@@ -1,5 +1,6 @@
-// HDF5 containers. Workers cannot share one file, so blocks wait in FILE.partial; one writer then copies them, and all
-// that the old file holds besides, into a new file, which takes the old one's name.
+// HDF5 containers. Workers cannot share one file, so blocks wait in FILE.partial. One writer then appends them to the
+// file if they only fill its empty volumes. Otherwise it copies them, and all that the old file holds besides, into a
+// new file, which takes the old one's name.
 
 import { FuseError } from "../../base/errors.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
@@ -14,7 +15,8 @@ import type { WholeArray } from "../../storage/formats/existing-array.js";
 import { type Hdf5Object, openHdf5 } from "../../storage/hdf5/objects.js";
 import { addShards, type Hdf5Target } from "../../storage/hdf5/writer/copy.js";
 import { Hdf5Writer } from "../../storage/hdf5/writer/file.js";
-import { removeEmptyFolders } from "../../storage/io/file-system.js";
+import { type EmptyVolume, fillEmptyVolumes } from "../../storage/hdf5/writer/fill.js";
+import { localStats, removeEmptyFolders } from "../../storage/io/file-system.js";
 import type { JsonObject } from "../../storage/io/json.js";
 import { kindAt } from "../../storage/io/read.js";
 import { createFile, removeTree } from "../../storage/io/write.js";
@@ -28,6 +30,7 @@ import {
   holdsVoxels,
   nativeAttributes,
   nodesIn,
+  takesChunksOf,
 } from "./hdf5-tree.js";
 import type { Hierarchy, Node } from "./hierarchy.js";
 import { withLock } from "./lock.js";
@@ -119,9 +122,11 @@ export class Hdf5Hierarchy implements Hierarchy {
       const found = await mapConcurrent(allPaths, stagedArrays);
       const arrays = found.flat();
       if (arrays.length === 0) return;
-      const entries = await this.#merged(nodes);
-      for (const staged of arrays) entries.set(staged.key, { ...entries.get(staged.key), key: staged.key, staged });
-      await this.#write(entries.values(), lock.temporary());
+      if (!(await this.#fillInPlace(arrays, nodes))) {
+        const entries = await this.#merged(nodes);
+        for (const staged of arrays) entries.set(staged.key, { ...entries.get(staged.key), key: staged.key, staged });
+        await this.#write(entries.values(), lock.temporary());
+      }
       // The state goes first, so that no job counts as finished without its blocks.
       for (const { state } of allPaths.filter((_, i) => found[i].length > 0)) {
         await removeTree(state);
@@ -129,6 +134,20 @@ export class Hdf5Hierarchy implements Hierarchy {
       }
       await mapConcurrent(arrays, ({ key }) => this.#staging.removeArray(key));
     });
+  }
+
+  /** Returns false, and changes nothing, if more has to be done than to fill empty volumes. */
+  async #fillInPlace(arrays: readonly TargetArray[], nodes: readonly Node[]): Promise<boolean> {
+    const keys = new Set(arrays.map(({ key }) => key));
+    if (!localStats(this.location) || nodes.some(({ key, attributes }) => attributes || !keys.has(key))) return false;
+    const volumes: EmptyVolume[] = [];
+    for (const array of arrays) {
+      const object = await this.#find(array.key);
+      const dataset = object && (await object.shape()) && (await object.dataset());
+      if (!object || !dataset || dataset.file.path !== this.location || !takesChunksOf(dataset, array)) return false;
+      volumes.push({ address: object.address, chunks: new StoredChunks(this.workFolder, array) });
+    }
+    return fillEmptyVolumes(this.location, volumes, this.signal);
   }
 
   async #find(key: string): Promise<Hdf5Object | undefined> {

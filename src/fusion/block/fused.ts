@@ -9,7 +9,7 @@ import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import type { Job, Numerics, OutputChannel } from "../../output/volume/job.js";
 import { columnPitch, favoursColumns, fitsColumns } from "../sampling/columns.js";
 import { partsWithFewNodes } from "../sampling/control-grid.js";
-import { type Piece, piecesOf, VIEW_RECORD_BYTES, WINDOWS_BYTES, type Window } from "../sampling/pieces.js";
+import { type Piece, piecesOf, VIEW_RECORD_BYTES, type Window, windowsCapacity } from "../sampling/pieces.js";
 import { type FusionContext, type Needs, storedPart } from "../sampling/window.js";
 import { type Placement, windowOf } from "../views/placement.js";
 import { type DetailedWindow, detailedWindows, prepareView } from "./records.js";
@@ -113,7 +113,7 @@ export class FusedVoxels implements VoxelSource {
     const { dataType, masks } = this.#recipe;
     // The ramps at a padding reach the kernel as content weights do.
     const fusion = this.#needs.padding ? "blend-content" : this.#recipe.fusion;
-    records ??= kernels().allocate(WINDOWS_BYTES);
+    records ??= kernels().allocate(windowsCapacity());
     const context = { ...this.#context, access: refreshingAccess({ ...this.#context.access, neededSoon }, windows) };
     kernels().call.setZerosAreGaps(this.#needs.zeros);
     let address = records + windows.length * VIEW_RECORD_BYTES;

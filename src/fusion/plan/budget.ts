@@ -3,10 +3,10 @@
 
 import { DATA_TYPES, exceedsFloat32 } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
-import { formatBytes, formatCount, formatLimit, GIB, MIB } from "../../base/format.js";
+import { formatBytes, formatCount, formatLimit, GIB, KIB, MIB } from "../../base/format.js";
 import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../../base/garbage.js";
 import { product } from "../../geometry/vector.js";
-import type { Limit, Machine } from "../../jobs/machine.js";
+import { type Limit, type Machine, probeMachine } from "../../jobs/machine.js";
 import { weighsContent } from "../../kernels/codes.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import { hasStrips } from "../../loader/chunks/strips.js";
@@ -27,8 +27,8 @@ import { blockBufferBytes } from "../block/pyramid-writer.js";
 import { contentBytes, PADDING_BYTES } from "../content/field.js";
 import { COLUMNS_BYTES } from "../sampling/columns.js";
 import { WARPING_BYTES } from "../sampling/control-grid.js";
-import { WINDOWS_BYTES } from "../sampling/pieces.js";
-import { BOXES_BYTES } from "../sampling/window.js";
+import { BYTES_PER_WINDOW, WINDOWS_BYTES } from "../sampling/pieces.js";
+import { BOXES_PER_WINDOWS } from "../sampling/window.js";
 
 /** The memory of an idle thread with our code loaded and compiled, including its allowances for garbage. */
 export const THREAD_BYTES = 20 * MIB + HEAP_GROWTH_BYTES + GARBAGE_BYTES;
@@ -38,6 +38,8 @@ const MAIN_GROWTH_BYTES = 30 * MIB;
 const PREVIEW_BYTES = 48 * MIB;
 
 const SLAB_BYTES = 4 * MIB;
+/** The words of the windows must be fewer than the 2^22 NaNs that can name their boxes, unless there are no boxes. */
+const [MAX_WINDOWS_BYTES, MAX_BOXED_WINDOWS_BYTES] = [256 * MIB, 15 * MIB];
 /** The kernels' memory cannot pass 4 GiB. */
 const MAX_BLOCK_BUFFER_BYTES = 2 * GIB;
 /**
@@ -61,6 +63,8 @@ export interface MemoryStrategy {
   readonly slabBytes?: number;
   /** If true, later stages fuse the views again, because a stored block is too large to read back. */
   readonly fusesAgain: boolean;
+  /** The buffer for the windows of a piece, if it is larger than usual. */
+  readonly windowsBytes?: number;
   /** What a worker may spend on transfers, if the job has any. */
   readonly transferLimits?: TransferLimits;
   /** With two, a worker fuses one task while the other waits for its first chunks or its last upload. */
@@ -77,6 +81,8 @@ export interface MemoryDemand {
   readonly heldBytes: number;
   /** The most views in one volume. */
   readonly viewCount: number;
+  /** About the most views that cover one voxel. */
+  readonly overlapDepth: number;
   readonly threads: number;
   /** The number of workers that was asked for, or else the most that are of use. */
   readonly workers: number;
@@ -160,9 +166,8 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
   const indexBytes =
     16 * job.levels.reduce((sum, _, i) => sum + product(arrayOf(job, i, 0).shardBlocks ?? [0, 0, 0]), 0);
   const windowBytes =
-    WINDOWS_BYTES +
+    (strategy.windowsBytes ?? WINDOWS_BYTES) * (exceedsFloat32(job.dataType) ? 1 + BOXES_PER_WINDOWS : 1) +
     COLUMNS_BYTES +
-    (exceedsFloat32(job.dataType) ? BOXES_BYTES : 0) +
     derivedBytes(job, layouts, viewCount);
   const ownBytes = windowBytes + nesting * FINER_BYTES + bufferBytes + indexBytes * (strategy.tasksPerWorker ?? 1);
   const { transferLimits } = strategy;
@@ -193,6 +198,18 @@ function strategiesFor(job: Job): MemoryStrategy[] {
   return [...whole, ...whole.map(() => ({ fusesAgain: true })), { slabBytes: SLAB_BYTES, fusesAgain: true }];
 }
 
+/** Very many views in one place get a larger buffer for their windows, from at most a quarter of the memory. */
+function withWindows(
+  { job, overlapDepth, workers }: MemoryDemand,
+  limit: Limit,
+  strategies: MemoryStrategy[],
+): MemoryStrategy[] {
+  const most = exceedsFloat32(job.dataType) ? MAX_BOXED_WINDOWS_BYTES : MAX_WINDOWS_BYTES;
+  const windowsBytes =
+    MIB * Math.floor(Math.min(overlapDepth * BYTES_PER_WINDOW, limit.bytes / 4 / workers, most) / MIB);
+  return windowsBytes > WINDOWS_BYTES ? [{ ...strategies[0], windowsBytes }, ...strategies] : strategies;
+}
+
 function withTransfers(demand: MemoryDemand, strategy: MemoryStrategy, transferLimits: TransferLimits): MemoryStrategy {
   const { job, hasRemoteInput, hasRemoteOutput } = demand;
   if (!hasRemoteInput && !hasRemoteOutput) return strategy;
@@ -217,6 +234,29 @@ function tooLittle(demand: MemoryDemand, limit: Limit, neededBytes: number, alon
   );
 }
 
+/** Planning holds this much for each view of a dataset, and for each that is fused. Both figures are on the low side. */
+const [LISTED_VIEW_BYTES, FUSED_VIEW_BYTES] = [700, 900];
+
+/**
+ * Refuses a dataset that could not even be planned within the limit, before planning takes that memory. Call it before
+ * views are selected, and again with the number of those that are `fused`.
+ */
+export function checkRoomForViews(
+  path: string,
+  listed: number,
+  fused: number | undefined,
+  asked: number | undefined,
+): void {
+  const planningBytes = fused === undefined ? listed * LISTED_VIEW_BYTES : fused * FUSED_VIEW_BYTES;
+  if (planningBytes < 16 * MIB) return;
+  const limit = chooseLimit(asked, probeMachine());
+  if (process.memoryUsage.rss() + planningBytes <= limit.bytes) return;
+  const problem = `${formatBytes(limit.bytes)} of memory (${limit.source}) is too little to plan its ${formatCount(listed, "view")}`;
+  const neededBytes = 256 * MIB + listed * LISTED_VIEW_BYTES + (fused ?? 0) * 3 * KIB;
+  const advice = `Give at least --max-memory ${formatLimit(neededBytes)}, and fuse a few thousand time points at a time with --timepoint.`;
+  throw new FuseError("OUT_OF_MEMORY", `${path}: ${problem}. ${advice}`);
+}
+
 export function divideMemory(demand: MemoryDemand, limit: Limit): Budget {
   const { job, threads, previewLoadBytes } = demand;
   // Placed views and their index take about a kilobyte each.
@@ -237,7 +277,7 @@ export function divideMemory(demand: MemoryDemand, limit: Limit): Budget {
         : mainBytes + (workers + threads) * THREAD_BYTES + PREVIEW_BYTES + previewLoadBytes;
     return Math.max(working, previewing);
   };
-  const options = strategiesFor(job).map((strategy) =>
+  const options = withWindows(demand, limit, strategiesFor(job)).map((strategy) =>
     costsOf(demand, withTransfers(demand, strategy, LEAN_TRANSFER_LIMITS)),
   );
   const fewest = demand.workersAreFixed ? demand.workers : 1;

@@ -15,6 +15,7 @@ import { fingerprintOf } from "../sample/fingerprint.js";
 import { type InputView, needsFinestLevel } from "../views/placement.js";
 import { groupByVolume, ViewIndex } from "../views/view-index.js";
 import { ViewOpener } from "../views/view-opener.js";
+import { checkRoomForViews } from "./budget.js";
 import { correctedRules } from "./corrected-rules.js";
 import { unwrittenWarnings, withAveragedLevels } from "./decisions.js";
 import { draftJob } from "./draft.js";
@@ -40,7 +41,9 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
   context.signal?.throwIfAborted();
   const catalog = target?.catalog ?? (await readCatalog(settings.input, options));
   for (const notice of catalog.notices) context.notice(notice);
+  checkRoomForViews(catalog.path, catalog.views.length, undefined, options.maxMemory);
   const chosen = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, options);
+  checkRoomForViews(catalog.path, catalog.views.length, chosen.views.length, options.maxMemory);
   for (const notice of chosen.notices ?? []) context.notice(notice);
   const selection = target ? chosen : inOnePlane(chosen, context);
   const [dataset, opener] = [

@@ -87,6 +87,7 @@ function resourcesFor(
       hasRemoteOutput: hasLatency(paths.output),
       heldBytes: process.memoryUsage.rss() + reservedBytes - (context.retainedBytes ?? 0),
       viewCount: [...viewIndex.groups.values()].reduce((most, { length }) => Math.max(most, length), 0),
+      overlapDepth: viewIndex.overlapDepth,
       threads: options.threads ?? fetchers.threads ?? 0,
       workers: options.workers ?? Math.min(machine.cores, tasks),
       workersAreFixed: options.workers !== undefined,

@@ -64,6 +64,8 @@ class Distances {
   cutBytes = 0;
   /** The most that a cache without a limit holds, as it drops the chunks that are used up. */
   mostLiveBytes = 0;
+  /** The most that the chunks of one step take. Its pieces read them again and again. */
+  mostStepBytes = 0;
   #usedUpBytes = 0;
   readonly #releases = new Map<string, number>();
   readonly again: { distance: number; bytes: number }[] = [];
@@ -150,12 +152,15 @@ function simulate(
         step.value.box,
         step.value.windows.map(({ view }) => view),
       );
+      let stepBytes = 0;
       for (const window of step.value.windows) {
         for (const chunk of chunksUnder(window.view.array, storedPart(window))) {
           if (distances.uses === MAX_USES) return work;
           distances.use(chunk);
+          stepBytes += footprintOf(bytesOfChunk(chunk));
         }
       }
+      distances.mostStepBytes = Math.max(distances.mostStepBytes, stepBytes);
     }
   }
   return undefined;
@@ -175,7 +180,7 @@ export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, b
     distances.again.reduce((sum, { distance, bytes }) => sum + (distance > cacheBytes ? bytes : 0), 0);
   if (simulate(playback, start, distances) === undefined) {
     const farthest = distances.again.reduce((most, { distance }) => Math.max(most, distance), 0);
-    const onceBytes = Math.min(farthest, distances.mostLiveBytes);
+    const onceBytes = Math.min(Math.max(farthest, distances.mostStepBytes), distances.mostLiveBytes);
     const played = (cacheBytes: number): number => 1 + reloadedBytes(cacheBytes) / (distances.decodedBytes || 1);
     return { onceBytes, decodesWith: (cacheBytes) => (cacheBytes >= onceBytes ? 1 : played(cacheBytes)) };
   }

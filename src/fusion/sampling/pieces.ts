@@ -9,11 +9,15 @@ import { AXES, type Axis, product, type Vec3, withAxis } from "../../geometry/ve
 import { type Placement, windowOf } from "../views/placement.js";
 
 export const WINDOWS_BYTES = 3072 * KIB;
+/** With less for each view, pieces get so small that finding and copying their windows is most of the work. */
+export const BYTES_PER_WINDOW = 48 * KIB;
 /** These two must equal the constants in kernels/assembly/view.ts. */
 const MAX_ROW = 1024;
 export const VIEW_RECORD_BYTES = 496;
 /** The longest row of a window, which goes through the staging buffer whole. */
 export const MAX_WINDOW_ROW = 16 * KIB;
+/** This must equal the constant in kernels/assembly/piece.ts. */
+const MAX_VIEWS = 8192;
 /** Every row asks every view whether it covers it, so a piece with many views is cut further. */
 const MANY_VIEWS = 16;
 /** The cost of copying from one plane of a chunk and of starting a row, in the bytes of window that it would fill. */
@@ -22,6 +26,18 @@ const ROW_COST = 256;
 /** Finding and pinning a chunk costs as much as this many copies. */
 const CHUNK_COPIES = 4;
 const MAX_PARTS = 16;
+
+let capacity = WINDOWS_BYTES;
+
+/** The size of this thread's buffer for windows. */
+export function windowsCapacity(): number {
+  return capacity;
+}
+
+/** A thread that fuses very many views in one place calls this before its first piece. */
+export function setWindowsCapacity(bytes: number): void {
+  capacity = bytes;
+}
 
 export interface Window {
   readonly view: Placement;
@@ -85,8 +101,9 @@ function costOf(piece: Piece, lineAxis: Axis): number {
 function isSmallEnough(piece: Piece): boolean {
   const { box, windows } = piece;
   if (windows.length === 0) return true;
-  if (box.size[0] > MAX_ROW || (windows.length > MANY_VIEWS && product(box.size) > 4096)) return false;
-  return bytesOf(piece) <= WINDOWS_BYTES && windows.every((window) => window.box.size[0] <= MAX_WINDOW_ROW);
+  if (box.size[0] > MAX_ROW || windows.length > MAX_VIEWS || (windows.length > MANY_VIEWS && product(box.size) > 4096))
+    return false;
+  return bytesOf(piece) <= capacity && windows.every((window) => window.box.size[0] <= MAX_WINDOW_ROW);
 }
 
 /** Cuts a piece into equal parts across the axis where that costs least, as far as its middle part tells. */
@@ -99,7 +116,7 @@ function partsOf<W extends Window>(piece: Piece<W>, find: FindWindows<W>, lineAx
     const problem = `${windows.length} views cover the output voxel ${box.min}, more than can be fused at once`;
     throw new FuseError("UNSUPPORTED", `${problem}. Check their registration, or select fewer.`);
   }
-  const wanted = Math.max(2, Math.min(MAX_PARTS, Math.ceil((1.15 * bytesOf(piece)) / WINDOWS_BYTES)));
+  const wanted = Math.max(2, Math.min(MAX_PARTS, Math.ceil((1.15 * bytesOf(piece)) / capacity)));
   const cuts = axes.map((axis) => {
     // Rows are cut into halves at most, and at whole vectors.
     const share = Math.ceil(box.size[axis] / (axis <= lineAxis ? 2 : wanted));
@@ -111,7 +128,7 @@ function partsOf<W extends Window>(piece: Piece<W>, find: FindWindows<W>, lineAx
     });
     const middle = pieceOf(part((count - 1) >> 1));
     // Parts that are still too large will be cut again, at a further cost.
-    const excess = Math.max(1, bytesOf(middle) / WINDOWS_BYTES) ** 0.25;
+    const excess = Math.max(1, bytesOf(middle) / capacity) ** 0.25;
     return { part, count, cost: (excess * costOf(middle, lineAxis) * box.size[axis]) / length };
   });
   const { part, count } = cuts.reduce((best, cut) => (cut.cost <= best.cost ? cut : best));

@@ -14,11 +14,11 @@ import { type Strip, stripsUnder } from "../../loader/chunks/strips.js";
 import { useChunk } from "../../loader/fetch/access.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
-import { MAX_WINDOW_ROW, WINDOWS_BYTES, type Window, windowStrides } from "./pieces.js";
+import { MAX_WINDOW_ROW, type Window, windowStrides, windowsCapacity } from "./pieces.js";
 
 const STAGING_BYTES = 8 * MAX_WINDOW_ROW + 64;
-/** Values that float32 cannot hold are kept here, as a float64 for each word of the windows. */
-export const BOXES_BYTES = 2 * WINDOWS_BYTES;
+/** Values that float32 cannot hold are kept beside the windows, as a float64 for each of their words. */
+export const BOXES_PER_WINDOWS = 2;
 const RUN_BYTES = 64 * KIB;
 /** Rows are copied in one go with the gaps between them, unless a gap costs more than a copy of its own. */
 const MAX_GAP_BYTES = KIB;
@@ -119,7 +119,8 @@ export async function loadWindow(
   const buffer = { address, box, strides: windowStrides(box.size), keepsWords };
   stagingAddress ??= kernels().allocate(STAGING_BYTES);
   const staging = stagingAddress;
-  if (keepsWords && !hasBoxes) kernels().call.setBoxes(kernels().allocate(BOXES_BYTES), BOXES_BYTES / 8);
+  const boxesBytes = BOXES_PER_WINDOWS * windowsCapacity();
+  if (keepsWords && !hasBoxes) kernels().call.setBoxes(kernels().allocate(boxesBytes), boxesBytes / 8);
   hasBoxes ||= keepsWords;
   const stored = intersect(box, boxOfSize(array.layout.size)) ?? box;
   for (const chunk of chunksUnder(array, stored)) {

@@ -1,5 +1,6 @@
-import type { Box } from "../../geometry/box.js";
+import { type Box, boxOfSize } from "../../geometry/box.js";
 import { SpatialIndex } from "../../geometry/spatial-index.js";
+import { ONE, perAxis } from "../../geometry/vector.js";
 import type { Job } from "../../output/volume/job.js";
 import { type InputView, type Placement, place } from "./placement.js";
 
@@ -39,6 +40,16 @@ export class ViewIndex {
   /** The first of the volumes with the most views. There must be one. */
   get fullestVolume(): number {
     return [...this.groups].reduce((best, group) => (group[1].length > best[1].length ? group : best))[0];
+  }
+
+  /** About the most views that cover one voxel, as the centres of some views tell. */
+  get overlapDepth(): number {
+    if (this.groups.size === 0) return 0;
+    const volume = this.fullestVolume;
+    const views = this.viewsIn(volume, boxOfSize(this.#job.grid.size));
+    const depthAt = ({ box: { min, size } }: Placement): number =>
+      this.viewsIn(volume, { min: perAxis((axis) => min[axis] + Math.floor(size[axis] / 2)), size: ONE }).length;
+    return Math.max(0, ...views.filter((_, i) => i % Math.ceil(views.length / 32) === 0).map(depthAt));
   }
 
   /** The views of a volume that may cover some of a box, in their fixed order. */

@@ -10,7 +10,7 @@ import { coverPiece, coverRow, locatePiece, ROW_BYTES, row, VIEW_BYTES, View } f
 import { keepInReach } from "./warp";
 import { prepareRamp } from "./weight";
 
-/** This is more views than the buffer of windows can hold. */
+/** No piece has more views. */
 const MAX_VIEWS: i32 = 8192;
 
 const WORDS: usize = memory.data(ROW_BYTES, 16);

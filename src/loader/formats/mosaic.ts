@@ -17,8 +17,7 @@ import {
   viewsOfImages,
   warningsOfImages,
 } from "./stored-image.js";
-import type { Tile } from "./tile-conflicts.js";
-import { findConflict } from "./tile-conflicts.js";
+import { findConflict, type Tile } from "./tile-conflicts.js";
 
 /** The images of the same channels. */
 interface Layer {
@@ -92,8 +91,11 @@ export function catalogOfImages(
       earlierAt.set(at, (earlierAt.get(at) ?? 0) + 1);
       ids.set(key, id);
       if (!tileNames.has(id)) tileNames.set(id, nameOf(image.name));
-      const transformOf = (channel: number, timepoint: number): Affine =>
-        image.originOf ? place(image, image.originOf(channel, timepoint)) : voxelToWorld;
+      // A million time points in one place share one transform.
+      const transformOf = (channel: number, timepoint: number): Affine => {
+        const origin = image.originOf?.(channel, timepoint);
+        return !origin || String(origin) === String(image.origin) ? voxelToWorld : place(image, origin);
+      };
       placed.push({ tile: id, firstChannel, transformOf, image });
       return { id, image, voxelToWorld };
     });

@@ -2,6 +2,7 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount, MIB, quote } from "../../base/format.js";
+import { lruCache, remember } from "../../base/lru-cache.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { translation } from "../../geometry/affine.js";
 import { PathResolver } from "../../storage/io/path-resolver.js";
@@ -20,18 +21,29 @@ import { commentedNames, lineError, parseTileLines, type TileLine } from "./tile
 const MAX_TEXT_BYTES = 16 * MIB;
 const CONVERT = "Open it in Fiji and save it as TIFF.";
 
-function chooseSeries({ name, series, multiseries }: TileLine, file: string, images: StoredImage[]): StoredImage {
+/** The images that a file describes, by their series numbers, and those of them that it holds itself. */
+interface Contents {
+  readonly images: ReadonlyMap<number, StoredImage>;
+  readonly own: readonly StoredImage[];
+}
+
+async function contentsOf(file: string): Promise<Contents> {
+  const images = await imagesInFile(file, CONVERT);
   // Every file of a multi-file OME-TIFF describes the images of all.
   const own = images.filter(({ paths }) => paths.includes(file));
+  return { images: new Map(images.map((image) => [image.series ?? 0, image])), own };
+}
+
+function chooseSeries({ name, series, multiseries }: TileLine, { images, own }: Contents): StoredImage {
   // Without the setting, Fiji ignores the field. That is surely not meant where it would choose another image.
   if (series && !multiseries && own.length > 1) {
     const advice = 'Add "multiseries = true" above the tiles.';
     throw new FuseError("BAD_INPUT", `it names series ${series} of ${quote(name)}. ${advice}`);
   }
   const isChosen = multiseries && series !== undefined;
-  const image = isChosen ? images.find((each) => (each.series ?? 0) === series) : (own[0] ?? images[0]);
+  const image = isChosen ? images.get(series) : (own[0] ?? [...images.values()][0]);
   if (image) return image;
-  const problem = `${quote(name)} holds ${formatCount(images.length, "image")}, and series ${series} is not in it`;
+  const problem = `${quote(name)} holds ${formatCount(images.size, "image")}, and series ${series} is not in it`;
   throw new FuseError("BAD_INPUT", `${problem}. Count series from 0, and name the file that holds each.`);
 }
 
@@ -44,10 +56,10 @@ async function isFile(location: string): Promise<boolean> {
   );
 }
 
-async function openTile(path: string, tile: TileLine, file: string): Promise<StoredImage> {
+async function openTile(path: string, tile: TileLine, file: string, describe = contentsOf): Promise<StoredImage> {
   try {
     refuseVendorFile(file, CONVERT);
-    if (await isFile(file)) return chooseSeries(tile, file, await imagesInFile(file, CONVERT));
+    if (await isFile(file)) return chooseSeries(tile, await describe(file));
   } catch (error) {
     throw error instanceof FuseError ? lineError(path, tile.line, error.message, error.code, error) : error;
   }
@@ -65,9 +77,16 @@ export async function readTileConfiguration(path: string, data?: string): Promis
   const hashNames = new Set(commented.filter((_, i) => areFiles[i]));
   const tiles = parseTileLines(path, text, (name) => hashNames.has(name));
   const files = await resolver.files(tiles.map(({ name }) => name));
-  const open = (tile: TileLine): Promise<StoredImage> => openTile(path, tile, files.get(tile.name) as string);
+  const open = (tile: TileLine, describe?: typeof contentsOf): Promise<StoredImage> =>
+    openTile(path, tile, files.get(tile.name) as string, describe);
+  // Thousands of lines may name the series of a few files.
+  const described = lruCache<string, Promise<Contents>>(64);
+  const describeOnce = (file: string): Promise<Contents> =>
+    described.get(file) ?? remember(described, file, contentsOf(file));
   const opened = await mapWithLatency(files.get(tiles[0].name) as string, tiles, (tile) =>
-    open(tile).catch((error: unknown) => (error instanceof FuseError ? undefined : Promise.reject(error))),
+    open(tile, describeOnce).catch((error: unknown) =>
+      error instanceof FuseError ? undefined : Promise.reject(error),
+    ),
   );
   const firstIndex = opened.findIndex(Boolean);
   const { channels, timepoints } = opened[firstIndex] ?? { channels: [{}], timepoints: 1 };

@@ -47,9 +47,11 @@ async function firstBlock(file: Hdf5File, address: number): Promise<{ block: Cur
 
 export class Header {
   readonly file: Hdf5File;
+  readonly address: number;
   readonly #messages: readonly Message[];
 
-  private constructor(file: Hdf5File, messages: readonly Message[]) {
+  private constructor(file: Hdf5File, address: number, messages: readonly Message[]) {
+    this.address = address;
     this.file = file;
     this.#messages = messages;
   }
@@ -74,7 +76,7 @@ export class Header {
         room -= size;
       }
     }
-    return new Header(file, messages);
+    return new Header(file, address, messages);
   }
 
   has(name: MessageName): boolean {

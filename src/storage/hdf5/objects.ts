@@ -53,6 +53,11 @@ export class Hdf5Object {
     this.#name = name;
   }
 
+  /** Where its header lies in its file. */
+  get address(): number {
+    return this.#header.address;
+  }
+
   /** The object at a path of names, through soft and external links. */
   get(path: string): Promise<Hdf5Object | undefined> {
     return this.#walk(path, { hops: 0 });

@@ -8,7 +8,7 @@ import { type ChunkedArray, reshape } from "../../array/chunked-array.js";
 import { Scratch } from "../../bytes/scratch.js";
 import type { Sink } from "../../bytes/sink.js";
 import type { StoredChunks } from "../../zarr/stored-chunks.js";
-import type { Hdf5Writer, VolumeLayout } from "./file.js";
+import type { Hdf5Writer, VolumeLayout, VolumeWriter } from "./file.js";
 import type { Attributes } from "./messages.js";
 
 export interface Hdf5Target {
@@ -19,26 +19,35 @@ export interface Hdf5Target {
   readonly onChunk?: (fraction: number) => void;
 }
 
-/** Adds an array of ours by copying its chunks, which must be little-endian, and raw or zlib streams. */
+/** Copies the chunks of an array of ours, which must be little-endian, and raw or zlib streams. */
+export async function copyShards(
+  { file, signal, onChunk }: Omit<Hdf5Target, "hdf5">,
+  chunks: StoredChunks,
+  index: Pick<VolumeWriter, "add">,
+): Promise<void> {
+  const counts = cellCounts(chunks.array.size, chunks.array.blockSize);
+  let start = file.position;
+  for await (const { cell, bytes, endsChunk } of chunks.copy(boxOfSize(counts))) {
+    signal?.throwIfAborted();
+    file.write(bytes);
+    if (!endsChunk) continue;
+    index.add(cell, start);
+    start = file.position;
+    onChunk?.(cellIndex(cell, counts) / product(counts));
+  }
+}
+
+/** Adds an array of ours by copying its chunks. */
 export async function addShards(
-  { hdf5, file, signal, onChunk }: Hdf5Target,
+  target: Hdf5Target,
   path: string,
   chunks: StoredChunks,
   attributes?: Attributes,
 ): Promise<void> {
   const { size, blockSize, dataType, compression } = chunks.array;
   const deflateLevel = compression.useZlib ? compression.level : undefined;
-  const volume = hdf5.beginVolume(path, { size, chunkSize: blockSize, dataType, deflateLevel, attributes });
-  const counts = cellCounts(size, blockSize);
-  let start = file.position;
-  for await (const { cell, bytes, endsChunk } of chunks.copy(boxOfSize(counts))) {
-    signal?.throwIfAborted();
-    file.write(bytes);
-    if (!endsChunk) continue;
-    volume.add(cell, start);
-    start = file.position;
-    onChunk?.(cellIndex(cell, counts) / product(counts));
-  }
+  const volume = target.hdf5.beginVolume(path, { size, chunkSize: blockSize, dataType, deflateLevel, attributes });
+  await copyShards(target, chunks, volume);
   volume.end();
 }
 

@@ -42,7 +42,14 @@ interface Group {
   attributes?: Attributes;
 }
 
-const SIGNATURE = u8(0x89, 0x48, 0x44, 0x46, 0x0d, 0x0a, 0x1a, 0x0a);
+/** The signature, the versions and widths, the sizes of a group's nodes, no flags, and the base address. */
+export const SUPERBLOCK_START = joined(
+  u8(0x89, 0x48, 0x44, 0x46, 0x0d, 0x0a, 0x1a, 0x0a),
+  u8(0, 0, 0, 0, 0, 8, 8, 0),
+  u16(MEMBERS_PER_NODE / 2, NODES_PER_BRANCH / 2),
+  u32(0),
+  u64(0),
+);
 const SUPERBLOCK_BYTES = 96;
 /** A version 0 superblock cannot state another. */
 const CHUNKS_PER_NODE = 64;
@@ -57,6 +64,35 @@ function namesOf(path: string): string[] {
 function deflateFilter(level: number): Message {
   const [name, isOptional] = ["deflate\0", 1];
   return ["filters", joined(padded(u8(1, 1)), u16(DEFLATE, name.length, isOptional, 1), name, u32(level, 0))];
+}
+
+/** Indexes the chunks of one volume, x fastest. */
+export class ChunkIndexWriter implements Pick<VolumeWriter, "add"> {
+  readonly #file: Sink;
+  readonly #chunkSize: Vec3;
+  readonly #tree: BTreeWriter;
+  #last: Vec3 = [0, 0, 0];
+
+  constructor(file: Sink, chunkSize: Vec3) {
+    this.#file = file;
+    this.#chunkSize = chunkSize;
+    this.#tree = new BTreeWriter(file, { type: 1, capacity: CHUNKS_PER_NODE, keyBytes: 40 });
+  }
+
+  add(cell: Vec3, start: number): void {
+    this.#tree.add(this.#keyOf(cell, this.#file.position - start), start);
+    this.#last = cell;
+  }
+
+  /** Returns the address of the index. */
+  finish(): number {
+    const beyond = perAxis((axis) => this.#last[axis] + 1);
+    return this.#tree.isEmpty ? NOWHERE : this.#tree.finish(this.#keyOf(beyond, 0));
+  }
+
+  #keyOf(cell: Vec3, bytes: number): Buffer {
+    return joined(u32(bytes, 0), u64(...perAxis((axis) => cell[axis] * this.#chunkSize[axis]).toReversed(), 0));
+  }
 }
 
 /** Paths are names with `/` between them, and the groups on the way come by themselves. */
@@ -89,18 +125,11 @@ export class Hdf5Writer {
 
   beginVolume(path: string, { size, chunkSize, dataType, deflateLevel, attributes }: VolumeLayout): VolumeWriter {
     const { bytes: voxelBytes, numpy } = DATA_TYPES[dataType];
-    const keyOf = (cell: Vec3, bytes: number): Buffer =>
-      joined(u32(bytes, 0), u64(...perAxis((axis) => cell[axis] * chunkSize[axis]).toReversed(), 0));
-    const tree = new BTreeWriter(this.#file, { type: 1, capacity: CHUNKS_PER_NODE, keyBytes: 40 });
-    let last: Vec3 = [0, 0, 0];
+    const chunks = new ChunkIndexWriter(this.#file, chunkSize);
     return {
-      add: (cell, start) => {
-        tree.add(keyOf(cell, this.#file.position - start), start);
-        last = cell;
-      },
+      add: (cell, start) => chunks.add(cell, start),
       end: () => {
-        const beyond = perAxis((axis) => last[axis] + 1);
-        const index = tree.isEmpty ? NOWHERE : tree.finish(keyOf(beyond, 0));
+        const index = chunks.finish();
         // A chunk may not be larger than the dataset can become.
         const mostSize = perAxis((axis) => Math.max(size[axis], chunkSize[axis]));
         const messages: Message[] = [
@@ -123,10 +152,8 @@ export class Hdf5Writer {
       return writeGroup(this.#file, headers, attributes);
     };
     const root = symbolEntry(0, store(this.#root));
-    const versionsAndWidths = u8(0, 0, 0, 0, 0, 8, 8, 0);
-    const fanOuts = u16(MEMBERS_PER_NODE / 2, NODES_PER_BRANCH / 2);
-    const addresses = u64(0, NOWHERE, this.#file.position + trailerBytes, NOWHERE);
-    this.#file.patch(0, joined(SIGNATURE, versionsAndWidths, fanOuts, u32(0), addresses, root));
+    const addresses = u64(NOWHERE, this.#file.position + trailerBytes, NOWHERE);
+    this.#file.patch(0, joined(SUPERBLOCK_START, addresses, root));
   }
 
   #groupAt(names: readonly string[]): Group {
