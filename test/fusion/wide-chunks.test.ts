@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { runCli } from "../support/cli.js";
 import { type TestView, writeDataset } from "../support/datasets.js";
+import { saveTiff } from "../support/inputs.js";
 import { readLevel } from "../support/outputs.js";
 import { scratchFolders } from "../support/scratch.js";
 import { chain, shift, turn } from "../support/transforms.js";
@@ -26,7 +27,7 @@ describe("chunks that are too wide for the cache", () => {
   it.each<[string, Triple, TestView[], string[]]>([
     ["whole planes", [1100, 700, 1], TILES, []],
     ["whole planes of turned views", [1100, 700, 1], TURNED, ["--threads", "1", "--workers", "1"]],
-    ["oversized chunks that the small ones straddle", [555, 700, 35], TILES, []],
+    ["oversized chunks that the small ones straddle", [555, 700, 50], TILES, ["--workers", "1"]],
   ])(
     "are decoded once: %s",
     async (_name, chunk, views, flags) => {
@@ -48,8 +49,9 @@ describe("chunks that are too wide for the cache", () => {
 
   it("are cut below a correction and a coarser grid too", async () => {
     const input = writeDataset(folder(), { views: TILES, chunk: [1100, 700, 1] });
-    const flags = ["--downsample", "2,1,1", "--dark-field", "1"];
-    const [tight, ample] = ["225M", "2G"].map((limit) => run(input, "--max-memory", limit, ...flags));
+    const dark = saveTiff(join(folder(), "dark.tif"), [volume([1100, 700, 1], "uint16", (x) => x % 2)]);
+    const flags = ["--downsample", "2,1,1", "--dark-field", dark];
+    const [tight, ample] = ["260M", "2G"].map((limit) => run(input, "--max-memory", limit, ...flags));
     expect([tight.plan.rechunkBytes > 0, ample.plan.rechunkBytes]).toEqual([true, undefined]);
     expect(tight.result.decodedBytes).toBe(2 * stack.data.byteLength);
     expect(firstDifference(await readLevel(tight.output), await readLevel(ample.output))).toBeUndefined();

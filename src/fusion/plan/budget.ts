@@ -94,6 +94,8 @@ export interface MemoryDemand {
 export interface Budget {
   readonly limit: Limit;
   readonly workers: number;
+  /** The workers that more memory would allow. */
+  readonly wantedWorkers: number;
   readonly threads: number;
   readonly strategy: MemoryStrategy;
   /** The memory of everything but the cache. */
@@ -298,6 +300,7 @@ export function divideMemory(demand: MemoryDemand, limit: Limit): Budget {
   return {
     limit,
     workers,
+    wantedWorkers: demand.workers,
     threads,
     strategy: costs.strategy,
     fixedBytes,

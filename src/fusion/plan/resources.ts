@@ -4,11 +4,13 @@ import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import { cachedArraysBehind } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import { configuredFetchers } from "../../loader/fetch/fetchers.js";
+import type { Job } from "../../output/volume/job.js";
 import { stagesOf } from "../../output/volume/tasks.js";
 import { hasLatency } from "../../storage/io/stores.js";
 import { correctionCacheBytes } from "../brightness/cache-needs.js";
 import { previewLevel } from "../preview/level.js";
 import { fileLifetimes, peakBytesOf, rechunkedViews } from "../views/rechunked.js";
+import type { ViewIndex } from "../views/view-index.js";
 import { type Budget, chooseLimit, divideMemory, readBackBytes } from "./budget.js";
 import type { Plan } from "./plan.js";
 import { estimateReuse, type Reuse } from "./reuse.js";
@@ -45,7 +47,7 @@ export function decodesOf({ rechunkBytes, reuse, cacheBytes }: Resources): numbe
   return rechunkBytes === undefined ? reuse.decodesWith(cacheBytes) : 1;
 }
 
-/** Reads the input as it is stored, unless the cache cannot keep its chunks until they are used up. */
+/** Reads the input as it is stored, unless its chunks would be decoded again and again, or leave no room for all workers. */
 export function planResources(plan: Plan, request: ResourceRequest = {}): Resources {
   const { job } = plan.stored;
   const rechunked = rechunkedViews(plan.viewIndex, job, "");
@@ -53,20 +55,19 @@ export function planResources(plan: Plan, request: ResourceRequest = {}): Resour
   let direct: Resources | undefined;
   try {
     direct = resourcesFor(plan, request);
-    if (decodesOf(direct) <= MOST_DECODES) return direct;
+    if (direct.cacheBytes >= direct.reuse.onceBytes && direct.workers === direct.wantedWorkers) return direct;
+    const resources = resourcesFor({ ...plan, viewIndex: rechunked }, request);
+    if (decodesOf(direct) <= MOST_DECODES && direct.workers >= resources.workers) return direct;
+    return { ...withRechunking(resources, rechunked, job), onceLimitBytes: direct.onceLimitBytes };
   } catch (error) {
     if (codeOf(error) !== "OUT_OF_MEMORY") throw error;
+    return direct ?? withRechunking(resourcesFor({ ...plan, viewIndex: rechunked }, request), rechunked, job);
   }
-  try {
-    const resources = resourcesFor({ ...plan, viewIndex: rechunked }, request);
-    const files = fileLifetimes(rechunked, job, rechunked.fullestVolume);
-    const slack = resources.strategy.fusesAgain ? Infinity : 2 * resources.workers;
-    const onceLimitBytes = direct?.onceLimitBytes ?? resources.onceLimitBytes;
-    return { ...resources, onceLimitBytes, rechunkBytes: peakBytesOf(files, slack) };
-  } catch (error) {
-    if (direct) return direct;
-    throw error;
-  }
+}
+
+function withRechunking(resources: Resources, viewIndex: ViewIndex, job: Job): Resources {
+  const slack = resources.strategy.fusesAgain ? Infinity : 2 * resources.workers;
+  return { ...resources, rechunkBytes: peakBytesOf(fileLifetimes(viewIndex, job, viewIndex.fullestVolume), slack) };
 }
 
 function resourcesFor(
