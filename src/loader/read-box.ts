@@ -1,13 +1,15 @@
 // Reads a box of any array, on any thread.
+
 import { asVoxels, DATA_TYPES } from "../base/data-type.js";
 import type { Box } from "../geometry/box.js";
 import { product } from "../geometry/vector.js";
 import type { Scratch } from "../storage/bytes/scratch.js";
 import { SharedCache } from "./cache/cache.js";
 import { createCacheMemory } from "./cache/memory.js";
-import { type ArrayRef, chunksUnder } from "./chunks/chunk.js";
+import { type ArrayRef, chunksUnder, isRechunked } from "./chunks/chunk.js";
 import { copyChunk } from "./chunks/region.js";
 import { useChunk } from "./fetch/access.js";
+import { dependsOnRemote } from "./fetch/ahead.js";
 import type { ChunkAccess } from "./fetch/compute.js";
 
 let noCache: SharedCache | undefined;
@@ -16,6 +18,14 @@ let noCache: SharedCache | undefined;
 export function uncachedAccess(): ChunkAccess {
   noCache ??= new SharedCache(createCacheMemory(0));
   return { cache: noCache };
+}
+
+/**
+ * Returns the access for chunks of `array` that are needed only once, and would crowd the cache for nothing. Remote
+ * chunks arrive in the cache ahead of need, and threads that rechunk agree there on who decodes what, so both use it.
+ */
+export function singleUseAccess(access: ChunkAccess, array: ArrayRef): ChunkAccess {
+  return dependsOnRemote(array) || isRechunked(array) ? access : uncachedAccess();
 }
 
 /** Copies a box within an array, as little-endian voxels. `target` is asked anew for each chunk, so it may move. */

@@ -7,9 +7,8 @@ import { TYPE_CODES } from "../../kernels/codes.js";
 import { kernels } from "../../kernels/module.js";
 import { bytesOf, isZero, type Raster } from "../../kernels/raster.js";
 import { type ArrayRef, boxOfChunk } from "../../loader/chunks/chunk.js";
-import { dependsOnRemote } from "../../loader/fetch/ahead.js";
 import type { ChunkAccess, ComputeChunk } from "../../loader/fetch/compute.js";
-import { copyBox, readFloats, uncachedAccess } from "../../loader/read-box.js";
+import { copyBox, readFloats, singleUseAccess } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { type CorrectionRecipe, type FieldUse, MAX_CORRECTED_ROW, MAX_CORRECTED_VOXELS } from "./corrected.js";
 
@@ -94,10 +93,10 @@ export const computeChunk: ComputeChunk = async (chunk, options, { access }) => 
   const box = boxOfChunk(chunk);
   const [width, height, depth] = box.size;
   const raster: Raster = { address: buffer("voxels"), box, dataType: "float32" };
-  // A stored chunk that yields only this one would take room in the cache for nothing. Remote ones arrive there ahead of need.
+
   const isUsedOnce = sameVector(inputs[0].layout.chunkSize, chunk.array.layout.chunkSize);
-  const isPassing = isUsedOnce && !dependsOnRemote(inputs[0]) && !access.cache.has(inputs[0].id, chunk.index);
-  await loadFloats(isPassing ? uncachedAccess() : access, inputs[0], box, raster.address);
+  const isPassing = isUsedOnce && !access.cache.has(inputs[0].id, chunk.index);
+  await loadFloats(isPassing ? singleUseAccess(access, inputs[0]) : access, inputs[0], box, raster.address);
 
   /** Returns where a row of the chunk finds its part of the field, or 0. */
   const loadField = async (name: string, field?: FieldUse): Promise<(y: number, z: number) => number> => {

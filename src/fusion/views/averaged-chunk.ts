@@ -4,10 +4,9 @@ import { asBuffer, asVoxels, DATA_TYPES, type Voxels } from "../../base/data-typ
 import { type Box, intersect, scaleBox } from "../../geometry/box.js";
 import { cellIndex } from "../../geometry/cells.js";
 import { ONE, perAxis, product, sameVector } from "../../geometry/vector.js";
-import { boxOfChunk, chunksUnder, isRechunked } from "../../loader/chunks/chunk.js";
-import { dependsOnRemote } from "../../loader/fetch/ahead.js";
+import { boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
 import type { ComputeChunk } from "../../loader/fetch/compute.js";
-import { copyBox, takeFloats, uncachedAccess } from "../../loader/read-box.js";
+import { copyBox, singleUseAccess, takeFloats } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import type { AveragingRecipe } from "./averaged.js";
 
@@ -56,12 +55,10 @@ export const computeChunk: ComputeChunk = async (chunk, recipe, { access, checkp
   for (const stored of chunksUnder(finer, under)) {
     checkpoint();
     const part = intersect(boxOfChunk(stored), under) as Box;
-    // A chunk that is needed only once would crowd the cache for nothing. A remote one arrives there ahead of need,
-    // and threads that rechunk agree there on who decodes what.
-    const isUsedOnce = sameVector(part.size, boxOfChunk(stored).size) && !dependsOnRemote(finer) && !isRechunked(finer);
+    const isUsedOnce = sameVector(part.size, boxOfChunk(stored).size);
     parts.reset();
     const bytes = parts.take(product(part.size) * DATA_TYPES[dataType].bytes);
-    await copyBox(isUsedOnce ? uncachedAccess() : access, finer, part, () => bytes);
+    await copyBox(isUsedOnce ? singleUseAccess(access, finer) : access, finer, part, () => bytes);
     const voxels = asVoxels(bytes, dataType);
     const [x0, y0, z0] = perAxis((axis) => part.min[axis] - under.min[axis]);
     const [width, height, depth] = part.size;
