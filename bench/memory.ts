@@ -1,5 +1,5 @@
 import { dirname, join } from "node:path";
-import { byteSize } from "../dist/fusion/options/parsers.js";
+import { byteSize } from "../dist/options/parsers.js";
 import { filesIn, voxelDigest } from "./outputs.js";
 import { measureFusion } from "./process.js";
 import { MAIN_WORKLOADS, plainFlags } from "./speed.js";

@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { mapConcurrent } from "../dist/base/map-concurrent.js";
-import { byteSize } from "../dist/fusion/options/parsers.js";
+import { byteSize } from "../dist/options/parsers.js";
 import { filesUnder } from "../dist/storage/io/read.js";
 import { removeTree, writeWhole } from "../dist/storage/io/write.js";
 import { joinLocation } from "../dist/storage/store/location.js";

@@ -2,9 +2,9 @@
 
 import { FuseError, toFuseError } from "../base/errors.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
-import { parseOptions } from "../fusion/options/options.js";
 import { createContext, type RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
+import { parseOptions } from "../options/options.js";
 import { setDefaultRegion, withAccess } from "../storage/store/access.js";
 import { displayLocation } from "../storage/store/location.js";
 import { PURPOSES, type SparkCommand } from "./names.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { mapConcurrent } from "../base/map-concurrent.js";
-import type { FuseOptions } from "../fusion/options/options.js";
 import { jobNameOf } from "../jobs/state/paths.js";
+import type { FuseOptions } from "../options/options.js";
 import { defaultOutput } from "../output/formats/choice.js";
 import { listJobPaths, resolveOutputName } from "../output/state/locate.js";
 import { withAccess } from "../storage/store/access.js";

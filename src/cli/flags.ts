@@ -2,15 +2,9 @@
 // library parses them, so that both give the same messages.
 
 import type { Options as Flag } from "yargs";
-import {
-  LIVE_OPTIONS,
-  OPTION_ENTRIES,
-  type OptionName,
-  optionsIn,
-  type TypedOptions,
-} from "../fusion/options/options.js";
-import { flagOf } from "../fusion/options/parsers.js";
-import { OPTIONS, type Option } from "../fusion/options/table.js";
+import { LIVE_OPTIONS, OPTION_ENTRIES, type OptionName, optionsIn, type TypedOptions } from "../options/options.js";
+import { flagOf } from "../options/parsers.js";
+import { OPTIONS, type Option } from "../options/table.js";
 
 export type Flags = Readonly<Record<string, Flag>>;
 

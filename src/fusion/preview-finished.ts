@@ -5,6 +5,8 @@ import { peakMemoryBytes } from "../base/peak-memory.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { jobPathsOf } from "../jobs/state/paths.js";
 import { NO_ANNOTATIONS } from "../loader/catalog/catalog.js";
+import { KnownIds } from "../options/id-choices.js";
+import { type Options, optionsIn } from "../options/options.js";
 import { outputFormat } from "../output/formats/table.js";
 import { resolveOutputName } from "../output/state/locate.js";
 import { readPackedJobRecord } from "../output/state/packed-output.js";
@@ -12,10 +14,8 @@ import { readStoredJob, readTotals, type StoredJob, type Totals } from "../outpu
 import type { Job } from "../output/volume/job.js";
 import { taskCount } from "../output/volume/tasks.js";
 import { absolute } from "../storage/store/location.js";
-import { type Options, optionsIn } from "./options/options.js";
-import type { Settings } from "./options/settings.js";
-import { KnownIds } from "./plan/id-choices.js";
 import { type FuseResult, factsOfJob } from "./plan/report.js";
+import type { Settings } from "./plan/settings.js";
 import { guardSideFiles } from "./plan/side-files.js";
 
 /** With any other option the call asks for a new volume. */

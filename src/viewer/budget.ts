@@ -3,13 +3,13 @@
 import { DATA_TYPES } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
 import { formatBytes, formatCount, formatLimit, GIB, KIB, MIB } from "../base/format.js";
-import type { Options } from "../fusion/options/options.js";
 import { chooseLimit, THREAD_BYTES } from "../fusion/plan/budget.js";
 import { WINDOWS_BYTES } from "../fusion/sampling/pieces.js";
 import { perAxis, product } from "../geometry/vector.js";
 import type { Limit, Machine } from "../jobs/machine.js";
 import { cacheOverheadBytes, footprintOf } from "../loader/cache/memory.js";
 import { furtherLanesBytes } from "../loader/fetch/lanes.js";
+import type { Options } from "../options/options.js";
 import { CLIENT_BYTES, DEFAULT_TRANSFER_LIMITS, LEAN_TRANSFER_LIMITS } from "../storage/remote/transfer-limits.js";
 import type { ViewerSource } from "./source.js";
 import { TILE_EDGE } from "./tiles.js";

@@ -1,14 +1,14 @@
 import { badOption, FuseError } from "../base/errors.js";
 import { lruCache, remember } from "../base/lru-cache.js";
 import { liveBlock, placingOf } from "../fusion/live/live-fusion.js";
-import { LIVE_OPTIONS, type Options } from "../fusion/options/options.js";
-import { flagOf } from "../fusion/options/parsers.js";
 import { jobPathsOf, statePath } from "../jobs/state/paths.js";
 import { FILES } from "../jobs/state/state-files.js";
 import { ChunkedSource } from "../loader/chunked-source.js";
 import { Client } from "../loader/client.js";
 import { dependsOnRemote } from "../loader/fetch/ahead.js";
 import type { ViewLevel } from "../loader/pyramids.js";
+import { LIVE_OPTIONS, type Options } from "../options/options.js";
+import { flagOf } from "../options/parsers.js";
 import { addressOfArray, describeArray } from "../output/formats/format.js";
 import { methodOf } from "../output/formats/ome-zarr.js";
 import { outputFormat } from "../output/formats/table.js";

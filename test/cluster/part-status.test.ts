@@ -8,7 +8,7 @@ import { formatTimeLimit, parseTime } from "../../src/cluster/slurm/commands.js"
 import { parseSbatchOptions } from "../../src/cluster/slurm/scripts.js";
 import { logOf } from "../../src/cluster/slurm/submissions.js";
 import { needsOf, secondsLeftOf } from "../../src/cluster/status.js";
-import { duration } from "../../src/fusion/options/parsers.js";
+import { duration } from "../../src/options/parsers.js";
 
 const GIB = 2 ** 30;
 

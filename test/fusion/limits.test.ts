@@ -79,7 +79,7 @@ describe("past a stated limit, a job is refused", () => {
 test("a zstd chunk that inflates to 8 GiB is stopped at its stated size", async () => {
   const run = (last: number) => Buffer.of(2 | last, 0, 0x10, 7);
   const bomb = Buffer.concat([Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0, 0x58), ...Array(65535).fill(run(0)), run(1)]);
-  await expect(decodeZstd(bomb, 2 ** 20)).rejects.toThrow("inflates past its stated size");
+  await expect(decodeZstd(bomb, 2 ** 20, new Scratch())).rejects.toThrow("inflates past its stated size");
 });
 
 describe("no arithmetic wraps at 32 bits", () => {

@@ -2,7 +2,7 @@
 import { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { resolveSettings } from "../../src/fusion/options/settings.js";
+import { resolveSettings } from "../../src/fusion/plan/settings.js";
 import { type FuseOptions, fuse, openDataset } from "../../src/index.js";
 import { describeDataset } from "../../src/loader/info.js";
 import { startViewer } from "../../src/viewer/viewer.js";

@@ -1,9 +1,9 @@
 // The types that the five commands share.
 
 import type { DataType } from "../../base/data-type.js";
-import type { TypedOptions } from "../../fusion/options/options.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
+import type { TypedOptions } from "../../options/options.js";
 import type { Storage } from "../store/storage.js";
 
 export interface CommandContext extends RunContext {

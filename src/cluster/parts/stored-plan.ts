@@ -1,5 +1,4 @@
 import { FuseError } from "../../base/errors.js";
-import type { Options } from "../../fusion/options/options.js";
 import { correctedRulesOfViews } from "../../fusion/plan/corrected-rules.js";
 import type { Plan } from "../../fusion/plan/plan.js";
 import { guardSideFiles } from "../../fusion/plan/side-files.js";
@@ -9,6 +8,7 @@ import type { InputView } from "../../fusion/views/placement.js";
 import { groupByVolume, ViewIndex } from "../../fusion/views/view-index.js";
 import type { RunContext } from "../../jobs/context.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
+import type { Options } from "../../options/options.js";
 import { outputOf } from "../../output/state/locate.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
 

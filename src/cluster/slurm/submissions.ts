@@ -1,7 +1,7 @@
 // The record of what was handed to Slurm, by which a later call finds the jobs and their logs.
 
 import { resolve } from "node:path";
-import type { Settings } from "../../fusion/options/settings.js";
+import type { Settings } from "../../fusion/plan/settings.js";
 import { FOLDERS, type JobPaths, statePath } from "../../jobs/state/paths.js";
 import { readState } from "../../jobs/state/state-files.js";
 import { withReader } from "../../storage/io/read.js";

@@ -5,11 +5,11 @@ import { boxOfSize } from "../../geometry/box.js";
 import { product } from "../../geometry/vector.js";
 import { nameOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
+import type { Options } from "../../options/options.js";
 import type { ArrayAddress } from "../../storage/array/chunked-array.js";
 import { openArray } from "../../storage/formats/array-formats.js";
 import { kindAt } from "../../storage/io/read.js";
 import { absolute, joinLocation } from "../../storage/store/location.js";
-import type { Options } from "../options/options.js";
 import { arrayFormatAt } from "./fields.js";
 import { summarize } from "./summary.js";
 

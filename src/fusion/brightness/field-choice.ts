@@ -3,10 +3,10 @@
 import { badOption } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import type { Setup } from "../../loader/catalog/catalog.js";
+import type { Options } from "../../options/options.js";
 import type { Brightness } from "../../output/volume/job.js";
 import { sizeOf } from "../../storage/io/read.js";
 import { displayLocation, nameOf } from "../../storage/store/location.js";
-import type { Options } from "../options/options.js";
 
 /** Matches `0=`, `0:1=` or `*:1=`, at the start or after a comma. */
 const KEY = /(?:^|,)\s*(\d+|\*)(?:[:,](\d+|\*))?\s*=/g;

@@ -2,9 +2,9 @@
 
 import { formatCount, formatList } from "../../base/format.js";
 import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
+import { type Options, optionsIn } from "../../options/options.js";
 import type { Job, SideInput } from "../../output/volume/job.js";
 import { coincidingViews } from "../../overlaps/overlaps.js";
-import { type Options, optionsIn } from "../options/options.js";
 
 export const SIDE_INPUTS: readonly SideInput[] = [
   "dark field",

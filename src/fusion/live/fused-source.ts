@@ -3,8 +3,8 @@ import { formatList } from "../../base/format.js";
 import { createContext } from "../../jobs/context.js";
 import { contentsOf, type Dataset } from "../../loader/dataset.js";
 import type { Source } from "../../loader/source.js";
-import { type FuseOptions, LIVE_OPTIONS, parseOptions } from "../options/options.js";
-import { selectViews } from "../plan/selection.js";
+import { type FuseOptions, LIVE_OPTIONS, parseOptions } from "../../options/options.js";
+import { selectViews } from "../../options/selection.js";
 import { liveSource, planLive } from "./live-fusion.js";
 
 /**

@@ -2,10 +2,10 @@ import { DATA_TYPES, type DataType, isFloat } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
+import { type FusionChoice, fusionChoice } from "../../options/fusion-choice.js";
+import type { Options } from "../../options/options.js";
+import { flagOf } from "../../options/parsers.js";
 import type { OutputChannel } from "../../output/volume/job.js";
-import { type FusionChoice, fusionChoice } from "../options/fusion-choice.js";
-import type { Options } from "../options/options.js";
-import { flagOf } from "../options/parsers.js";
 
 /** Green and magenta come first, because colour-blind people can tell them apart. */
 const PALETTE = ["00FF00", "FF00FF", "00FFFF", "FF0000", "FFFF00", "0000FF"];

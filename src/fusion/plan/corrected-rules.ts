@@ -4,9 +4,9 @@
 import { DATA_TYPES } from "../../base/data-type.js";
 import { ONE, sameVector } from "../../geometry/vector.js";
 import { weighsContent } from "../../kernels/codes.js";
+import type { Options } from "../../options/options.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
 import type { Grid, Job } from "../../output/volume/job.js";
-import type { Options } from "../options/options.js";
 import { storedArrayOfView } from "../sample/read.js";
 import type { InputView } from "../views/placement.js";
 import { chooseDefaults, hasSeveralViews, withAveragedLevels } from "./decisions.js";

@@ -1,15 +1,15 @@
 import { commonType, type DataType, isFloat } from "../../base/data-type.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
+import { fusionChoice } from "../../options/fusion-choice.js";
+import type { Options } from "../../options/options.js";
+import type { Selection } from "../../options/selection.js";
 import { outputFormat } from "../../output/formats/table.js";
 import type { Brightness, Grid, Job, Numerics } from "../../output/volume/job.js";
 import { layOut } from "../../output/volume/layout.js";
-import { fusionChoice } from "../options/fusion-choice.js";
-import type { Options } from "../options/options.js";
-import type { Settings } from "../options/settings.js";
 import { storedArrayOfView } from "../sample/read.js";
 import type { InputView } from "../views/placement.js";
 import { describeChannels, timeStepOf } from "./channels.js";
-import type { Selection } from "./selection.js";
+import type { Settings } from "./settings.js";
 
 /** A flat field or a gain lifts dim voxels above the range of the camera, and 8 bits leave no room for that. */
 const WIDER_TYPES: Readonly<Partial<Record<DataType, DataType>>> = { uint8: "uint16", int8: "int16" };

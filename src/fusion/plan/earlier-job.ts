@@ -6,11 +6,11 @@ import { nameOfView } from "../../loader/catalog/catalog.js";
 import { type EarlierJob, findEarlierJob } from "../../output/state/lifecycle.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
 import type { Job } from "../../output/volume/job.js";
-import type { Settings } from "../options/settings.js";
 import { findArrivedChunk, findChangedView } from "../sample/fingerprint.js";
 import { storedArrayOfView } from "../sample/read.js";
 import type { InputView } from "../views/placement.js";
 import { differences, NUMERICS_VERSION, optionDifferences } from "./identity.js";
+import type { Settings } from "./settings.js";
 
 export interface Draft {
   readonly stored: StoredJob;

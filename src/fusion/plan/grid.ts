@@ -5,11 +5,10 @@ import { formatList, formatVector, quote } from "../../base/format.js";
 import { median, roundOffNoise } from "../../base/math.js";
 import { axisAlong, transformBounds } from "../../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../../geometry/box.js";
-import type { Axis } from "../../geometry/vector.js";
-import { AXES, ONE, perAxis, product, sameVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
+import { AXES, type Axis, ONE, perAxis, product, sameVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
 import { type Catalog, nameOfView, type SizedView } from "../../loader/catalog/catalog.js";
+import type { Options } from "../../options/options.js";
 import type { Grid } from "../../output/volume/job.js";
-import type { Options } from "../options/options.js";
 import { WHOLE_TOLERANCE } from "../views/placement.js";
 import { type Calibration, calibrate } from "./calibration.js";
 

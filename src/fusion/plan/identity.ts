@@ -4,13 +4,13 @@ import { createHash } from "node:crypto";
 import { formatList } from "../../base/format.js";
 import { parseUnit } from "../../base/units.js";
 import type { Bounds } from "../../geometry/box.js";
+import { OPTION_ENTRIES } from "../../options/options.js";
+import { flagOf } from "../../options/parsers.js";
+import type { Selection } from "../../options/selection.js";
 import type { Identity, StoredJob } from "../../output/state/stored-job.js";
 import type { Job } from "../../output/volume/job.js";
-import { OPTION_ENTRIES } from "../options/options.js";
-import { flagOf } from "../options/parsers.js";
-import type { Settings } from "../options/settings.js";
 import type { InputView } from "../views/placement.js";
-import type { Selection } from "./selection.js";
+import type { Settings } from "./settings.js";
 
 /** Raise it with any change to the value of a fused voxel, so that no output mixes old and new ones. */
 export const NUMERICS_VERSION = 2;

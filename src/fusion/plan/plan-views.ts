@@ -3,17 +3,17 @@
 
 import type { RunContext } from "../../jobs/context.js";
 import type { SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
+import type { Options } from "../../options/options.js";
+import type { Selection } from "../../options/selection.js";
 import type { Grid, Numerics } from "../../output/volume/job.js";
 import type { IntensityCorrection, ReadableDataset } from "../brightness/intensity-correction.js";
 import { needsIntensityCorrection } from "../brightness/wanted.js";
-import type { Options } from "../options/options.js";
-import type { Target } from "../options/settings.js";
 import { type InputView, needsFinestLevel } from "../views/placement.js";
 import { chooseDefaults, hasSeveralViews, type InputDefaults } from "./decisions.js";
 import { numericsOf, raisesValues } from "./draft.js";
 import { deriveGrid } from "./grid.js";
 import type { OnProblem } from "./plan.js";
-import type { Selection } from "./selection.js";
+import type { Target } from "./settings.js";
 import { readWarping, type Warping } from "./warping.js";
 
 /** How a planner opens views. Only a fusion on demand keeps their whole pyramids. */

@@ -1,10 +1,10 @@
 import type { FuseError } from "../../base/errors.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
 import type { OutputPlan } from "../../output/state/lifecycle.js";
-import type { Settings } from "../options/settings.js";
 import type { ChunkSample } from "../sample/sample.js";
 import type { InputView } from "../views/placement.js";
 import type { ViewIndex } from "../views/view-index.js";
+import type { Settings } from "./settings.js";
 
 /** A planned job, with all that a run needs. */
 export interface Plan extends OutputPlan {

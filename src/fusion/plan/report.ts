@@ -5,6 +5,7 @@ import { formatBytes, formatCount, formatLimit, formatList, formatNumber, format
 import { boxOfSize } from "../../geometry/box.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
+import type { Options, TypedOptions } from "../../options/options.js";
 import { type StorageNeeds, storageNeeds } from "../../output/formats/arrays.js";
 import type { Format } from "../../output/formats/table.js";
 import type { Totals } from "../../output/state/stored-job.js";
@@ -15,13 +16,12 @@ import { freeBytesAt, holdsOnlyMetadata } from "../../storage/io/file-system.js"
 import { temporaryPlaceFor } from "../../storage/local/temporary-files.js";
 import { choicesOf, type IlluminationChoice } from "../brightness/illumination.js";
 import { correctionsOf, illuminationWarnings } from "../brightness/wanted.js";
-import type { Options, TypedOptions } from "../options/options.js";
-import { resolveSettings } from "../options/settings.js";
 import { describeTreatment } from "./decisions.js";
 import { labelWarnings } from "./labels.js";
 import type { Plan } from "./plan.js";
 import { planFusion } from "./plan-fusion.js";
 import { decodesOf, planResources, type Resources } from "./resources.js";
+import { resolveSettings } from "./settings.js";
 
 const MANY_FILES = 100_000;
 const MANY_DECODES = 4;

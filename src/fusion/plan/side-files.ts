@@ -5,6 +5,7 @@ import { existsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { badOption } from "../../base/errors.js";
 import { MEMORY_LOG_COLUMNS } from "../../jobs/state/monitor.js";
+import type { Options } from "../../options/options.js";
 import { outputFormat } from "../../output/formats/table.js";
 import { guardFolder, guardInputs, guardReplacing, outputExists } from "../../output/state/guard.js";
 import { STATE_VERSION } from "../../output/state/stored-job.js";
@@ -12,9 +13,8 @@ import { xmlPathOf } from "../../output/xml/fused-project.js";
 import { existingPart } from "../../storage/io/file-system.js";
 import { readHead, sizeOf } from "../../storage/io/read.js";
 import { absolute } from "../../storage/store/location.js";
-import type { Options } from "../options/options.js";
-import type { Settings } from "../options/settings.js";
 import { PREVIEW_MARK } from "../preview/mark.js";
+import type { Settings } from "./settings.js";
 
 /** The start of a file that has content. A device or a pipe, such as /dev/stderr, has none to lose. */
 async function headOf(location: string): Promise<string | undefined> {

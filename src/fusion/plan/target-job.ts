@@ -1,8 +1,8 @@
 // Plans a job whose grid and arrays are given. Only the tasks are derived.
 import type { Job, Numerics } from "../../output/volume/job.js";
 import { stagesFor } from "../../output/volume/layout.js";
-import type { Settings, Target } from "../options/settings.js";
 import { describeChannels } from "./channels.js";
+import type { Settings, Target } from "./settings.js";
 
 export function targetJob({ options }: Settings, target: Target, numerics: Numerics): Job {
   const { catalog, grid, factors, firstLevel, arrays } = target;

@@ -1,7 +1,7 @@
 import { FuseError } from "../../base/errors.js";
 import type { RunContext } from "../../jobs/context.js";
 import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
-import type { Options } from "../options/options.js";
+import type { Options } from "../../options/options.js";
 import type { InputView } from "../views/placement.js";
 
 /** The warps that `--non-rigid` asks for. */

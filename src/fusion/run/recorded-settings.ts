@@ -2,11 +2,11 @@
 
 import { formatRanges } from "../../base/format.js";
 import { ascending } from "../../base/math.js";
+import { OPTION_ENTRIES } from "../../options/options.js";
 import type { StoredJob } from "../../output/state/stored-job.js";
 import type { Brightness, SideInput } from "../../output/volume/job.js";
 import type { JsonObject } from "../../storage/io/json.js";
 import { SIDE_INPUTS } from "../brightness/wanted.js";
-import { OPTION_ENTRIES } from "../options/options.js";
 
 const SIDE_INPUT_NAMES: Readonly<Record<SideInput, string>> = {
   "flat field": "flatField",

@@ -1,9 +1,9 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { resolveSettings } from "../../../src/fusion/options/settings.js";
 import { planFusion } from "../../../src/fusion/plan/plan-fusion.js";
 import { reportPlan } from "../../../src/fusion/plan/report.js";
+import { resolveSettings } from "../../../src/fusion/plan/settings.js";
 import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { type Edge, solveDifferences } from "../../../src/overlaps/solver.js";
 import { runCli } from "../../support/cli.js";

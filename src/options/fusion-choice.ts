@@ -1,9 +1,9 @@
 // The value of `--fusion`: one type, or a type for each channel, as in `0=blend,1=max` and `blend,1=max`.
 
-import { badOption } from "../../base/errors.js";
-import { quote, splitList } from "../../base/format.js";
-import { FUSION_TYPES, type FusionType } from "../../kernels/codes.js";
-import { isObject } from "../../storage/io/json.js";
+import { badOption } from "../base/errors.js";
+import { quote, splitList } from "../base/format.js";
+import { FUSION_TYPES, type FusionType } from "../kernels/codes.js";
+import { isObject } from "../storage/io/json.js";
 import { oneOf, type Parser } from "./parsers.js";
 
 /** The fusion type by channel id. The key `undefined` stands for all other channels. */

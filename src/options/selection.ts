@@ -1,13 +1,13 @@
-import { badOption, FuseError } from "../../base/errors.js";
-import { groupBy } from "../../base/group-by.js";
-import { ascending } from "../../base/math.js";
-import { isInvertible } from "../../geometry/affine.js";
-import { ONE, sameVector } from "../../geometry/vector.js";
-import type { RunContext } from "../../jobs/context.js";
-import { type Catalog, conflictOf, nameOfView, type SizedView, type ViewEntry } from "../../loader/catalog/catalog.js";
-import { areSideBySide } from "../../loader/catalog/side-by-side.js";
-import type { Options } from "../options/options.js";
+import { badOption, FuseError } from "../base/errors.js";
+import { groupBy } from "../base/group-by.js";
+import { ascending } from "../base/math.js";
+import { isInvertible } from "../geometry/affine.js";
+import { ONE, sameVector } from "../geometry/vector.js";
+import type { RunContext } from "../jobs/context.js";
+import { type Catalog, conflictOf, nameOfView, type SizedView, type ViewEntry } from "../loader/catalog/catalog.js";
+import { areSideBySide } from "../loader/catalog/side-by-side.js";
 import { type Attribute, KnownIds } from "./id-choices.js";
+import type { Options } from "./options.js";
 
 export interface Selection {
   readonly views: readonly ViewEntry[];

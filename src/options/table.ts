@@ -1,11 +1,11 @@
 // Every option of a fusion. The flags, their help, the library's types, the check that a command continues the same job
 // and the settings in the output's metadata all come from this table.
 
-import { DATA_TYPE_NAMES } from "../../base/data-type.js";
-import { MAX_THREADS } from "../../loader/fetch/fetchers.js";
-import { FORMATS } from "../../output/formats/table.js";
-import { INTERPOLATIONS, type Job } from "../../output/volume/job.js";
-import { CODEC_NAMES } from "../../storage/codecs/registry.js";
+import { DATA_TYPE_NAMES } from "../base/data-type.js";
+import { MAX_THREADS } from "../loader/fetch/fetchers.js";
+import { FORMATS } from "../output/formats/table.js";
+import { INTERPOLATIONS, type Job } from "../output/volume/job.js";
+import { CODEC_NAMES } from "../storage/codecs/registry.js";
 import { fusionText } from "./fusion-choice.js";
 import type { Parser } from "./parsers.js";
 import * as parse from "./parsers.js";

@@ -1,9 +1,9 @@
 // Parsers of option values, as typed on the command line or passed by a program.
 
-import { badOption, type FuseError } from "../../base/errors.js";
-import { quote, splitList } from "../../base/format.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { parseDecimal } from "../../storage/io/text.js";
+import { badOption, type FuseError } from "../base/errors.js";
+import { quote, splitList } from "../base/format.js";
+import type { Vec3 } from "../geometry/vector.js";
+import { parseDecimal } from "../storage/io/text.js";
 
 /** `Typed` is what a TypeScript program may pass. It only informs the types: a parser checks whatever it gets. */
 export type Parser<Value, Typed = Value> = ((value: unknown, name: string) => Value) & { readonly typed?: Typed };

@@ -1,10 +1,10 @@
 // Turns the ids, ranges and names of --channel, --tile and the like into ids of the dataset.
 
-import { badOption, type FuseError } from "../../base/errors.js";
-import { formatList, quote, splitList } from "../../base/format.js";
-import type { Catalog, NamedAttribute } from "../../loader/catalog/catalog.js";
-import { parseDecimal } from "../../storage/io/text.js";
-import type { IdChoice } from "../options/parsers.js";
+import { badOption, type FuseError } from "../base/errors.js";
+import { formatList, quote, splitList } from "../base/format.js";
+import type { Catalog, NamedAttribute } from "../loader/catalog/catalog.js";
+import { parseDecimal } from "../storage/io/text.js";
+import type { IdChoice } from "./parsers.js";
 
 export type Attribute = "channel" | NamedAttribute;
 

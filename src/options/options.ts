@@ -1,8 +1,8 @@
 // The types and checks that follow from the table of options.
 
-import { badOption } from "../../base/errors.js";
-import { quote } from "../../base/format.js";
-import { createContext, type Listeners, type RunContext } from "../../jobs/context.js";
+import { badOption } from "../base/errors.js";
+import { quote } from "../base/format.js";
+import { createContext, type Listeners, type RunContext } from "../jobs/context.js";
 import type { Parser } from "./parsers.js";
 import { OPTIONS, type Option } from "./table.js";
 

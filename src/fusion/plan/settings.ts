@@ -6,12 +6,12 @@ import type { Vec3 } from "../../geometry/vector.js";
 import { createContext, type RunContext } from "../../jobs/context.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
+import { type Options, parseOptions, type TypedOptions } from "../../options/options.js";
 import { chooseCompression, chooseFormat, outputApartFrom, resolveOutput } from "../../output/formats/choice.js";
 import { OUTPUT_FORMATS } from "../../output/formats/table.js";
 import { pathsForJob } from "../../output/state/locate.js";
 import type { GivenArrays, Grid, Job } from "../../output/volume/job.js";
 import type { Compression } from "../../storage/codecs/registry.js";
-import { type Options, parseOptions, type TypedOptions } from "./options.js";
 
 export interface Settings {
   readonly options: Options;
