@@ -1,8 +1,6 @@
 export type { DataType, Voxels } from "./base/data-type.js";
 export { type ErrorCode, FuseError } from "./base/errors.js";
-export { fuse } from "./fusion/fuse.js";
 export { type FusedSource, type FusedSourceOptions, fusedSource } from "./fusion/live/fused-source.js";
-export type { FuseResult } from "./fusion/plan/report.js";
 export type { Vec3 } from "./geometry/vector.js";
 export type { Progress } from "./jobs/context.js";
 export { type Dataset, type DatasetOptions, openDataset } from "./loader/dataset.js";
@@ -10,4 +8,6 @@ export { configureFetchers, type FetcherOptions, type FetcherStats, fetcherStats
 export type { Level, PeekResult, ReadRequest, ReadResult, Source } from "./loader/source.js";
 export type { View } from "./loader/view.js";
 export { type ZarrStore, zarrStore } from "./loader/zarr-store.js";
-export type { FuseOptions } from "./options/options.js";
+export type { FuseOptions, RegisterOptions } from "./options/options.js";
+export { type RegisterResult, register } from "./registration/register.js";
+export { type FuseResult, fuse } from "./workflow/fuse.js";

@@ -11,6 +11,7 @@ export type ErrorCode =
   | "JOB_CHANGED"
   | "BAD_STATE"
   | "PARTS_MISSING"
+  | "REGISTRATION_FAILED"
   | "SUBMIT_FAILED"
   | "OUT_OF_MEMORY"
   | "THREAD_DIED"

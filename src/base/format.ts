@@ -66,3 +66,14 @@ export function formatRanges(numbers: readonly number[]): string {
   }
   return ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(",");
 }
+
+/** Orders `tile2` before `tile10`, the same in every locale. */
+export function compareNaturally(a: string, b: string): number {
+  const [left, right] = [a, b].map((name) => name.replace(/\d+/g, (digits) => digits.padStart(20, "0")));
+  return left < right || (left === right && a < b) ? -1 : a === b ? 0 : 1;
+}
+
+/** Quotes a text for a POSIX shell, if it needs that. */
+export function shellWord(text: string): string {
+  return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

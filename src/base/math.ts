@@ -21,3 +21,20 @@ export function ascending(ids: Iterable<number>): number[] {
 export function greatestCommonDivisor(a: number, b: number): number {
   return b === 0 ? a : greatestCommonDivisor(b, a % b);
 }
+
+/** Every number below `count` once, from the middle, in an order of which any beginning is spread over all of them. */
+export function* spreadOrder(count: number): Generator<number> {
+  let stride = Math.round(count * 0.618034);
+  while (count > 0 && greatestCommonDivisor(count, stride) !== 1) stride++;
+  for (let i = 0, index = Math.floor(count / 2); i < count; i++, index = (index + stride) % count) yield index;
+}
+
+export function clamp(value: number, least: number, most: number): number {
+  return Math.max(least, Math.min(most, value));
+}
+
+export function sumOf<T>(items: Iterable<T>, amountOf: (item: T) => number): number {
+  let sum = 0;
+  for (const item of items) sum += amountOf(item);
+  return sum;
+}

@@ -1,5 +1,5 @@
 // Formats parts and submissions as text.
-import { formatBytes, formatCount, formatDuration, formatNumber, formatRanges } from "../base/format.js";
+import { formatBytes, formatCount, formatDuration, formatNumber, formatRanges, shellWord } from "../base/format.js";
 import { groupBy } from "../base/group-by.js";
 import type { FinishJob } from "../cluster/finish-job.js";
 import type { Estimate } from "../cluster/parts/measure.js";
@@ -7,7 +7,6 @@ import type { Table } from "../cluster/parts/table.js";
 import type { PartResult } from "../cluster/parts/work.js";
 import type { PartStatus } from "../cluster/parts-status.js";
 import { formatTimeLimit } from "../cluster/slurm/commands.js";
-import { shellWord } from "../cluster/slurm/scripts.js";
 import type { JobStatus } from "../cluster/status.js";
 import type { Submitted } from "../cluster/submit.js";
 import { formatRate } from "./progress.js";

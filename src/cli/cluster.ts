@@ -12,31 +12,29 @@ import { type JobStatus, readJobStatus } from "../cluster/status.js";
 import { dryRun, planSubmission, submit } from "../cluster/submit.js";
 import type { Plan } from "../fusion/plan/plan.js";
 import { planFusion } from "../fusion/plan/plan-fusion.js";
-import { type FuseResult, planOf, warningsOf } from "../fusion/plan/report.js";
+import { type FusionResult, planOf, warningsOf } from "../fusion/plan/report.js";
 import { planResources } from "../fusion/plan/resources.js";
-import { resolveSettings } from "../fusion/plan/settings.js";
+import { resolveSettings, type Settings } from "../fusion/plan/settings.js";
 import { createContext, type RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { RetainedMemory } from "../jobs/retained-memory.js";
 import { type JobPaths, jobNameOf } from "../jobs/state/paths.js";
 import { parseOptions } from "../options/options.js";
-import { duration, type Parser, wholeNumber } from "../options/parsers.js";
+import { duration, wholeNumber } from "../options/parsers.js";
 import { defaultOutput } from "../output/formats/choice.js";
 import { findJobPaths, listJobPaths, resolveOutputName } from "../output/state/locate.js";
 import { kindAt } from "../storage/io/read.js";
+import { registerFirst, withEarlierRegistration } from "../workflow/fuse.js";
 import { estimateText, initText, jobStatusText, partText, scriptsText, submittedText } from "./cluster-reports.js";
 import { jobOptions } from "./flags.js";
-import type { ParsedCommand } from "./parse.js";
+import { flagValue, type ParsedCommand } from "./parse.js";
+import { showRegistration } from "./register.js";
 import { printResult, Reporter } from "./reporter.js";
 import { displayPath, planText, summaryText, volumesText } from "./reports.js";
 import { catchInterrupt } from "./signals.js";
 
 /** `--wait` asks Slurm often at first, for short jobs, and then ever more rarely. */
 const [FIRST_POLL_MS, RAREST_POLL_MS] = [1000, 30_000];
-
-function flagValue<T>({ flags }: ParsedCommand, flag: string, parse: Parser<T, unknown>): T | undefined {
-  return flags[flag] === undefined ? undefined : parse([flags[flag]].flat().at(-1), flag);
-}
 
 function cutOptions(call: ParsedCommand): { parts?: number; partSeconds?: number } {
   const [parts, partSeconds] = [
@@ -48,8 +46,15 @@ function cutOptions(call: ParsedCommand): { parts?: number; partSeconds?: number
   return { parts, partSeconds };
 }
 
-function planJob(call: ParsedCommand, context: RunContext): Promise<Plan> {
-  return planFusion(resolveSettings({ ...jobOptions(call.flags), input: call.path }, context));
+function settingsOf(call: ParsedCommand, context: RunContext): Settings {
+  return resolveSettings({ ...jobOptions(call.flags), input: call.path }, context);
+}
+
+/** Registers the input first, if the call asks for that. */
+async function planJob(call: ParsedCommand, reporter: Reporter): Promise<Plan> {
+  const stated = await markNothingWritten(reporter.signal, async () => settingsOf(call, reporter));
+  const settings = await reporter.follow(() => registerFirst(stated, (result) => showRegistration(reporter, result)));
+  return markNothingWritten(reporter.signal, () => reporter.follow(() => planFusion(settings)));
 }
 
 const outputOfCall = ({ path = defaultOutput() }: ParsedCommand): Promise<string> => resolveOutputName(path);
@@ -67,7 +72,7 @@ function warn(reporter: Reporter, plan: Plan): void {
 
 export async function measurePlan(call: ParsedCommand, signal: AbortSignal): Promise<number> {
   const { partSeconds } = cutOptions(call);
-  const plan = await planJob(call, createContext({ signal }));
+  const plan = await planFusion(await withEarlierRegistration(settingsOf(call, createContext({ signal }))));
   catchInterrupt();
   const [report, estimate] = [planOf(plan), await measure(plan)];
   const cores = plan.settings.options.workers ?? USUAL_CORES;
@@ -86,16 +91,18 @@ export async function measurePlan(call: ParsedCommand, signal: AbortSignal): Pro
 
 export async function runInit(call: ParsedCommand, signal: AbortSignal): Promise<number> {
   const reporter = new Reporter(call, signal);
-  const { plan, parts } = await markNothingWritten(signal, async () => {
+  const cut = await markNothingWritten(signal, async () => {
     const { parts, partSeconds } = cutOptions(call);
-    if (!parts && !partSeconds)
-      throw badOption("init needs the number of parts. Give --parts N, or --part-time such as 4h.");
-    const plan = await reporter.follow((context) => planJob(call, context));
+    if (parts || partSeconds) return { parts, partSeconds };
+    throw badOption("init needs the number of parts. Give --parts N, or --part-time such as 4h.");
+  });
+  const plan = await planJob(call, reporter);
+  const parts = await markNothingWritten(signal, async () => {
     const { workers = USUAL_CORES, maxMemory } = plan.settings.options;
     // A limit that no part could work with is refused now, and not in every part.
     if (maxMemory) planResources(plan, { machine: { cores: 1, availableBytes: maxMemory } });
-    const known = parts ?? (await findTable(plan))?.parts;
-    return { plan, parts: known ?? partsWithin(partSeconds ?? 0, await measure(plan), workers) };
+    const known = cut.parts ?? (await findTable(plan))?.parts;
+    return known ?? partsWithin(cut.partSeconds ?? 0, await measure(plan), workers);
   });
   const { output } = plan.settings;
   warn(reporter, plan);
@@ -134,7 +141,7 @@ export async function runFinish(call: ParsedCommand, signal: AbortSignal): Promi
     // An HDF5 container keeps no state of the jobs that it has taken in.
     if (!isNamed && (await hdf5?.isFilledContainer(output))) return [];
     await checkParts(allPaths);
-    const [finished, retained] = [[] as (FuseResult | undefined)[], new RetainedMemory()];
+    const [finished, retained] = [[] as (FusionResult | undefined)[], new RetainedMemory()];
     for (const paths of allPaths) finished.push(await finishJob(paths, options, retained.next(context)));
     if (isNamed) await hdf5?.packJobs(output, allPaths, signal);
     return finished.flatMap((result) => (result ? [{ ...result, output: isNamed ? output : result.output }] : []));
@@ -179,12 +186,18 @@ async function awaitEnd(paths: JobPaths, output: string, { signal, progress }: R
 export async function runSubmit(call: ParsedCommand, signal: AbortSignal): Promise<number> {
   const reporter = new Reporter(call, signal);
   const isDryRun = call.flags["dry-run"] === true;
-  const { plan, submitPlan } = await markNothingWritten(signal, async () => {
+  const [options, settings] = await markNothingWritten(signal, async () => {
     const maxRunning = flagValue(call, "max-running", wholeNumber(1, MAX_PARTS));
-    const options = { ...cutOptions(call), maxRunning, sbatchArgs: call.passedOn };
-    const plan = await reporter.follow((context) => planJob(call, context));
-    return { plan, submitPlan: await planSubmission(plan, options, isDryRun) };
+    return [{ ...cutOptions(call), maxRunning, sbatchArgs: call.passedOn }, settingsOf(call, reporter)] as const;
   });
+  if (settings.options.register && (isDryRun || !call.flags["register-here"])) {
+    const { submitRegistrationFirst } = await import("./submit-registration.js");
+    const status = await submitRegistrationFirst(call, settings, options, reporter);
+    if (status === "registered") return runSubmit({ ...call, flags: { ...call.flags, overwrite: false } }, signal);
+    if (status !== "needless") return status;
+  }
+  const plan = await planJob(call, reporter);
+  const submitPlan = await markNothingWritten(signal, () => planSubmission(plan, options, isDryRun));
   const { output, paths } = plan.settings;
   if (!submitPlan) return reportFinished(reporter, output);
   warn(reporter, plan);

@@ -1,14 +1,15 @@
 import { join } from "node:path";
+import { shellWord } from "../base/format.js";
 import { mapConcurrent } from "../base/map-concurrent.js";
 import { jobNameOf } from "../jobs/state/paths.js";
-import type { FuseOptions } from "../options/options.js";
+import { type FuseOptions, parseOptions } from "../options/options.js";
 import { defaultOutput } from "../output/formats/choice.js";
 import { listJobPaths, resolveOutputName } from "../output/state/locate.js";
 import { withAccess } from "../storage/store/access.js";
 import { jobOptions } from "./flags.js";
 import type { ParsedCommand } from "./parse.js";
 import { printResult, Reporter } from "./reporter.js";
-import { planText, summaryText, verificationText } from "./reports.js";
+import { planText, registrationText, summaryText, verificationText } from "./reports.js";
 import type { CommandName } from "./syntax.js";
 
 /** A command returns its exit status. Each loads only the code that it needs. */
@@ -17,9 +18,11 @@ type Command = (call: ParsedCommand, signal: AbortSignal) => Promise<number>;
 const WRITE_TO_THEIR_PATH: readonly string[] = ["work", "finish"];
 
 async function fuseAndReport(call: ParsedCommand, options: FuseOptions, signal: AbortSignal): Promise<number> {
-  const { fuseIn } = await import("../fusion/fuse.js");
+  const { fuseIn } = await import("../workflow/fuse.js");
   const reporter = new Reporter(call, signal);
-  const result = await reporter.follow((context) => fuseIn(context, options));
+  const result = await reporter.follow((context) =>
+    fuseIn(context, options, (registered) => reporter.summarize(registrationText(registered), [registered])),
+  );
   reporter.summarize(summaryText(result), [result]);
   reporter.printJson(result);
   return 0;
@@ -30,37 +33,42 @@ const cluster = (): Promise<typeof import("./cluster.js")> => import("./cluster.
 const COMMANDS: Readonly<Record<CommandName, Command>> = {
   fuse: (call, signal) => fuseAndReport(call, { ...jobOptions(call.flags), input: call.path }, signal),
 
+  register: async (call, signal) => (await import("./register.js")).runRegister(call, signal),
+
   async demo(call, signal) {
     const folder = call.path ?? "volfuse-demo";
     const asked: FuseOptions = jobOptions(call.flags);
     const { writeDemo } = await import("./demo/dataset.js");
     const output = asked.output ?? join(folder, defaultOutput(asked.format));
     const options = {
+      register: true,
       ...asked,
       output,
       preview: asked.preview ?? join(folder, "preview.png"),
     };
     const input = await writeDemo(folder, options, signal);
-    if (!call.flags.quiet) process.stderr.write(`Wrote a synthetic specimen as ${input}\n`);
+    const command = ["fuse", input, ...(options.register ? ["--register"] : []), "-o", output].map(shellWord).join(" ");
+    if (!call.flags.quiet)
+      process.stderr.write(
+        `Wrote a synthetic specimen as ${input}. Its tiles are misplaced, as by a real stage.\nRunning: ${command}\n`,
+      );
     return fuseAndReport(call, { ...options, input }, signal);
   },
 
   async info(call, signal) {
     const [{ describeDataset }, { infoText }] = [await import("../loader/info.js"), await import("./info.js")];
-    const { data }: FuseOptions = jobOptions(call.flags);
-    printResult(call, await describeDataset(call.path ?? "dataset.xml", { data, signal }), infoText);
+    const options = parseOptions(jobOptions(call.flags));
+    printResult(call, await describeDataset(call.path ?? "dataset.xml", { ...options, signal }), infoText);
     return 0;
   },
 
   async plan(call, signal) {
     if (call.flags.measure || call.flags["part-time"]) return (await cluster()).measurePlan(call, signal);
     const { reportPlan } = await import("../fusion/plan/report.js");
-
-    printResult(
-      call,
-      await reportPlan({ ...jobOptions(call.flags), input: call.path }, new Reporter(call, signal)),
-      planText,
-    );
+    const { resolveSettings } = await import("../fusion/plan/settings.js");
+    const { withEarlierRegistration } = await import("../workflow/fuse.js");
+    const settings = resolveSettings({ ...jobOptions(call.flags), input: call.path }, new Reporter(call, signal));
+    printResult(call, await reportPlan(await withEarlierRegistration(settings)), planText);
     return 0;
   },
 

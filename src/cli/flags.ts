@@ -2,7 +2,15 @@
 // library parses them, so that both give the same messages.
 
 import type { Options as Flag } from "yargs";
-import { LIVE_OPTIONS, OPTION_ENTRIES, type OptionName, optionsIn, type TypedOptions } from "../options/options.js";
+import {
+  LIVE_OPTIONS,
+  OPENING_OPTIONS,
+  OPTION_ENTRIES,
+  type OptionName,
+  optionsIn,
+  REGISTER_OPTIONS,
+  type TypedOptions,
+} from "../options/options.js";
 import { flagOf } from "../options/parsers.js";
 import { OPTIONS, type Option } from "../options/table.js";
 
@@ -35,7 +43,14 @@ const PART_TIME = {
 };
 
 export const JOB_FLAGS = flagsFor(JOB_OPTIONS);
-export const INFO_FLAGS = flagsFor(["data"]);
+export const REGISTER_FLAGS: Flags = {
+  ...flagsFor(REGISTER_OPTIONS.filter((name) => name !== "input" && name !== "anonymous")),
+  output: { ...textFlag("Output", "The XML to write", "registered.xml"), alias: "o" },
+  workers: textFlag("Resources", "Threads that compare tiles", "the granted cores"),
+  parts: textFlag("Parts", "Share the pairs among this many runs; a run without it then finishes"),
+  part: textFlag("Parts", "The part to do, from 0", "the scheduler's array index"),
+};
+export const INFO_FLAGS = flagsFor(OPENING_OPTIONS);
 export const PLAN_FLAGS: Flags = {
   measure: switchFlag("Parts", "Fuse a few blocks, to estimate core-hours and stored bytes"),
   ...PART_TIME,
@@ -55,6 +70,7 @@ export const SUBMIT_FLAGS: Flags = {
   ...INIT_FLAGS,
   "max-running": textFlag("Parts", "The most parts that run at once", "no limit"),
   "dry-run": switchFlag("Parts", "Print the scripts; write and submit nothing"),
+  "register-here": switchFlag("Parts", "With --register, register in this process and submit only the fusion"),
   wait: switchFlag("Parts", "Follow the progress until the job has ended"),
   ...flagsFor(["preview"]),
   workers: textFlag("Resources", "Cores for each part", "up to 8"),
@@ -65,7 +81,7 @@ export const VIEW_FLAGS: Flags = {
   host: textFlag("Server", "The address to listen on", "127.0.0.1"),
   token: textFlag("Server", "The secret first part of every path", "random"),
   cors: textFlag("Server", "Let pages of this origin read the data; repeatable"),
-  ...flagsFor(["data", ...LIVE_OPTIONS, "maxMemory"]),
+  ...flagsFor([...OPENING_OPTIONS, ...LIVE_OPTIONS, "maxMemory"]),
   block: textFlag("Storage", "Chunk of the served OME-Zarr: N or x,y,z", "64; 512,512,1 in 2D"),
   threads: textFlag("Resources", "Fetcher threads, which read, decode and fuse", "the cores, at most 4"),
 };

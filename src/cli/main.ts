@@ -29,7 +29,7 @@ async function main(args: readonly string[]): Promise<number> {
       process.stdout.write(`${text}\n`);
       return 0;
     }
-    isRunning = ["fuse", "demo", "submit", "init", "work", "finish"].includes(call.command);
+    isRunning = ["fuse", "register", "demo", "submit", "init", "work", "finish"].includes(call.command);
     const status = await (await import("./commands.js")).runCommand(call, stopSignal);
     // Only a signal ends a viewer, and that needs no message.
     return call.command === "view" ? signalStatus() : status;

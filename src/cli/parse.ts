@@ -1,8 +1,10 @@
 // Calls go through yargs's own parser, and the rest of yargs is loaded only for the help: importing it takes 0.2 s
 // and 12 MiB, which every job would pay out of its --max-memory.
+
 import type { Options } from "yargs";
 import parser from "yargs-parser";
 import { FuseError } from "../base/errors.js";
+import type { Parser } from "../options/parsers.js";
 import { ACCESS_FLAGS, REPORT_FLAGS } from "./flags.js";
 import { COMMAND_SYNTAX, type CommandName, type Syntax } from "./syntax.js";
 
@@ -91,4 +93,18 @@ export function parseCommand(all: readonly string[]): ParsedCommand {
   if (misread) refuse(`${misread.split("=")[0]} takes no value`);
   if (words.length > 1) refuse(`one path was expected, but ${words.length} were given: ${words.join(", ")}`);
   return call;
+}
+
+/** The last value of a flag that is no option of the library. */
+export function flagValue<T>({ flags }: ParsedCommand, flag: string, parse: Parser<T, unknown>): T | undefined {
+  return flags[flag] === undefined ? undefined : parse([flags[flag]].flat().at(-1), flag);
+}
+
+/** Turns parsed flags back into arguments. */
+export function argumentsOf(flags: ParsedCommand["flags"]): string[] {
+  return Object.entries(flags).flatMap(([name, values]) =>
+    [values]
+      .flat()
+      .map((value) => (typeof value === "boolean" ? `--${value ? "" : "no-"}${name}` : `--${name}=${value}`)),
+  );
 }

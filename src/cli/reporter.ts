@@ -1,6 +1,5 @@
 // A command reports on standard error while it runs, and prints its result on standard output.
 
-import type { FuseResult } from "../fusion/plan/report.js";
 import type { Progress, RunContext } from "../jobs/context.js";
 import type { ParsedCommand } from "./parse.js";
 import { ProgressDisplay } from "./progress.js";
@@ -48,7 +47,7 @@ export class Reporter implements RunContext {
   }
 
   /** Shows a summary, followed by the warnings of its jobs. */
-  summarize(text: string, results: readonly FuseResult[]): void {
+  summarize(text: string, results: readonly { readonly warnings: readonly string[] }[]): void {
     this.notice(text);
     for (const warning of results.flatMap(({ warnings }) => warnings)) this.warn(warning);
   }

@@ -3,8 +3,9 @@
 import { formatBytes, formatCount, formatDuration, formatLimit, formatNumber, formatVector } from "../base/format.js";
 import type { JobStatus } from "../cluster/status.js";
 import { describeChoices } from "../fusion/brightness/illumination.js";
-import type { FuseResult, PlanReport, VolumeFacts } from "../fusion/plan/report.js";
+import type { FusionResult, PlanReport, VolumeFacts } from "../fusion/plan/report.js";
 import type { Verification } from "../output/state/results.js";
+import type { RegisterResult } from "../registration/register.js";
 import { pathFrom } from "../storage/store/uri.js";
 import { formatRate } from "./progress.js";
 
@@ -38,7 +39,7 @@ function volumeRows(facts: VolumeFacts): Row[] {
   ];
 }
 
-export function summaryText(result: FuseResult): string {
+export function summaryText(result: FusionResult): string {
   const { output, format, alreadyFinished, seconds, voxelsPerSecond, preview } = result;
   const pace = `${formatDuration(seconds)}, ${formatRate(voxelsPerSecond)}, peak memory ${formatBytes(result.peakMemoryBytes)}`;
   const rows: Row[] = [
@@ -54,7 +55,7 @@ export function summaryText(result: FuseResult): string {
   return [headline, ...table(rows)].join("\n");
 }
 
-export function volumesText(results: readonly FuseResult[]): string {
+export function volumesText(results: readonly FusionResult[]): string {
   const rows: Row[] = [
     ["volumes", `${formatNumber(results.length)} of ${formatVector(results[0].size)} voxels`],
     ["stored", formatBytes(results.reduce((sum, { bytes }) => sum + bytes, 0))],
@@ -131,4 +132,27 @@ export function verificationText(verification: Verification & { readonly name?: 
     : `${AGAIN} to ${faults.length > 0 ? "mend" : "finish"} it.`;
   const verdict = `${subject}${finished ? "" : " is not finished, and"} has ${found}. ${advice}`;
   return [...faults.map(({ path, problem }) => `${displayPath(path)} ${problem}`), verdict].join("\n");
+}
+
+export function registrationText(result: RegisterResult): string {
+  const { output, report, views, links, unplaced, rmsResidual, findings, alreadyFinished, seconds } = result;
+  const rows: Row[] = [
+    [
+      "aligned",
+      `${formatCount(views, "view")} by ${formatCount(links, "link")}, with an RMS residual of ${rmsResidual.toFixed(3)} voxels`,
+    ],
+    ["not placed", unplaced.length > 0 ? formatCount(unplaced.length, "tile") : undefined],
+    ...findings.map((finding): Row => ["found", finding]),
+    ["report", displayPath(report)],
+    [
+      "took",
+      alreadyFinished ? undefined : `${formatDuration(seconds)}, peak memory ${formatBytes(result.peakMemoryBytes)}`,
+    ],
+  ];
+  return [
+    alreadyFinished
+      ? `${displayPath(output)} is already registered. --overwrite does it again.`
+      : `Wrote ${displayPath(output)}`,
+    ...table(rows),
+  ].join("\n");
 }

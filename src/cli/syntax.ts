@@ -7,6 +7,7 @@ import {
   INIT_FLAGS,
   JOB_FLAGS,
   PLAN_FLAGS,
+  REGISTER_FLAGS,
   SUBMIT_FLAGS,
   VIEW_FLAGS,
   WORK_FLAGS,
@@ -21,7 +22,7 @@ export interface Syntax {
 
 const INPUT = {
   name: "input",
-  describe: "A BigStitcher XML, Fiji tile configuration, image, or folder of tiles",
+  describe: "A BigStitcher XML, tile configuration or table, image, pattern, or folder of tiles",
   defaultDescription: "dataset.xml",
 };
 const OUTPUT = { name: "output", describe: "A folder that fuse wrote", defaultDescription: "fused.ome.zarr" };
@@ -31,7 +32,12 @@ const FOLDER = { name: "folder", describe: "Where to write it all", defaultDescr
 /** `fuse` is what runs when no command is named. */
 export const COMMAND_SYNTAX = {
   fuse: { describe: "Fuse a dataset, or continue where a run stopped", path: INPUT, flags: JOB_FLAGS },
-  demo: { describe: "Write a synthetic specimen, fuse it, save a preview", path: FOLDER, flags: JOB_FLAGS },
+  register: {
+    describe: "Align the tiles, and save the dataset with its new transforms",
+    path: INPUT,
+    flags: REGISTER_FLAGS,
+  },
+  demo: { describe: "Write misplaced tiles, register and fuse them, save a preview", path: FOLDER, flags: JOB_FLAGS },
   info: { describe: "Show what a dataset holds, and what is missing", path: INPUT, flags: INFO_FLAGS },
   plan: { describe: "Show sizes, files and memory; write nothing", path: INPUT, flags: PLAN_FLAGS },
   submit: { describe: "Fuse on a Slurm cluster; what follows -- goes to sbatch", path: INPUT, flags: SUBMIT_FLAGS },
@@ -46,6 +52,8 @@ export const COMMAND_SYNTAX = {
 export type CommandName = keyof typeof COMMAND_SYNTAX;
 
 export const EXAMPLES: readonly [string, string][] = [
+  ["$0 tiles/ --register", "Align and fuse a folder of tiles"],
+  ["$0 tiles/ --grid 5x4 --register", "The same for files that state no position"],
   ["$0", "Fuse dataset.xml into fused.ome.zarr"],
   ["$0 TileConfiguration.txt --preview m.png", "Fuse Fiji's tiles, and save a picture"],
   ["$0 stack.tif -o stack.ome.zarr", "Convert one image"],

@@ -1,23 +1,20 @@
 import { collectEverything } from "../base/garbage.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
-import type { RunContext } from "../jobs/context.js";
 import { markNothingWritten, withResumeHint } from "../jobs/failures.js";
 import { limitsOf } from "../jobs/machine.js";
 import type { JobLock } from "../jobs/state/lock.js";
 import { markForRedoing, recordFailure } from "../jobs/state/resume.js";
-import { type FuseOptions, splitListeners, type TypedOptions } from "../options/options.js";
 import { voxelsToFinish } from "../output/formats/arrays.js";
 import { cleanUpOutput, findFinished, finishOutput, lockOutput, prepareOutput } from "../output/state/lifecycle.js";
 import type { Totals } from "../output/state/stored-job.js";
 import { taskCount } from "../output/volume/tasks.js";
-import { withAccess } from "../storage/store/access.js";
 import { absolute } from "../storage/store/location.js";
 import type { Plan } from "./plan/plan.js";
 import { planFusion } from "./plan/plan-fusion.js";
-import { announcePlan, closingWarnings, type FuseResult, volumeFacts } from "./plan/report.js";
+import { announcePlan, closingWarnings, type FusionResult, volumeFacts } from "./plan/report.js";
 import { reserveResources } from "./plan/reservations.js";
 import type { Resources } from "./plan/resources.js";
-import { resolveSettings } from "./plan/settings.js";
+import type { Settings } from "./plan/settings.js";
 import { previewFinished } from "./preview-finished.js";
 import { InputChanged } from "./run/input-watch.js";
 import { type RunStats, runFusion } from "./run/run-fusion.js";
@@ -67,23 +64,12 @@ async function complete(plan: Plan, { resources, lock }: Started): Promise<RunSt
   }
 }
 
-/**
- * Fuses a dataset into a multiscale volume, or continues the job that the output holds.
- * It rejects with a FuseError, whose `refused` is true if nothing was written.
- */
-export async function fuse(options: FuseOptions = {}): Promise<FuseResult> {
-  const [typed, context] = await markNothingWritten(undefined, async () => splitListeners(options));
-  return withAccess(typed, () => fuseIn(context, typed));
-}
-
-/** Like `fuse`, for a caller that has a context of its own. */
-export async function fuseIn(context: RunContext, typed: TypedOptions): Promise<FuseResult> {
-  const settings = await markNothingWritten(context.signal, async () => resolveSettings(typed, context));
-  return (await previewFinished(settings)) ?? runJob(() => planFusion(settings), context.signal);
+export async function fuseWith(settings: Settings): Promise<FusionResult> {
+  return (await previewFinished(settings)) ?? runJob(() => planFusion(settings), settings.context.signal);
 }
 
 /** Does all that is left of a job, however it was planned. */
-export async function runJob(planned: () => Promise<Plan>, signal: AbortSignal | undefined): Promise<FuseResult> {
+export async function runJob(planned: () => Promise<Plan>, signal: AbortSignal | undefined): Promise<FusionResult> {
   const began = performance.now();
   const plan = await markNothingWritten(signal, async () => planned());
   const started = await markNothingWritten(signal, () => start(plan));

@@ -14,7 +14,7 @@ import { readStoredJob, readTotals, type StoredJob, type Totals } from "../outpu
 import type { Job } from "../output/volume/job.js";
 import { taskCount } from "../output/volume/tasks.js";
 import { absolute } from "../storage/store/location.js";
-import { type FuseResult, factsOfJob } from "./plan/report.js";
+import { type FusionResult, factsOfJob } from "./plan/report.js";
 import type { Settings } from "./plan/settings.js";
 import { guardSideFiles } from "./plan/side-files.js";
 
@@ -53,7 +53,7 @@ function chooseVolumes(path: string, job: Job, { channel, timepoint }: Options):
 }
 
 /** Writes the picture if that is all the call asks for. Otherwise it returns undefined. */
-export async function previewFinished({ options, input, context }: Settings): Promise<FuseResult | undefined> {
+export async function previewFinished({ options, input, context }: Settings): Promise<FusionResult | undefined> {
   const began = performance.now();
   if (!options.preview || Object.keys(options).some((name) => !PICTURE_OPTIONS.includes(name))) return undefined;
   // Whatever is wrong with an input is reported when it is opened as one.

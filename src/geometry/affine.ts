@@ -95,3 +95,7 @@ export function stretchOf(m: Affine, size: Vec3): Vec3 {
   const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
   return [Math.abs(ax * cos), Math.abs(by * cos - bx * sin), Math.abs(dot(normal, c)) / (ax * by)];
 }
+
+export function transformPoint(m: Affine, [x, y, z]: Vec3): Vec3 {
+  return perAxis((row) => m[4 * row] * x + m[4 * row + 1] * y + m[4 * row + 2] * z + m[4 * row + 3]);
+}

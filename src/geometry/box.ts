@@ -1,4 +1,4 @@
-import { type Axis, perAxis, type Vec3, withAxis, ZERO } from "./vector.js";
+import { type Axis, addVectors, perAxis, subtractVectors, type Vec3, withAxis, ZERO } from "./vector.js";
 
 /** The voxels i with min ≤ i < min + size. All arithmetic on boxes is in float64, so it is exact up to 2^53. */
 export interface Box {
@@ -55,4 +55,17 @@ export function split({ min, size }: Box, axis: Axis, length: number): [Box, Box
 
 export function scaleBox({ min, size }: Box, factors: Vec3): Box {
   return { min: perAxis((i) => min[i] * factors[i]), size: perAxis((i) => size[i] * factors[i]) };
+}
+
+export function moveBox({ min, size }: Box, by: Vec3): Box {
+  return { min: addVectors(min, by), size };
+}
+
+/** Adds a margin on both sides of each axis. */
+export function growBox({ min, size }: Box, margin: Vec3): Box {
+  return { min: subtractVectors(min, margin), size: perAxis((axis) => size[axis] + 2 * margin[axis]) };
+}
+
+export function centreOf({ min, size }: Box): Vec3 {
+  return perAxis((axis) => min[axis] + (size[axis] - 1) / 2);
 }

@@ -32,3 +32,23 @@ export function snap(value: number, tolerance: number): number {
   const nearest = Math.round(value);
   return (Math.abs(value - nearest) <= tolerance ? nearest : value) + 0;
 }
+
+export function addVectors(a: Vec3, b: Vec3): Vec3 {
+  return [a[0] + b[0], a[1] + b[1], a[2] + b[2]];
+}
+
+export function subtractVectors(a: Vec3, b: Vec3): Vec3 {
+  return [a[0] - b[0], a[1] - b[1], a[2] - b[2]];
+}
+
+export function scaleVector(v: Vec3, factor: number): Vec3 {
+  return [v[0] * factor, v[1] * factor, v[2] * factor];
+}
+
+export function dotProduct(a: Vec3, b: Vec3): number {
+  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+export function meanVector(vectors: readonly Vec3[]): Vec3 {
+  return scaleVector(vectors.reduce(addVectors, ZERO), 1 / Math.max(1, vectors.length));
+}

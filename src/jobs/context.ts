@@ -7,7 +7,7 @@ export interface Progress {
   readonly total: number;
   readonly fraction: number;
   /** What is being made now. */
-  readonly stage: "fusion" | "pyramid" | "packing";
+  readonly stage: "registration" | "fusion" | "pyramid" | "packing";
   readonly voxelsPerSecond: number;
   /** It is undefined until there is a rate. */
   readonly secondsLeft: number | undefined;

@@ -23,6 +23,15 @@ interface Exports {
   readonly zstdBlockInput: () => number;
   readonly zstdBlockOutput: () => number;
   readonly zstdEncoderInput: (length: number) => number;
+  readonly sumValues: (at: number, count: number, squares: boolean) => number;
+  readonly addScaled: Procedure;
+  readonly despeckle: Procedure;
+  readonly filterAxis: Procedure;
+  readonly fourierAxis: Procedure;
+  readonly multiplyValues: Procedure;
+  readonly squareComplex: Procedure;
+  readonly sumMoments: Procedure;
+  readonly transposeFloats: Procedure;
   readonly startXxHash: Procedure;
   readonly startZstdDecoding: Procedure;
   readonly startZstdEncoding: Procedure;

@@ -4,7 +4,7 @@ import { kindAt } from "../storage/io/read.js";
 import { folderOf, joinLocation, nameOf } from "../storage/store/location.js";
 import type { Catalog } from "./catalog/catalog.js";
 import { IMAGE_FORMATS, type ImageFormat, isHdf5 } from "./formats/image-formats.js";
-import { isPattern, RESAVE_STEP, refuseVendorFile, vendorFormatOf } from "./formats/names.js";
+import { hasTableHeader, isPattern, RESAVE_STEP, refuseVendorFile, textOf, vendorFormatOf } from "./formats/names.js";
 
 /** What is known of an input before its format is. */
 export interface Input {
@@ -14,6 +14,8 @@ export interface Input {
   /** The first 4 KiB, if the input is a file. */
   readonly head?: Buffer;
   readonly isFolder?: boolean;
+  /** True if the user says that the images in a folder are tiles, whatever their names suggest. */
+  readonly holdsTiles?: boolean;
 }
 
 export interface InputFormat {
@@ -24,11 +26,6 @@ export interface InputFormat {
 }
 
 const standalone = (): Promise<typeof import("./formats/standalone.js")> => import("./formats/standalone.js");
-
-/** The start of a text file as ASCII, whatever its encoding. */
-function textOf(head: Buffer): string {
-  return head.toString("latin1").replace(/^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0/g, "");
-}
 
 function listsTiles(head: Buffer): boolean {
   return /^[ \t]*dim\w*[ \t]*=/im.test(textOf(head));
@@ -47,6 +44,11 @@ function imageFile(format: ImageFormat): InputFormat {
 
 export const INPUT_FORMATS: readonly InputFormat[] = [
   {
+    name: "pattern with named parts",
+    detect: async ({ path, head }) => !head && /\{\w+\}/.test(path) && !(await kindAt(path)),
+    open: async ({ path }) => (await import("./formats/named-pattern.js")).openNamedPattern(path),
+  },
+  {
     name: "folder with a dataset.xml",
     // A server may refuse to say what is absent. If it refuses everything, the next request reports that.
     detect: async ({ path, isFolder }) =>
@@ -56,7 +58,7 @@ export const INPUT_FORMATS: readonly InputFormat[] = [
   {
     name: "N5, Zarr or folder of tiles",
     detect: ({ isFolder }) => isFolder === true,
-    open: async ({ path }) => (await standalone()).openFolder(path),
+    open: async ({ path, holdsTiles }) => (await standalone()).openFolder(path, holdsTiles),
   },
   {
     name: "metadata file of N5 or Zarr",
@@ -80,6 +82,12 @@ export const INPUT_FORMATS: readonly InputFormat[] = [
     detect: ({ path, head }) =>
       head !== undefined && (/^\s*</.test(textOf(head)) || (!listsTiles(head) && /\.xml$/i.test(path))),
     open: async ({ path, data }) => (await import("./formats/spimdata/read.js")).readSpimData(path, data),
+  },
+  {
+    name: "table of tiles",
+    detect: ({ path, head }) =>
+      head !== undefined && !listsTiles(head) && (hasTableHeader(head) || /\.[ct]sv$/i.test(path)),
+    open: async ({ path, data }) => (await import("./formats/tile-table.js")).readTileTable(path, data),
   },
   {
     name: "tile configuration",

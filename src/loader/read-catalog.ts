@@ -5,11 +5,12 @@ import { kindAt, namesIn, readHead } from "../storage/io/read.js";
 import { canList, hasLatency } from "../storage/io/stores.js";
 import { searching } from "../storage/store/access.js";
 import { absolute, folderOf, nameOf } from "../storage/store/location.js";
+import { type Arrangement, arrangeCatalog, arrangementFor } from "./catalog/arrangement.js";
 import type { Catalog, ImageSource } from "./catalog/catalog.js";
 import { refuseUnfinished } from "./formats/own-outputs.js";
 import { INPUT_FORMATS, type Input } from "./input-formats.js";
 
-export interface CatalogOptions {
+export interface CatalogOptions extends Arrangement {
   /** Where the voxels of an XML or tile configuration are now: their file or folder, or the folder around that. */
   readonly data?: string;
   /** For a command that adds to a container, and reads only its XML. */
@@ -17,7 +18,7 @@ export interface CatalogOptions {
 }
 
 const KINDS =
-  "Give a BigStitcher XML, a Fiji TileConfiguration.txt, a TIFF, OME-Zarr, N5 or Imaris image, or a folder of tiles";
+  "Give a BigStitcher XML, a Fiji TileConfiguration.txt, a table of tiles, a TIFF, OME-Zarr, N5 or Imaris image, or a folder of tiles";
 /** A folder may stand for a file, and that for the XML beside it. */
 const MAX_HOPS = 4;
 
@@ -39,7 +40,7 @@ async function tryFormats(input: Input): Promise<Opened | undefined> {
   return undefined;
 }
 
-async function open(path: string, { data }: CatalogOptions): Promise<Opened> {
+async function open(path: string, { data, grid }: CatalogOptions): Promise<Opened> {
   const [, hdf5, key] = /^(.+\.(?:h5|hdf5))\/(.+)$/i.exec(path) ?? [];
 
   if (hdf5 && (await kindAt(hdf5)) === "file")
@@ -48,7 +49,7 @@ async function open(path: string, { data }: CatalogOptions): Promise<Opened> {
   const kind = canList(path) ? await kindAt(path) : undefined;
   // Asking may have shown that a bucket cannot be listed after all.
   const isFolder = canList(path) ? kind === "folder" : !/\.(?!zarr$|n5$)[a-z]\w{1,5}$/i.test(nameOf(path));
-  const asFolder = isFolder && (await tryFormats({ path, data, isFolder }));
+  const asFolder = isFolder && (await tryFormats({ path, data, isFolder, holdsTiles: grid !== undefined }));
   if (asFolder) return asFolder;
   if (isFolder && canList(path))
     throw await missing(path, path, "this folder holds no dataset.xml and no other dataset");
@@ -74,18 +75,27 @@ function searchingLater(images: ImageSource): ImageSource {
   };
 }
 
-/** Reads the description of a dataset. For an XML no array is opened, so it works where the voxels are absent. */
-export async function readCatalog(input: string, options: CatalogOptions = {}): Promise<Catalog> {
+/** Like `readCatalog`, but the views lie where the input states, whatever the options say. */
+export async function readStatedCatalog(input: string, options: CatalogOptions = {}): Promise<Catalog> {
   let opened: Opened = absolute(/^file:\/\/\//i.test(input) ? fileURLToPath(input) : input);
   for (let hop = 0; hop < MAX_HOPS && typeof opened === "string"; hop++) {
     const path: string = opened;
     opened = await searching(path, () => open(path, options));
   }
   if (typeof opened === "string") throw await missing(input, folderOf(opened), "it leads to no dataset");
-  if (options.data !== undefined && opened.gridAnchor !== undefined) {
+  if (options.data !== undefined && opened.gridAnchor !== undefined && !opened.listed) {
     throw new FuseError("BAD_OPTION", `${opened.path}: it holds its own voxels, so --data cannot apply. Leave it out.`);
   }
   const containers = opened.listed && !options.allowsUnfinished ? opened.images.paths : [];
   if (containers.length === 1 && !hasLatency(containers[0])) await refuseUnfinished(containers[0]);
   return { ...opened, images: searchingLater(opened.images) };
+}
+
+/** Reads the description of a dataset. For an XML no array is opened, so it works where the voxels are absent. */
+export async function readCatalog(input: string, options: CatalogOptions = {}): Promise<Catalog> {
+  const stated = await readStatedCatalog(input, options);
+  // Tiles that only lack their overlap can still be described. The catalog refuses to have them fused.
+  const catalog =
+    stated.gridCells && !options.overlap ? stated : arrangeCatalog(stated, arrangementFor(stated, options));
+  return { ...catalog, notices: catalog.notices.concat(catalog.placementNotice ?? []) };
 }

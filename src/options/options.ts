@@ -29,6 +29,23 @@ export function optionsIn<Group extends Option["group"]>(...groups: Group[]): Na
 
 /** The options that decide the voxels, levels and chunks of a fusion on demand. */
 export const LIVE_OPTIONS = [...optionsIn("Selection", "Fusion", "Brightness"), "levels", "block"] as const;
+/** The options that say how an input is opened. */
+export const OPENING_OPTIONS = ["data", ...optionsIn("Tiles")] as const;
+/** The options that decide the result of a registration. */
+export const ALIGNING_OPTIONS = [
+  ...optionsIn("Tiles"),
+  ...optionsIn("Registration").filter((name) => name !== "register" && name !== "report"),
+  ...(["timepoint", "tile", "angle", "illumination", "excludeView"] as const),
+];
+export const REGISTER_OPTIONS = [
+  ...(["input", "data", "anonymous", "output", "report", "overwrite"] as const),
+  ...ALIGNING_OPTIONS,
+  ...optionsIn("Resources"),
+];
+
+/** The flags of `fuse register`, in camelCase. */
+export interface RegisterOptions extends Pick<TypedOptions, (typeof REGISTER_OPTIONS)[number]>, Listeners {}
+
 const FUSE_OPTIONS = OPTION_ENTRIES.flatMap(([name]) => (name === "maskOffset" ? [] : [name]));
 
 function checkIsObject(typed: unknown): void {

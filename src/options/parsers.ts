@@ -2,7 +2,7 @@
 
 import { badOption, type FuseError } from "../base/errors.js";
 import { quote, splitList } from "../base/format.js";
-import type { Vec3 } from "../geometry/vector.js";
+import { AXES, type Axis, type Vec3 } from "../geometry/vector.js";
 import { parseDecimal } from "../storage/io/text.js";
 
 /** `Typed` is what a TypeScript program may pass. It only informs the types: a parser checks whatever it gets. */
@@ -155,4 +155,31 @@ export const paths: Parser<string[] | undefined, string | readonly string[]> = (
 export const illuminations: Parser<IdChoice[] | "best", TypedIds> = (value, name) => {
   const choices = ids(value, name);
   return choices.every((choice) => String(choice).toLowerCase() === "best") ? "best" : choices;
+};
+
+/** Takes `5x4`, `"5,4"` or `[5, 4]`. */
+export const grid: Parser<[number, number], string | readonly number[]> = (value, name) => {
+  const counts = numbersOf(typeof value === "string" ? value.replace(/\s*[x×*]\s*/i, ",") : value);
+  if (counts.length !== 2 || !counts.every((count) => isId(count) && count > 0))
+    throw badValue(name, "columns and rows, such as 5x4", value);
+  return [counts[0], counts[1]];
+};
+
+/** Takes `10%`, or `10%,15%` for x and y. A number without the sign is a percentage from 1 on, and a fraction below. */
+export const overlap: Parser<[number, number], Numbers> = (value, name) => {
+  const isPercent = typeof value === "string" && value.includes("%");
+  const numbers = numbersOf(typeof value === "string" ? value.replace(/\s*%/g, "") : value);
+  const [x, y = x] = numbers.map((number) => (isPercent || number >= 1 ? number / 100 : number));
+  // A decimal comma, as in 12,5%, must not pass for two values.
+  const isMixed = isPercent && numbers.length !== value.split("%").length - 1;
+  if (numbers.length > 2 || isMixed || ![x, y].every((share) => share >= 0 && share < 1))
+    throw badValue(name, "a share of a tile, such as 12.5%, or 10%,15% for x and y", value);
+  return [x, y];
+};
+
+/** Takes `x,y`, `xy` or a list of letters. `none` says that no axis is reversed. */
+export const axes: Parser<Axis[], string | readonly string[]> = (value, name) => {
+  const letters = [value].flat().join("").toLowerCase().replace(/[\s,]/g, "");
+  if (!/^([xyz]*|none)$/.test(letters)) throw badValue(name, "some of x,y,z, or none", value);
+  return AXES.filter((axis) => letters.includes("xyz"[axis]));
 };

@@ -2,6 +2,7 @@
 // and the settings in the output's metadata all come from this table.
 
 import { DATA_TYPE_NAMES } from "../base/data-type.js";
+import { GRID_ORDERS } from "../loader/catalog/arrangement.js";
 import { MAX_THREADS } from "../loader/fetch/fetchers.js";
 import { FORMATS } from "../output/formats/table.js";
 import { INTERPOLATIONS, type Job } from "../output/volume/job.js";
@@ -12,7 +13,16 @@ import * as parse from "./parsers.js";
 
 export interface Option {
   /** The heading in the help. `fuse view` and `fusedSource` take the options of Selection, Fusion and Brightness. */
-  readonly group: "Input" | "Output" | "Selection" | "Fusion" | "Brightness" | "Storage" | "Resources";
+  readonly group:
+    | "Input"
+    | "Tiles"
+    | "Registration"
+    | "Output"
+    | "Selection"
+    | "Fusion"
+    | "Brightness"
+    | "Storage"
+    | "Resources";
   readonly help: string;
   /** The default, as the help shows it. */
   readonly byDefault?: string;
@@ -46,6 +56,12 @@ function fusionOf(job: Job): unknown {
   return new Set(types).size === 1 ? types[0] : types;
 }
 
+const MODELS = ["translation", "rigid", "affine"] as const;
+export type RegistrationModel = (typeof MODELS)[number];
+/** These options move views, and a job compares the views' transforms. */
+const TILES = { group: "Tiles", effect: "input" } as const;
+const REGISTRATION = { group: "Registration", effect: "input" } as const;
+
 export const OPTIONS = {
   input: { group: "Input", help: "The dataset", flag: "none", parse: parse.path, effect: "input" },
   data: {
@@ -56,6 +72,59 @@ export const OPTIONS = {
     effect: "input",
   },
   anonymous: { group: "Input", help: "Read public S3 buckets without credentials", ...SWITCH, effect: "none" },
+
+  grid: { ...TILES, help: "Columns x rows of files that state no position, such as 5x4", parse: parse.grid },
+  overlap: {
+    ...TILES,
+    help: "The overlap in that grid, such as 10%",
+    byDefault: "found by registration",
+    parse: parse.overlap,
+  },
+  gridOrder: { ...TILES, help: GRID_ORDERS.join(", "), byDefault: "rows, or found", parse: parse.oneOf(GRID_ORDERS) },
+  flipStage: {
+    ...TILES,
+    help: "Stage axes that run against the camera's: x,y,z",
+    byDefault: "none, or found",
+    flag: "repeatable",
+    parse: parse.axes,
+  },
+  swapStageXy: { ...TILES, help: "The stage's x runs along the camera's y", ...SWITCH },
+
+  register: { ...REGISTRATION, help: "Align the tiles first", ...SWITCH },
+  method: {
+    ...REGISTRATION,
+    help: "tiles, to correlate their overlaps",
+    byDefault: "tiles",
+    parse: parse.oneOf(["tiles"]),
+  },
+  model: {
+    ...REGISTRATION,
+    help: `What may change: ${MODELS.join(", ")}`,
+    byDefault: "translation",
+    parse: parse.oneOf(MODELS),
+  },
+  registerChannel: {
+    ...REGISTRATION,
+    help: "The channel that is compared; the others follow",
+    byDefault: "all",
+    flag: "repeatable",
+    parse: parse.ids,
+  },
+  maxShift: {
+    ...REGISTRATION,
+    help: "How far a tile may be from its stage position, in voxels: N or x,y,z",
+    byDefault: "found from the data",
+    parse: parse.vector("a number of voxels, 0 or more", (n) => n >= 0),
+  },
+  alignChannels: { ...REGISTRATION, help: "Correct chromatic shift", ...SWITCH },
+  alignTimepoints: { ...REGISTRATION, help: "Correct drift", ...SWITCH },
+  report: {
+    group: "Registration",
+    help: "Where to save the report, as FILE.html",
+    byDefault: "beside the XML",
+    parse: parse.path,
+    effect: "none",
+  },
 
   output: {
     group: "Output",

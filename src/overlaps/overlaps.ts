@@ -5,8 +5,7 @@ import { type Affine, columnLengths, compose, invert, transformBounds } from "..
 import { type Bounds, type Box, boxOfSize, intersect } from "../geometry/box.js";
 import { SpatialIndex } from "../geometry/spatial-index.js";
 import { perAxis, product, type Vec3 } from "../geometry/vector.js";
-import type { SizedView } from "../loader/catalog/catalog.js";
-import { viewKey } from "../loader/catalog/catalog.js";
+import { type SizedView, viewKey } from "../loader/catalog/catalog.js";
 
 /** Two illuminations coincide if each covers this much of the other. */
 const COINCIDING_SHARE = 0.75;
@@ -23,7 +22,7 @@ export function coveredBox(size: Vec3, otherSize: Vec3, otherToOwn: Affine): Box
 }
 
 /** The part of a view that another one covers, from 0 to 1. It is too large where they are turned against each other. */
-function coveredShare(view: SizedView, other: SizedView): number {
+export function coveredShare(view: SizedView, other: SizedView): number {
   const box = coveredBox(view.size, other.size, compose(invert(view.voxelToWorld), other.voxelToWorld));
   return box ? product(box.size) / product(view.size) : 0;
 }
@@ -34,7 +33,7 @@ export function volumesOf<T extends SizedView>(views: readonly T[]): T[][] {
 }
 
 /** Returns a function that finds the other views that may overlap a given one. */
-function neighbourFinder<T extends SizedView>(views: readonly T[]): (view: T) => T[] {
+export function neighbourFinder<T extends SizedView>(views: readonly T[]): (view: T) => T[] {
   const boxOf = ({ voxelToWorld, size }: T): Box => {
     const { low, high } = boundsOf(voxelToWorld, size);
     return { min: low, size: perAxis((axis) => high[axis] - low[axis]) };

@@ -1,5 +1,7 @@
 // Samples two views at the same points of their overlap, in patches of bounded size.
+
 import { DATA_TYPES, type DataType } from "../base/data-type.js";
+import { spreadOrder } from "../base/math.js";
 import { type Affine, compose, transformBounds, translation } from "../geometry/affine.js";
 import { type Box, boxOfSize, centresOf, intersect } from "../geometry/box.js";
 import { cellAt, cellBox, cellCounts } from "../geometry/cells.js";
@@ -8,13 +10,13 @@ import type { ArrayRef } from "../loader/chunks/chunk.js";
 import type { ChunkAccess } from "../loader/fetch/compute.js";
 import { readFloats, takeFloats } from "../loader/read-box.js";
 import { Scratch } from "../storage/bytes/scratch.js";
+import { resample, WHOLE, windowOf } from "./resample.js";
 
 const PATCH_VOXELS = 2 ** 16;
 /** The most that is read of the second view for one patch, which may lie askew in it. */
 const MAX_WINDOW_VOXELS = 2 ** 18;
 /** Interpolation at this fraction smooths as much as it does on average over all fractions. */
 const TYPICAL_FRACTION = 0.5 - Math.sqrt(1 / 12);
-const WHOLE = 1e-6;
 const LEAST_CEILING = 2 ** 10 - 1;
 
 /** One level of a view. Its stored values tell which voxels count, and the corrected ones are compared. */
@@ -57,24 +59,13 @@ export function shapeWithin(extent: Vec3, voxels: number): Vec3 {
   }
 }
 
-/** The voxels around the image of a box. */
-function windowOf(toArray: Affine, size: Vec3): Box {
-  const { low, high } = transformBounds(toArray, centresOf(boxOfSize(size)));
-  const min = perAxis((axis) => Math.floor(low[axis] + WHOLE));
-  return { min, size: perAxis((axis) => Math.ceil(high[axis] - WHOLE) + 1 - min[axis]) };
-}
-
 /** Every patch of the overlap once, in an order of which any beginning is spread over all of it. */
 function* patchBoxes({ box, firstToSecond }: Overlap): Generator<Box> {
   let shape = shapeWithin(box.size, PATCH_VOXELS);
   while (product(windowOf(firstToSecond, shape).size) > MAX_WINDOW_VOXELS)
     shape = shapeWithin(box.size, product(shape) / 2);
   const counts = cellCounts(box.size, shape);
-  const count = product(counts);
-  const divisor = (a: number, b: number): number => (b === 0 ? a : divisor(b, a % b));
-  let stride = Math.round(count * 0.618034);
-  while (divisor(count, stride) !== 1) stride++;
-  for (let i = 0, index = Math.floor(count / 2); i < count; i++, index = (index + stride) % count) {
+  for (const index of spreadOrder(product(counts))) {
     const { min, size } = cellBox(cellAt(index, counts), shape, box.size);
     yield { min: perAxis((axis) => box.min[axis] + min[axis]), size };
   }
@@ -122,57 +113,6 @@ async function readSide(access: ChunkAccess, side: Side, window: Box, sampling: 
   return values;
 }
 
-function lerp(values: Float32Array, at: number, t: number): number {
-  return t > WHOLE ? values[at] + t * (values[at + 1] - values[at]) : values[at];
-}
-
-function resample(
-  values: Float32Array,
-  [width, height, depth]: Vec3,
-  m: Affine,
-  size: Vec3,
-  isLinear: boolean,
-): Float32Array {
-  const out = takeFloats(scratch, product(size));
-  const [plane, bias] = [width * height, isLinear ? WHOLE : 0.5];
-  for (let k = 0, at = 0; k < size[2]; k++) {
-    for (let j = 0; j < size[1]; j++) {
-      let px = m[1] * j + m[2] * k + m[3];
-      let py = m[5] * j + m[6] * k + m[7];
-      let pz = m[9] * j + m[10] * k + m[11];
-      for (const end = at + size[0]; at < end; at++, px += m[0], py += m[4], pz += m[8]) {
-        const x = Math.floor(px + bias);
-        const y = Math.floor(py + bias);
-        const z = Math.floor(pz + bias);
-        const tx = isLinear ? px - x : 0;
-        const ty = isLinear ? py - y : 0;
-        const tz = isLinear ? pz - z : 0;
-        if (
-          x < 0 ||
-          y < 0 ||
-          z < 0 ||
-          x + tx > width - 1 + WHOLE ||
-          y + ty > height - 1 + WHOLE ||
-          z + tz > depth - 1 + WHOLE
-        ) {
-          out[at] = Number.NaN;
-          continue;
-        }
-        const i = x + y * width + z * plane;
-        let value = lerp(values, i, tx);
-        if (ty > WHOLE) value += ty * (lerp(values, i + width, tx) - value);
-        if (tz > WHOLE) {
-          let behind = lerp(values, i + plane, tx);
-          if (ty > WHOLE) behind += ty * (lerp(values, i + plane + width, tx) - behind);
-          value += tz * (behind - value);
-        }
-        out[at] = value;
-      }
-    }
-  }
-  return out;
-}
-
 /**
  * How far from the first view's voxels the points lie. Interpolation smooths, and a smoother view would pass for a dimmer
  * one. So the points lie half way between the voxels of the two views, or else at a typical fraction in the first.
@@ -212,7 +152,16 @@ export async function* patchesOf(access: ChunkAccess, overlap: Overlap, sampling
     for (const [i, window] of windows.entries()) {
       const values = await readSide(access, overlap.sides[i], window, sampling);
       const toWindow = compose(translation(perAxis((axis) => -window.min[axis])), maps[i]);
-      samples.push(resample(values, window.size, toWindow, box.size, sampling.interpolates));
+      samples.push(
+        resample(
+          values,
+          window.size,
+          toWindow,
+          box.size,
+          sampling.interpolates,
+          takeFloats(scratch, product(box.size)),
+        ),
+      );
     }
     yield { size: box.size, a: samples[0], b: samples[1] };
   }

@@ -1,12 +1,13 @@
 // Divides the memory limit of a viewer. Requests are answered from a fixed set of buffers, and the number that may wait
 // for one is fixed too, so nothing here depends on how much clients ask for.
+
 import { DATA_TYPES } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
 import { formatBytes, formatCount, formatLimit, GIB, KIB, MIB } from "../base/format.js";
-import { chooseLimit, THREAD_BYTES } from "../fusion/plan/budget.js";
 import { WINDOWS_BYTES } from "../fusion/sampling/pieces.js";
 import { perAxis, product } from "../geometry/vector.js";
 import type { Limit, Machine } from "../jobs/machine.js";
+import { chooseLimit, THREAD_BYTES } from "../jobs/memory-limit.js";
 import { cacheOverheadBytes, footprintOf } from "../loader/cache/memory.js";
 import { furtherLanesBytes } from "../loader/fetch/lanes.js";
 import type { Options } from "../options/options.js";

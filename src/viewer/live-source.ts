@@ -12,7 +12,7 @@ import { arraysBehind } from "../loader/chunks/chunk.js";
 import { openContents } from "../loader/dataset.js";
 import { dependsOnRemote } from "../loader/fetch/ahead.js";
 import { leaseFetchers } from "../loader/fetch/fetchers.js";
-import { LIVE_OPTIONS, type Options } from "../options/options.js";
+import { LIVE_OPTIONS, OPENING_OPTIONS, type Options } from "../options/options.js";
 import { flagOf } from "../options/parsers.js";
 import { selectViews } from "../options/selection.js";
 import { OPTIONS, type Option } from "../options/table.js";
@@ -30,11 +30,13 @@ const NOT_COPIED = ["fusion", "boundingBox", "block", "levels"];
 const PLANNING_CACHE_BYTES = 24 * MIB;
 
 function flagsOf(options: Options): string[] {
-  return ([...LIVE_OPTIONS, "data"] as const)
+  return [...LIVE_OPTIONS, ...OPENING_OPTIONS]
     .filter((name) => !NOT_COPIED.includes(name))
     .flatMap((name) => {
       const value = options[name];
       if (value === undefined) return [];
+      if (name === "flipStage")
+        return [`${flagOf(name)}=${options.flipStage?.map((axis) => "xyz"[axis]).join(",") || "none"}`];
       if (typeof value === "boolean") return [flagOf(value ? name : `no-${name}`)];
       return (
         (OPTIONS[name] as Option).flag === "repeatable" && Array.isArray(value) && typeof value[0] !== "number"

@@ -9,7 +9,7 @@ import { collectEverything } from "../base/garbage.js";
 import { createContext, type RunContext } from "../jobs/context.js";
 import { probeMachine } from "../jobs/machine.js";
 import { leaseFetchers } from "../loader/fetch/fetchers.js";
-import { type FuseOptions, LIVE_OPTIONS, parseOptions } from "../options/options.js";
+import { type FuseOptions, LIVE_OPTIONS, OPENING_OPTIONS, parseOptions } from "../options/options.js";
 import { wholeNumber } from "../options/parsers.js";
 import { divideViewerMemory, MAX_CONNECTIONS, MAX_WAITING, TILE_BUFFERS } from "./budget.js";
 import { Buffers } from "./http/buffers.js";
@@ -21,7 +21,7 @@ import { isOutput, openStoredSource } from "./stored-source.js";
 import { prefetchFirstSlice } from "./tiles.js";
 import { ZARR_PATHS, zarrRoutes } from "./zarr-routes.js";
 
-const OPTIONS = [...LIVE_OPTIONS, "input", "data", "threads", "maxMemory"] as const;
+const OPTIONS = [...LIVE_OPTIONS, ...OPENING_OPTIONS, "input", "threads", "maxMemory"] as const;
 const DEFAULT_PORT = 8080;
 
 export interface ViewerOptions extends Pick<FuseOptions, (typeof OPTIONS)[number]> {

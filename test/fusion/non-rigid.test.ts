@@ -1,7 +1,6 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { reportPlan } from "../../src/fusion/plan/report.js";
 import { fitAt } from "../../src/fusion/warp/fit.js";
 import { buildTree } from "../../src/fusion/warp/tree.js";
 import { spillTree, treeOf } from "../../src/fusion/warp/tree-spill.js";
@@ -10,6 +9,7 @@ import { type TestView, writeDataset } from "../support/datasets.js";
 import { worstError } from "../support/fusing.js";
 import { fuseLive } from "../support/live.js";
 import { readLevel } from "../support/outputs.js";
+import { reportPlan } from "../support/plan.js";
 import { Random } from "../support/random.js";
 import { type JudgedView, judge, type Rules } from "../support/reference-model.js";
 import { randomViews, type SceneKind } from "../support/scenes.js";

@@ -1,12 +1,12 @@
 // Values that float32, in which the kernels compute, cannot hold.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { reportPlan } from "../../src/fusion/plan/report.js";
 import { type FuseOptions, fuse } from "../../src/index.js";
 import { wrapArray } from "../support/arrays.js";
 import { writeDataset } from "../support/datasets.js";
 import { fuseDataset } from "../support/fusing.js";
 import { readLevel } from "../support/outputs.js";
+import { reportPlan } from "../support/plan.js";
 import { Random } from "../support/random.js";
 import { save, scratchFolders } from "../support/scratch.js";
 import { shift } from "../support/transforms.js";

@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { chooseLimit } from "../../src/fusion/plan/budget.js";
 import { grantedCores, hardMemoryLimit } from "../../src/jobs/machine.js";
 
 const GIB = 2 ** 30;

@@ -82,7 +82,7 @@ function fusedXml(
   return projectXml(
     loaderElement(hierarchy, folderOf(xml), groups),
     groups.map(({ view }) => view),
-    nameOf,
+    (attribute, index) => (attribute === "channel" ? nameOf(index) : undefined),
   );
 }
 

@@ -9,6 +9,7 @@ import type { Catalog, ViewEntry } from "../../loader/catalog/catalog.js";
 import { PyramidOpener } from "../../loader/pyramids.js";
 import { guardInputs, guardReplacing, inputsOf } from "../../output/state/guard.js";
 import { fitFactors } from "../../output/volume/given-arrays.js";
+import { nameIn } from "../../output/xml/dataset-xml.js";
 import { saveXml, XmlText } from "../../output/xml/editor.js";
 import { pathElement, projectXml } from "../../output/xml/elements.js";
 import type { ArrayAddress } from "../../storage/array/chunked-array.js";
@@ -126,7 +127,7 @@ async function resavedXml(
   const folder = folderOf(xml);
   if (!catalog.listed) {
     const views = sources.map(({ view, size }) => ({ ...view, setup: { ...view.setup, size } }));
-    return projectXml(viewLoader(hierarchy, folder, views), views, (id) => catalog.channels.get(id)?.name);
+    return projectXml(viewLoader(hierarchy, folder, views), views, (attribute, id) => nameIn(catalog, attribute, id));
   }
   const text = await XmlText.read(catalog.path);
   // An XML that is a link is replaced by a file, which then lies elsewhere than its target.

@@ -29,12 +29,14 @@ const CHANNELS = [
 /** The tiles overlap by about a sixth, and lie a little off the grid, as on a real stage. */
 const ORIGINS: readonly Vec3[] = [
   [0, 0, 0],
-  [224.4, 2.7, 1.1],
-  [447.8, -1.6, -0.7],
-  [-2.3, 215.5, 0.6],
-  [222.1, 217.9, -1.3],
-  [449.6, 214.2, 1.8],
+  [229.4, 5.7, 3.1],
+  [443.8, -4.6, -2.7],
+  [-6.3, 211.5, 2.6],
+  [219.1, 221.9, -3.3],
+  [454.6, 212.2, 4.8],
 ];
+/** The XML states the regular grid, so the tiles need a registration. */
+const statedOriginOf = (tile: number): Vec3 => [224 * (tile % 3), 216 * Math.floor(tile / 3), 0];
 const SETUPS = CHANNELS.flatMap((_, channel) => ORIGINS.map((origin, tile) => ({ channel, tile, origin })));
 
 function datasetXml(): string {
@@ -49,8 +51,8 @@ function datasetXml(): string {
       </ViewSetup>`,
   );
   const registrations = SETUPS.map(
-    ({ origin }, id) => `    <ViewRegistration timepoint="0" setup="${id}">
-      <ViewTransform type="affine"><Name>stage and calibration</Name><affine>${scaling(STEP, origin).join(" ")}</affine></ViewTransform>
+    ({ tile }, id) => `    <ViewRegistration timepoint="0" setup="${id}">
+      <ViewTransform type="affine"><Name>stage and calibration</Name><affine>${scaling(STEP, statedOriginOf(tile)).join(" ")}</affine></ViewTransform>
     </ViewRegistration>`,
   );
   return `<?xml version="1.0" encoding="UTF-8"?>

@@ -4,7 +4,7 @@ import { formatCount, formatRanges } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { runJob } from "../../fusion/fuse.js";
 import type { Plan } from "../../fusion/plan/plan.js";
-import type { FuseResult } from "../../fusion/plan/report.js";
+import type { FusionResult } from "../../fusion/plan/report.js";
 import { guardSideFiles } from "../../fusion/plan/side-files.js";
 import type { RunContext } from "../../jobs/context.js";
 import { markNothingWritten } from "../../jobs/failures.js";
@@ -86,7 +86,7 @@ export async function finishJob(
   paths: JobPaths,
   options: Options,
   context: RunContext,
-): Promise<FuseResult | undefined> {
+): Promise<FusionResult | undefined> {
   const plan = await markNothingWritten(context.signal, () => readStoredPlan(paths, options, context));
   if (!plan) return undefined;
   const isFinished = (await readTotals(paths)) && (await findFinished(plan));

@@ -5,13 +5,9 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { builtFile } from "../../base/built-files.js";
 import { badOption } from "../../base/errors.js";
-import { formatRanges, MIB } from "../../base/format.js";
+import { formatRanges, MIB, shellWord } from "../../base/format.js";
 import { joinLocation } from "../../storage/store/location.js";
 import { formatTimeLimit, parseTime } from "./commands.js";
-
-export function shellWord(text: string): string {
-  return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-}
 
 /** The resources that the user's own sbatch options set. We do not override them, and size the job to fit them. */
 export interface SbatchOptions {
@@ -112,6 +108,8 @@ export interface LaunchCommand {
   readonly request: Request;
   /** Further flags of the command. */
   readonly flags: readonly string[];
+  /** The working folder, where the flags hold relative paths. */
+  readonly folder?: string;
 }
 
 export function logName(job: string): string {
@@ -120,7 +118,7 @@ export function logName(job: string): string {
 
 function batchOf(
   command: string,
-  { output, logFolder, request, flags }: LaunchCommand,
+  { output, logFolder, request, flags, folder }: LaunchCommand,
   more: { directives: string[]; job: string; shellJob: string; tail: string },
 ): Batch {
   const { cores, memoryBytes, seconds } = request;
@@ -140,6 +138,7 @@ function batchOf(
     "#!/bin/sh",
     ...directives.map((directive) => `#SBATCH ${directive}`),
     ...(isPlain ? [] : [`exec >>${shellWord(logFolder)}/"${logName(more.shellJob)}" 2>&1`]),
+    ...(folder === undefined ? [] : [`cd ${shellWord(folder)} || exit`]),
     `exec ${words.map(shellWord).join(" ")}${more.tail}`,
   ];
   const log = isPlain ? joinLocation(logFolder.replaceAll("%", "%%"), logName(more.job)) : "/dev/null";
@@ -150,8 +149,9 @@ export function arrayBatch(
   launch: LaunchCommand,
   { offset, indices }: PartArray,
   maxRunning: number | undefined,
+  command = "work",
 ): Batch {
-  return batchOf("work", launch, {
+  return batchOf(command, launch, {
     directives: [`--array=${formatRanges(indices)}${maxRunning ? `%${maxRunning}` : ""}`],
     job: "%A_%a",
     shellJob: '$SLURM_ARRAY_JOB_ID"_"$SLURM_ARRAY_TASK_ID',
@@ -159,6 +159,6 @@ export function arrayBatch(
   });
 }
 
-export function finishBatch(launch: LaunchCommand): Batch {
-  return batchOf("finish", launch, { directives: [], job: "%j", shellJob: "$SLURM_JOB_ID", tail: "" });
+export function finishBatch(launch: LaunchCommand, command = "finish"): Batch {
+  return batchOf(command, launch, { directives: [], job: "%j", shellJob: "$SLURM_JOB_ID", tail: "" });
 }

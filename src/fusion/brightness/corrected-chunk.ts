@@ -1,19 +1,15 @@
 // Computes one chunk of a corrected view.
 
-import { asVoxels, DATA_TYPES } from "../../base/data-type.js";
+import { asVoxels } from "../../base/data-type.js";
 import { type Box, boxOfSize } from "../../geometry/box.js";
-import { type Axis, perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.js";
-import { TYPE_CODES } from "../../kernels/codes.js";
+import { type Axis, perAxis, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { bytesOf, isZero, type Raster } from "../../kernels/raster.js";
-import { type ArrayRef, boxOfChunk } from "../../loader/chunks/chunk.js";
-import type { ChunkAccess, ComputeChunk } from "../../loader/fetch/compute.js";
-import { copyBox, readFloats, singleUseAccess } from "../../loader/read-box.js";
+import { boxOfChunk } from "../../loader/chunks/chunk.js";
+import type { ComputeChunk } from "../../loader/fetch/compute.js";
+import { LEAD_BYTES, loadFloats, readFloats, singleUseAccess } from "../../loader/read-box.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { type CorrectionRecipe, type FieldUse, MAX_CORRECTED_ROW, MAX_CORRECTED_VOXELS } from "./corrected.js";
-
-/** This is more than the conversion to float32 writes ahead of what it reads. */
-const LEAD_BYTES = 64;
 
 const scratch = new Scratch();
 const buffers = new Map<string, number>();
@@ -23,16 +19,6 @@ function buffer(name: string, bytes: number = 8 * MAX_CORRECTED_VOXELS + LEAD_BY
   const address = buffers.get(name) ?? kernels().allocate(bytes);
   buffers.set(name, address);
   return address;
-}
-
-/** Brings a box to `address` as float32. Narrow voxels are put at the buffer's end, and widened from there in place. */
-async function loadFloats(access: ChunkAccess, array: ArrayRef, box: Box, address: number): Promise<void> {
-  const { dataType } = array.layout;
-  const [count, voxelBytes] = [product(box.size), DATA_TYPES[dataType].bytes];
-  const stored = voxelBytes < 4 ? address + 8 * Math.floor(((4 - voxelBytes) * count + LEAD_BYTES) / 8) : address;
-  await copyBox(access, array, box, () => kernels().bytes(stored, count * voxelBytes));
-  if (dataType !== "float32")
-    kernels().call.unpackRows(TYPE_CODES[dataType], false, false, count, 1, stored, 0, address, 0);
 }
 
 /**

@@ -1,17 +1,18 @@
 // Adds the correction of brightness to the plan of a job. Comparing views reads voxels before the workers start, so it
 // gets a share of the memory limit.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { KIB, MIB } from "../../base/format.js";
 import { collectEverything } from "../../base/garbage.js";
 import { product } from "../../geometry/vector.js";
+import { THREAD_BYTES } from "../../jobs/memory-limit.js";
 
 import { leaseFetchers } from "../../loader/fetch/fetchers.js";
 import type { Brightness } from "../../output/volume/job.js";
 import type { IntensityCorrection, ReadableDataset } from "../brightness/intensity-correction.js";
 import type { InputView } from "../views/placement.js";
 import { groupByVolume, ViewIndex } from "../views/view-index.js";
-import { THREAD_BYTES } from "./budget.js";
 import type { DatasetPlan, OnProblem, Plan } from "./plan.js";
 import { planResources } from "./resources.js";
 

@@ -4,9 +4,9 @@
 import { DATA_TYPES, exceedsFloat32 } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatBytes, formatCount, formatLimit, GIB, KIB, MIB } from "../../base/format.js";
-import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../../base/garbage.js";
 import { product } from "../../geometry/vector.js";
-import { type Limit, type Machine, probeMachine } from "../../jobs/machine.js";
+import { type Limit, probeMachine } from "../../jobs/machine.js";
+import { chooseLimit, MAIN_GROWTH_BYTES, THREAD_BYTES } from "../../jobs/memory-limit.js";
 import { weighsContent } from "../../kernels/codes.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import { hasStrips } from "../../loader/chunks/strips.js";
@@ -30,10 +30,6 @@ import { WARPING_BYTES } from "../sampling/control-grid.js";
 import { BYTES_PER_WINDOW, WINDOWS_BYTES } from "../sampling/pieces.js";
 import { BOXES_PER_WINDOWS } from "../sampling/window.js";
 
-/** The memory of an idle thread with our code loaded and compiled, including its allowances for garbage. */
-export const THREAD_BYTES = 20 * MIB + HEAP_GROWTH_BYTES + GARBAGE_BYTES;
-/** What the process adds after planning: the worker pool, records, and the 15 to 35 MiB that V8's own threads keep. */
-const MAIN_GROWTH_BYTES = 30 * MIB;
 /** The memory of sharp and of the projections. */
 const PREVIEW_BYTES = 48 * MIB;
 
@@ -102,21 +98,6 @@ export interface Budget {
   readonly fixedBytes: number;
   readonly leastCacheBytes: number;
   readonly mostCacheBytes: number;
-}
-
-export function chooseLimit(asked: number | undefined, { hardLimit, availableBytes }: Machine): Limit {
-  if (asked !== undefined) {
-    if (!hardLimit || asked <= hardLimit.bytes) return { bytes: asked, source: "--max-memory" };
-    return {
-      bytes: Math.floor(0.9 * hardLimit.bytes),
-      source: `9/10 of ${hardLimit.source}, which is below --max-memory`,
-    };
-  }
-  const least =
-    hardLimit && hardLimit.bytes < availableBytes
-      ? hardLimit
-      : { bytes: availableBytes, source: "the available memory" };
-  return { bytes: Math.floor(0.75 * least.bytes), source: `3/4 of ${least.source}` };
 }
 
 function blockBytesOf({ levels, dataType }: Job, level: number): number {

@@ -39,7 +39,7 @@ function datasetOf(catalog: Catalog): ReadableDataset {
 export async function planFusion(settings: Settings, onProblem?: OnProblem): Promise<DatasetPlan> {
   const { options, context, target } = settings;
   context.signal?.throwIfAborted();
-  const catalog = target?.catalog ?? (await readCatalog(settings.input, options));
+  const catalog = target?.catalog ?? settings.registered ?? (await readCatalog(settings.input, options));
   for (const notice of catalog.notices) context.notice(notice);
   checkRoomForViews(catalog.path, catalog.views.length, undefined, options.maxMemory);
   const chosen = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, options);

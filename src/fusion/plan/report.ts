@@ -4,8 +4,7 @@ import { DATA_TYPES, type DataType } from "../../base/data-type.js";
 import { formatBytes, formatCount, formatLimit, formatList, formatNumber, formatVector } from "../../base/format.js";
 import { boxOfSize } from "../../geometry/box.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import type { RunContext } from "../../jobs/context.js";
-import type { Options, TypedOptions } from "../../options/options.js";
+import type { Options } from "../../options/options.js";
 import { type StorageNeeds, storageNeeds } from "../../output/formats/arrays.js";
 import type { Format } from "../../output/formats/table.js";
 import type { Totals } from "../../output/state/stored-job.js";
@@ -21,7 +20,7 @@ import { labelWarnings } from "./labels.js";
 import type { Plan } from "./plan.js";
 import { planFusion } from "./plan-fusion.js";
 import { decodesOf, planResources, type Resources } from "./resources.js";
-import { resolveSettings } from "./settings.js";
+import type { Settings } from "./settings.js";
 
 const MANY_FILES = 100_000;
 const MANY_DECODES = 4;
@@ -55,7 +54,7 @@ export interface VolumeFacts {
   readonly intensities?: readonly { readonly setup: number; readonly gain: number; readonly offset: number }[];
 }
 
-export interface FuseResult extends VolumeFacts {
+export interface FusionResult extends VolumeFacts {
   /** True if the output was finished before this call, which then changed nothing in it. */
   readonly alreadyFinished: boolean;
   /** `resumed` counts the tasks that earlier runs did. */
@@ -203,10 +202,10 @@ function kernelsOf({ viewIndex, stored: { job } }: Plan): Record<string, number>
   return kernels;
 }
 
-/** What `fuse` would do with these options. It writes nothing, and reads only a sample of the voxels. */
-export async function reportPlan(options: TypedOptions, context?: RunContext): Promise<PlanReport> {
+/** What `fuse` would do with these settings. It writes nothing, and reads only a sample of the voxels. */
+export async function reportPlan(settings: Settings): Promise<PlanReport> {
   const obstacles = new Map<string, string>();
-  const plan = await planFusion(resolveSettings(options, context), ({ code, message }) => {
+  const plan = await planFusion(settings, ({ code, message }) => {
     const note =
       code === "MISSING_INPUT"
         ? "Voxels are missing, so their type and chunks are assumed"

@@ -1,5 +1,6 @@
 import { codeOf } from "../../base/errors.js";
 import { type Machine, probeMachine } from "../../jobs/machine.js";
+import { chooseLimit } from "../../jobs/memory-limit.js";
 import { cacheOverheadBytes, footprintOf } from "../../loader/cache/memory.js";
 import { cachedArraysBehind } from "../../loader/chunks/chunk.js";
 import { dependsOnRemote } from "../../loader/fetch/ahead.js";
@@ -11,7 +12,7 @@ import { correctionCacheBytes } from "../brightness/cache-needs.js";
 import { previewLevel } from "../preview/level.js";
 import { fileLifetimes, peakBytesOf, rechunkedViews } from "../views/rechunked.js";
 import type { ViewIndex } from "../views/view-index.js";
-import { type Budget, chooseLimit, divideMemory, readBackBytes } from "./budget.js";
+import { type Budget, divideMemory, readBackBytes } from "./budget.js";
 import type { Plan } from "./plan.js";
 import { estimateReuse, type Reuse } from "./reuse.js";
 

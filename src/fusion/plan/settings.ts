@@ -6,7 +6,8 @@ import type { Vec3 } from "../../geometry/vector.js";
 import { createContext, type RunContext } from "../../jobs/context.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
-import { type Options, parseOptions, type TypedOptions } from "../../options/options.js";
+import { type Options, optionsIn, parseOptions, type TypedOptions } from "../../options/options.js";
+import { flagOf } from "../../options/parsers.js";
 import { chooseCompression, chooseFormat, outputApartFrom, resolveOutput } from "../../output/formats/choice.js";
 import { OUTPUT_FORMATS } from "../../output/formats/table.js";
 import { pathsForJob } from "../../output/state/locate.js";
@@ -25,10 +26,14 @@ export interface Settings {
   readonly compression: Compression;
   /** A given grid with its arrays. It replaces the input, and every option that shapes the output. */
   readonly target?: Target;
+  /** The input with the transforms of a registration. */
+  readonly registered?: Catalog;
 }
 
 export function resolveSettings(typed: TypedOptions, context: RunContext = createContext()): Settings {
   const options = parseOptions(typed);
+  const stray = optionsIn("Registration").find((name) => options[name] && !options.register);
+  if (stray) throw badOption(`${flagOf(stray)} steers the registration. Add --register.`);
   const format = chooseFormat(options.format, options.output);
   if (Array.isArray(options.shard) && !OUTPUT_FORMATS[format].takesShards) {
     throw badOption(`--shard needs Zarr 3, and ${format} has no shards. Use --format ome-zarr, or leave --shard out.`);

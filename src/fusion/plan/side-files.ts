@@ -4,33 +4,22 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { badOption } from "../../base/errors.js";
-import { MEMORY_LOG_COLUMNS } from "../../jobs/state/monitor.js";
 import type { Options } from "../../options/options.js";
 import { outputFormat } from "../../output/formats/table.js";
-import { guardFolder, guardInputs, guardReplacing, outputExists } from "../../output/state/guard.js";
+import { guardFolder, guardInputs, guardMemoryLog, guardReplacing, headOf } from "../../output/state/guard.js";
 import { STATE_VERSION } from "../../output/state/stored-job.js";
 import { xmlPathOf } from "../../output/xml/fused-project.js";
 import { existingPart } from "../../storage/io/file-system.js";
-import { readHead, sizeOf } from "../../storage/io/read.js";
 import { absolute } from "../../storage/store/location.js";
 import { PREVIEW_MARK } from "../preview/mark.js";
 import type { Settings } from "./settings.js";
-
-/** The start of a file that has content. A device or a pipe, such as /dev/stderr, has none to lose. */
-async function headOf(location: string): Promise<string | undefined> {
-  if (!(await sizeOf(location))) return undefined;
-  return (await readHead(location))?.toString("latin1");
-}
 
 /** Refuses a log or a preview that would replace anything but an earlier one. `stateVersion` is that of the job. */
 export async function guardSideFiles(
   { memoryLog, preview, overwrite }: Options,
   stateVersion = STATE_VERSION,
 ): Promise<void> {
-  const log = memoryLog && (await headOf(resolve(memoryLog)));
-  if (log && !log.startsWith(MEMORY_LOG_COLUMNS)) {
-    throw outputExists(resolve(memoryLog), "it is not a memory log", "Give --memory-log another name");
-  }
+  await guardMemoryLog(memoryLog);
   const picture = preview && (await headOf(absolute(preview)));
   // Previews of jobs of version 1 have no mark.
   if (picture && !picture.includes(PREVIEW_MARK) && stateVersion > 1) {

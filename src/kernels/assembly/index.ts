@@ -21,8 +21,11 @@ export { copyColumn, unpackPlanes, unpackRows } from "./window";
 export function heapBase(): usize {
   return __heap_base;
 }
-export { setBoxes } from "./words";
 
+export { fourierAxis, squareComplex, transposeFloats } from "./fft";
+export { sumMoments } from "./moments";
+export { addScaled, despeckle, filterAxis, multiplyValues, sumValues } from "./separable";
+export { setBoxes } from "./words";
 export { addToXxHash, finishXxHash, startXxHash } from "./xxhash";
 export { decodeZstdBlock, startZstdDecoding, zstdBlockInput } from "./zstd-decode";
 export { encodeZstdBlock, startZstdEncoding, zstdBlockOutput } from "./zstd-encode";

@@ -125,7 +125,11 @@ export interface Catalog {
   readonly images: ImageSource;
   /** Set where images lie by their own metadata: a voxel centre of the first, through which the default grid runs. */
   readonly gridAnchor?: Vec3;
-  /** What the user should know about how the dataset was read, such as that tiles lie at their stage positions. */
+  /** Set where the tiles have no position, but their names give a column and a row. */
+  readonly gridCells?: ReadonlyMap<number, Vec3>;
+  /** What the user should know about the views' places, unless they are to be registered. */
+  readonly placementNotice?: string;
+  /** What the user should know about how the dataset was read. */
   readonly notices: readonly string[];
   /** What may make the result other than the user expects, such as a part of the input that is left out. */
   readonly warnings: readonly string[];

@@ -1,7 +1,7 @@
 // The images in an N5, Zarr or HDF5 tree that comes without an XML.
 
 import { FuseError } from "../../base/errors.js";
-import { formatCount, formatList, MIB, quote } from "../../base/format.js";
+import { compareNaturally, formatCount, formatList, MIB, quote } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { ONE } from "../../geometry/vector.js";
 import { missingArray } from "../../storage/array/chunked-array.js";
@@ -12,9 +12,14 @@ import { displayLocation, joinLocation, nameOf } from "../../storage/store/locat
 import type { OmeImage } from "../../storage/tiff/ome-xml.js";
 import type { LevelEntry } from "../catalog/catalog.js";
 import { factorsOf, statedAxes, statedPlacing, statedTimeStep } from "./array-attributes.js";
-import { byNumbers } from "./names.js";
-import type { Multiscale, MultiscaleChoice } from "./ome-zarr.js";
-import { multiscalesOf, omeField, omeroChannels, readMultiscale } from "./ome-zarr.js";
+import {
+  type Multiscale,
+  type MultiscaleChoice,
+  multiscalesOf,
+  omeField,
+  omeroChannels,
+  readMultiscale,
+} from "./ome-zarr.js";
 import { checkVersion, transformationsOf } from "./ome-zarr-axes.js";
 import { assumedSides, checkViewCount, type StoredImage, selectVolume } from "./stored-image.js";
 import { placingOfStack } from "./tiff.js";
@@ -259,7 +264,7 @@ export async function imagesIn(node: TreeNode, parent?: TreeNode, depth = 0): Pr
   if (omeField(node, "scene") !== undefined) return sceneImages(node);
   const image = await imageAt(node, parent);
   if (image) return [image];
-  const names = depth < MAX_DEPTH ? (await membersOf(node)).sort(byNumbers) : [];
+  const names = depth < MAX_DEPTH ? (await membersOf(node)).sort(compareNaturally) : [];
   const members = (await mapConcurrent(names, (name) => node.child(name))).flatMap((member, i) =>
     member && (member.array?.shape.length ?? 2) > 1 ? [{ member, name: names[i] }] : [],
   );

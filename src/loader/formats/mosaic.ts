@@ -102,8 +102,6 @@ export function catalogOfImages(
   });
   const lacking = images.filter(({ timepoints }) => timepoints !== images[0].timepoints);
   const remarks = {
-    [`The ${formatCount(ids.size, "tile")} are placed by their stage positions, with no registration.`]:
-      ids.size > 1 && images.every(({ origin }) => origin),
     "The stacks were taken with falling z. Their planes keep that order, so the output's z runs against the stage's.":
       isReversed,
     [`The ${formatCount(found.length, "image")} each hold some channels or time points, and are joined into ${images.length}.`]:
@@ -129,6 +127,10 @@ export function catalogOfImages(
         ),
     ],
     gridAnchor: shiftOf(tiles[0][0].voxelToWorld),
+    ...(ids.size > 1 &&
+      images.every(({ origin }) => origin) && {
+        placementNotice: `The ${formatCount(ids.size, "tile")} are placed by their stage positions, with no registration. --register aligns them.`,
+      }),
     notices: [...notices, ...[images[0].notice ?? []].flat(), ...Object.keys(remarks).filter((text) => remarks[text])],
     conflictAmong: (chosen) =>
       findConflict(

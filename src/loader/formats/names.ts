@@ -2,10 +2,17 @@
 import { FuseError } from "../../base/errors.js";
 import { nameOf } from "../../storage/store/location.js";
 
-/** Orders `tile2` before `tile10`, the same in every locale. */
-export function byNumbers(a: string, b: string): number {
-  const [left, right] = [a, b].map((name) => name.replace(/\d+/g, (digits) => digits.padStart(20, "0")));
-  return left < right || (left === right && a < b) ? -1 : a === b ? 0 : 1;
+/** The start of a text file as ASCII, whatever its encoding. */
+export function textOf(head: Buffer): string {
+  return head.toString("latin1").replace(/^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0/g, "");
+}
+
+/** Whether a line names the columns path, x and y. */
+export function hasTableHeader(head: Buffer): boolean {
+  const names = (line: string, name: string): boolean => new RegExp(`(^|[,;\t])[ "#]*${name}(?![a-z])`, "i").test(line);
+  return textOf(head)
+    .split(/[\r\n]+/, 20)
+    .some((line) => ["path", "x", "y"].every((name) => names(line, name)));
 }
 
 const VENDOR_FORMATS = new Map([

@@ -2,7 +2,7 @@
 // state folder.
 
 import { FuseError } from "../../base/errors.js";
-import { formatNumber } from "../../base/format.js";
+import { compareNaturally, formatNumber } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import { field, readJson } from "../../storage/io/json.js";
@@ -10,7 +10,7 @@ import { kindAt, namesIn } from "../../storage/io/read.js";
 import { canList } from "../../storage/io/stores.js";
 import { folderOf, joinLocation } from "../../storage/store/location.js";
 import type { ChannelInfo } from "../catalog/catalog.js";
-import { byNumbers, isTiffName } from "./names.js";
+import { isTiffName } from "./names.js";
 import { stackOfPlanes } from "./planes.js";
 import type { StoredImage } from "./stored-image.js";
 
@@ -95,7 +95,7 @@ export async function readSeries(folder: string, names: readonly string[]): Prom
     async (name) => (await namesIn(joinLocation(folder, name))).filter(isTiffName).map((plane) => `${name}/${plane}`),
   );
   const planes = [...inVolumes.flat(), ...(job ? names.filter((name) => /^z\d+\.tif$/.test(name)) : [])];
-  const stack = planes.length > 0 ? await stackOfPlanes(folder, planes.sort(byNumbers)) : undefined;
+  const stack = planes.length > 0 ? await stackOfPlanes(folder, planes.sort(compareNaturally)) : undefined;
   const [grid, channels, timepoints] = ["grid", "channels", "timepoints"].map((name) => field(job, name));
   const [size, voxelSize, origin] = ["size", "voxelSize", "physicalOrigin"].map((name) => vectorOf(field(grid, name)));
   if (!stack || !size || !Array.isArray(channels) || !Array.isArray(timepoints)) return stack;

@@ -2,7 +2,7 @@
 // a file that describes them, which is then returned by its path.
 
 import { FuseError } from "../../base/errors.js";
-import { formatCount, formatList } from "../../base/format.js";
+import { compareNaturally, formatCount, formatList } from "../../base/format.js";
 import { unitRatio } from "../../base/units.js";
 import { sameVector } from "../../geometry/vector.js";
 import { field } from "../../storage/io/json.js";
@@ -14,7 +14,7 @@ import { imageAt, imagesIn } from "./container.js";
 import { IMAGE_FORMATS, type ImageFormat, imagesInFile } from "./image-formats.js";
 import { mapWithLatency } from "./map-with-latency.js";
 import { catalogOfImages } from "./mosaic.js";
-import { byNumbers, isTiffName, vendorFormatOf } from "./names.js";
+import { hasTableHeader, isTiffName, vendorFormatOf } from "./names.js";
 import { multiscalesOf, omeField } from "./ome-zarr.js";
 import { isFile, isUnfinished, readSeries, refuseUnfinished } from "./own-outputs.js";
 import { patternOf, stackOfPlanes } from "./planes.js";
@@ -111,7 +111,8 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
   if (stack) return catalogOfImages(folder, "tiff-series", [stack], { notices });
   const pattern = areLoose && !first.origin && first.size[2] === 1 && patternOf(folder, names);
   if (pattern) {
-    const tiles = "If they are tiles, list them with their offsets in a TileConfiguration.txt";
+    const tiles =
+      "If they are tiles, give their columns and rows, as in --grid 5x4 --register, or list their offsets in a TileConfiguration.txt";
     const advice = `${tiles}; if they are the planes of a stack, give '${joinLocation(folder, pattern)}'.`;
     throw new FuseError(
       "BAD_INPUT",
@@ -121,7 +122,7 @@ async function openTiffFolder(folder: string, names: readonly string[], notices:
   return catalogOfImages(folder, "tiff", await imagesOfFiles(files), { notices });
 }
 
-type EntryKind = "xml" | "tiles" | "companion" | "tiff" | "image" | "container" | "other";
+type EntryKind = "xml" | "tiles" | "companion" | "tiff" | "image" | "picture" | "container" | "other";
 
 interface Entry {
   readonly name: string;
@@ -135,12 +136,24 @@ function tileFormatOf(name: string): ImageFormat | undefined {
   return IMAGE_FORMATS.find(({ tileNames }) => tileNames?.test(name));
 }
 
-async function classify(folder: string, name: string, siblings: ReadonlySet<unknown>): Promise<Entry | undefined> {
+async function classify(
+  folder: string,
+  name: string,
+  siblings: ReadonlySet<unknown>,
+  holdsTiles: boolean,
+): Promise<Entry | undefined> {
   const path = joinLocation(folder, name);
   // The default output lands in the working folder, which may be this one.
   const isResult = /^fused(-\d+)?(\.|$)|\.partial$/.test(name);
   if (isTiffName(name)) return { name, kind: "tiff", isResult };
   if (tileFormatOf(name)) return { name, kind: "image", isResult };
+  if (holdsTiles && /\.(png|jpe?g)$/i.test(name)) {
+    return { name, kind: "picture", isResult };
+  }
+  if (/\.[ct]sv$/i.test(name)) {
+    const head = (await isFile(path)) ? await readHead(path) : undefined;
+    return head && hasTableHeader(head) ? { name, kind: "tiles", isResult } : undefined;
+  }
   if (/\.companion\.ome$/i.test(name)) return { name, kind: "companion", isResult };
   if (/^tileconfig.*\.txt$/i.test(name)) return { name, kind: "tiles", isResult };
   if (/\.(h5|hdf5)$/i.test(name) || vendorFormatOf(name)) return { name, kind: "other", isResult };
@@ -166,15 +179,17 @@ function chooseEntries(entries: readonly Entry[]): Entry[] {
   const ofKind = (kind: EntryKind): Entry[] => entries.filter((entry) => entry.kind === kind);
   const registered = new Set(ofKind("tiles").map(({ name }) => name.replace(/\.registered(?=\.txt$)/i, "\0")));
   const tiles = ofKind("tiles").filter(({ name }) => !registered.has(name.replace(/(?=\.txt$)/i, "\0")));
-  return [ofKind("xml"), tiles, ofKind("companion")].find(({ length }) => length > 0) ?? [...entries];
+  // Beside other images, a picture is an overview or a preview.
+  const images = entries.filter(({ kind }) => kind !== "picture");
+  return [ofKind("xml"), tiles, ofKind("companion"), images].find(({ length }) => length > 0) ?? [...entries];
 }
 
-async function openListedFolder(folder: string): Promise<Catalog | string | undefined> {
-  const names = (await namesIn(folder)).filter((name) => !name.startsWith(".")).sort(byNumbers);
+async function openListedFolder(folder: string, holdsTiles: boolean): Promise<Catalog | string | undefined> {
+  const names = (await namesIn(folder)).filter((name) => !name.startsWith(".")).sort(compareNaturally);
   const series = await readSeries(folder, names);
   if (series) return catalogOfImages(folder, "tiff-series", [series]);
   const siblings = new Set(names);
-  const all = (await mapWithLatency(folder, names, (name) => classify(folder, name, siblings))).filter(
+  const all = (await mapWithLatency(folder, names, (name) => classify(folder, name, siblings, holdsTiles))).filter(
     (entry) => entry !== undefined,
   );
   const inputs = all.filter(({ isResult }) => !isResult);
@@ -185,10 +200,12 @@ async function openListedFolder(folder: string): Promise<Catalog | string | unde
   const notices = left.length > 0 ? [`Results of fuse are not taken for tiles: ${formatList(left, 4)}.`] : [];
   const kind = entries.every((entry) => entry.kind === entries[0].kind) ? entries[0].kind : undefined;
   const chosen = entries.map(({ name }) => name);
-  if (kind === "tiff") return openTiffFolder(folder, chosen, notices);
-  if (kind === "image" || kind === "companion") {
+  if (kind === "tiff" && !holdsTiles) return openTiffFolder(folder, chosen, notices);
+  if (kind === "tiff" || kind === "image" || kind === "picture" || kind === "companion") {
     const images = await imagesOfFiles(chosen.map((name) => joinLocation(folder, name)));
-    return catalogOfImages(folder, tileFormatOf(chosen[0])?.name ?? "tiff", images, { notices });
+    return catalogOfImages(folder, tileFormatOf(chosen[0])?.name ?? (kind === "picture" ? kind : "tiff"), images, {
+      notices,
+    });
   }
   if (kind === "container" && entries.every(({ node }) => node)) {
     const images = await mapWithLatency(folder, entries, ({ node }) => imagesIn(node as TreeNode));
@@ -199,20 +216,20 @@ async function openListedFolder(folder: string): Promise<Catalog | string | unde
 }
 
 /** Returns undefined if the folder holds nothing that can be fused. */
-export async function openFolder(folder: string): Promise<Catalog | string | undefined> {
+export async function openFolder(folder: string, holdsTiles = false): Promise<Catalog | string | undefined> {
   await refuseUnfinished(folder);
   const node = await openNode(folder);
-  const holdsTiles =
+  const isCollection =
     node &&
     !node.array &&
     canList(folder) &&
     multiscalesOf(node).length === 0 &&
     omeField(node, "scene") === undefined &&
     (await node.names()).some((name) => /\.(zarr|xml)$/i.test(name));
-  if (node && !holdsTiles) return openContainer(node);
+  if (node && !isCollection) return openContainer(node);
   const bare = bareGroup(folder);
   const xml = (await bare.child("setup0")) && (await xmlBeside(folder));
   const image = xml ? undefined : await imageAt(bare);
   if (xml || image) return xml || catalogOfImages(folder, "n5", [image as StoredImage]);
-  return !canList(folder) ? undefined : openListedFolder(folder);
+  return !canList(folder) ? undefined : openListedFolder(folder, holdsTiles);
 }

@@ -3,14 +3,11 @@
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { parseUnit } from "../../base/units.js";
-import type { Affine } from "../../geometry/affine.js";
-import { transformBounds } from "../../geometry/affine.js";
+import { type Affine, transformBounds } from "../../geometry/affine.js";
 import { boxOfSize, centresOf } from "../../geometry/box.js";
-import type { Axis } from "../../geometry/vector.js";
-import { AXES } from "../../geometry/vector.js";
+import { AXES, type Axis } from "../../geometry/vector.js";
 import { nameOf } from "../../storage/store/location.js";
-import type { StoredImage } from "./stored-image.js";
-import { describeExtent } from "./stored-image.js";
+import { describeExtent, type StoredImage } from "./stored-image.js";
 
 /** Neighbours that are closer than this share of their size on every axis were not moved apart by the stage. */
 const SAME_SPOT = 0.01;
@@ -78,6 +75,7 @@ function findProblem(layers: readonly (readonly Tile[])[]): string | undefined {
 /** Each layer holds the tiles of some channels. */
 export function findConflict(path: string, layers: readonly (readonly Tile[])[]): FuseError | undefined {
   const problem = findProblem(layers);
-  const advice = "Choose images with --tile, or list the tiles and their offsets in a TileConfiguration.txt.";
+  const advice =
+    "Choose images with --tile, give their columns and rows with --grid, or list their offsets in a TileConfiguration.txt.";
   return problem === undefined ? undefined : new FuseError("BAD_INPUT", `${path}: ${problem}. ${advice}`);
 }

@@ -4,12 +4,13 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatList } from "../../base/format.js";
+import { MEMORY_LOG_COLUMNS } from "../../jobs/state/monitor.js";
 import { type JobPaths, STATE_FOLDER, statePath } from "../../jobs/state/paths.js";
 import { FILES, readIfThere } from "../../jobs/state/state-files.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
 import { canonical, existingPart, linkTargetsIn, localStats } from "../../storage/io/file-system.js";
-import { namesIn, sizeOf } from "../../storage/io/read.js";
-import { isWithin, nameOf } from "../../storage/store/location.js";
+import { namesIn, readHead, sizeOf } from "../../storage/io/read.js";
+import { absolute, isWithin, nameOf } from "../../storage/store/location.js";
 import { outputFormat } from "../formats/table.js";
 import type { Job } from "../volume/job.js";
 import { namesContainer, xmlPathOf } from "../xml/fused-project.js";
@@ -89,4 +90,17 @@ export async function guardNewJob(paths: JobPaths, job: Job): Promise<void> {
     (await isOurXml(xml)) && (owned.size > 0 || namesContainer((await readIfThere(xml)) ?? "", nameOf(output), "N5"));
   if (!belongsHere)
     throw outputExists(xml, "the output's XML would replace this file, which is not from an earlier run into it");
+}
+
+/** The start of a file that has content. A device or a pipe, such as /dev/stderr, has none to lose. */
+export async function headOf(location: string): Promise<string | undefined> {
+  if (!(await sizeOf(location))) return undefined;
+  return (await readHead(location))?.toString("latin1");
+}
+
+/** Refuses a memory log that would replace anything but an earlier one. */
+export async function guardMemoryLog(memoryLog: string | undefined): Promise<void> {
+  const head = memoryLog && (await headOf(absolute(memoryLog)));
+  if (head && !head.startsWith(MEMORY_LOG_COLUMNS))
+    throw outputExists(absolute(memoryLog), "it is not a memory log", "Give --memory-log another name");
 }

@@ -15,6 +15,7 @@ interface Span {
   readonly start: number;
   /** The position after the element's last `>`. */
   end: number;
+  readonly children: Span[];
 }
 
 /** Where the elements near the root lie: for each path in lower case, the first. */
@@ -29,7 +30,8 @@ function spansOf(text: string): Map<string, Span> {
     const ids = [attributes.name, attributes.timepoint, attributes.setup].filter((id) => id !== undefined);
     const step = open.length > 1 && ids.length > 0 ? `${name}[${ids.map((id) => id.trim())}]` : name;
     const path = open.length === 0 ? "" : `${open[open.length - 1].path}/${step.toLowerCase()}`;
-    const span = { name, start: text.lastIndexOf("<", parser.position - 1), end: text.length };
+    const span = { name, start: text.lastIndexOf("<", parser.position - 1), end: text.length, children: [] };
+    open.at(-1)?.span?.children.push(span);
     if (!spans.has(path)) spans.set(path, span);
     open.push({ path, span });
   });
@@ -90,10 +92,29 @@ export class XmlText {
     this.#edit(at, isEmpty ? span.end : at, this.#indented(isEmpty ? `>\n${child}</${span.name}>` : child, span.start));
   }
 
+  /** Adds a first child. */
+  prepend(path: string, element: string): void {
+    const [first] = this.#childrenOf(path);
+    if (first) this.#edit(first.start, first.start, this.#indented(`${element}\n`, first.start));
+    else this.append(path, element);
+  }
+
+  /** Removes the children of one name that `choose` picks from all of them, and returns how many those were. */
+  removeChildren(path: string, name: string, choose: <T>(children: T[]) => T[] = (all) => all): number {
+    const chosen = choose(this.#childrenOf(path).filter((child) => child.name.toLowerCase() === name.toLowerCase()));
+    for (const { start, end } of chosen)
+      this.#edit(start, end + (/^\s*/.exec(this.#text.slice(end, end + 200))?.[0].length ?? 0), "");
+    return chosen.length;
+  }
+
   toString(): string {
-    const edits = this.#edits.toSorted((a, b) => a.start - b.start);
+    const edits = this.#edits.toSorted((a, b) => a.start - b.start || a.end - b.end);
     const pieces = edits.map(({ start, text }, i) => this.#text.slice(i > 0 ? edits[i - 1].end : 0, start) + text);
     return pieces.join("") + this.#text.slice(edits.at(-1)?.end ?? 0);
+  }
+
+  #childrenOf(path: string): readonly Span[] {
+    return this.#spans.get(path.toLowerCase())?.children ?? [];
   }
 
   #edit(start: number, end: number, text: string): void {

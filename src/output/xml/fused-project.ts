@@ -37,6 +37,12 @@ export function fusedProjectXml({ grid, channels, timepoints }: Job, output: str
   );
   // The loader is written as for files, so that the pair opens wherever it is copied to.
   const loader = loaderElement({ location: nameOf(output), storage }, ".", []);
-  const mark = `<generatedBy><library version="${packageVersion()}"${XML_MARK}</generatedBy>`;
-  return projectXml(loader, views, (channel) => channels.find(({ id }) => id === channel)?.name, [mark]);
+  const nameOfChannel = (attribute: string, channel: number): string | undefined =>
+    attribute === "channel" ? channels.find(({ id }) => id === channel)?.name : undefined;
+  return projectXml(loader, views, nameOfChannel, [markElement()]);
+}
+
+/** The element by which an XML is known for a result of ours. It must come first. */
+export function markElement(): string {
+  return `<generatedBy><library version="${packageVersion()}"${XML_MARK}</generatedBy>`;
 }

@@ -1,7 +1,6 @@
 import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestView, writeDataset, writeN5Array, writeZarrArray } from "../../support/datasets.js";
@@ -16,6 +15,7 @@ import {
   writeTiff,
 } from "../../support/lighting.js";
 import { readLevel } from "../../support/outputs.js";
+import { reportPlan } from "../../support/plan.js";
 import { save, scratchFolders } from "../../support/scratch.js";
 import { firstDifference, type Triple, typeOf, type Volume, volume, voxelAt } from "../../support/volumes.js";
 

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { type FuseOptions, fuse, fusedSource, openDataset } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { type TestView, writeDataset } from "../../support/datasets.js";
 import { fuseDataset } from "../../support/fusing.js";
 import { gaussian, type Image, tileOf, waves, worstDifference } from "../../support/lighting.js";
 import { readLevel } from "../../support/outputs.js";
+import { reportPlan } from "../../support/plan.js";
 import { Random } from "../../support/random.js";
 import { scratchFolders } from "../../support/scratch.js";
 import { firstDifference, noise, type Triple, type Volume, voxelAt } from "../../support/volumes.js";

@@ -1,9 +1,9 @@
 // The default grid. A plan tells it without fusing anything.
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { reportPlan } from "../../../src/fusion/plan/report.js";
 import type { FuseOptions } from "../../../src/index.js";
 import { type TestDataset, type TestView, writeDataset } from "../../support/datasets.js";
+import { reportPlan } from "../../support/plan.js";
 import { scratchFolders } from "../../support/scratch.js";
 import { chain, type Matrix, scale, shift, turn } from "../../support/transforms.js";
 import { type Triple, volume } from "../../support/volumes.js";

@@ -1,11 +1,11 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { reportPlan } from "../../../src/fusion/plan/report.js";
 import { configureFetchers, fuse } from "../../../src/index.js";
 import { runCli } from "../../support/cli.js";
 import { datasetXml, writeDataset } from "../../support/datasets.js";
 import { dataFiles, writeMosaic } from "../../support/jobs.js";
+import { reportPlan } from "../../support/plan.js";
 import { Random } from "../../support/random.js";
 import { save, scratchFolders, snapshot } from "../../support/scratch.js";
 import { shift } from "../../support/transforms.js";

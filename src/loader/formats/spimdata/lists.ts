@@ -1,8 +1,10 @@
 // The lists of <SequenceDescription> that grow with the dataset. Their entries are parsed as they stream past, and
 // kept by the element that encloses them, because a wrapping loader nests other loaders and whole sequences.
+
 import { quote } from "../../../base/format.js";
 import { perAxis, sharing, type Vec3 } from "../../../geometry/vector.js";
-import { type Setup, viewKey } from "../../catalog/catalog.js";
+import type { ArrayAddress } from "../../../storage/array/chunked-array.js";
+import { type LevelEntry, type Setup, viewKey } from "../../catalog/catalog.js";
 import type { XmlElement, XmlHandlers } from "../xml.js";
 
 /** A `<zgroup>`: the OME-Zarr image of one view. */
@@ -117,6 +119,21 @@ function parseSplit(element: XmlElement): Split {
   return { original: element.required("OldId").id(), min, max };
 }
 
+/** An `<array>` of our own loader. Its attributes are the fields of the address, and its path is as it is written. */
+function parseLevel(element: XmlElement): LevelEntry {
+  const text = (name: string): string | undefined => element.attribute(name);
+  const number = (name: string): number | undefined => (text(name) === undefined ? undefined : element.id(name));
+  const flag = (name: string): true | undefined => text(name) === "true" || undefined;
+  const crop = element.child("crop");
+  const address: ArrayAddress = {
+    ...{ path: element.required("file").text, format: text("format") ?? "" },
+    ...{ axes: text("axes"), dataset: text("dataset"), unsigned: text("unsigned"), crop: crop && wholeVectorOf(crop) },
+    ...{ channel: number("channel"), timepoint: number("timepoint"), series: number("series"), level: number("level") },
+    ...{ grouped: flag("grouped"), flat: flag("flat") },
+  };
+  return { factors: vectorOf(element.required("factors")), address, isOffCentre: flag("isOffCentre") };
+}
+
 /** Old partitions state ranges instead of lists. They map nothing, which leaves their views to the master file's links. */
 function parseIdMap(partition: XmlElement, name: string): Map<number, number> {
   const idsOf = (list: XmlElement | undefined): number[] | undefined =>
@@ -137,6 +154,7 @@ export class Lists {
   readonly zarrGroups = new List<string, ZarrGroup>();
   readonly fileMappings = new List<string, FileMapping>();
   readonly flatFields = new List<string, { readonly bright?: FieldImage; readonly dark?: FieldImage }>();
+  readonly viewArrays = new List<string, LevelEntry[]>();
   readonly splits = new List<number, Split>();
   /** The key is the partition's path. */
   readonly partitions = new List<string, Partition>();
@@ -163,6 +181,7 @@ export class Lists {
         bright: parseFieldImage(e.child("BrightImg")),
         dark: parseFieldImage(e.child("DarkImg")),
       }),
+    "arrays/ViewArrays": (e) => this.viewArrays.add(e, viewKeyOf(e), e.all("array").map(parseLevel)),
     "SetupIds/SetupIdDefinition": (e) => this.splits.add(e, e.required("NewId").id(), parseSplit(e)),
     "ImageLoader/partition": (e) =>
       this.partitions.add(e, e.required("path").text, {

@@ -113,6 +113,7 @@ const LOADERS: readonly (readonly [RegExp, Loader])[] = [
   [/^spimreconstruction\.(filemap2|filelist)$/i, async (context) => (await files()).fileMapLoader(context)],
   [/^spimreconstruction\.stack\.(ij|loci)$/i, async (context) => (await files()).stackLoader(context)],
   [/^spimreconstruction\.wrapped\.flatfield\.(default|multiresolution|viewer)$/i, flatFieldLoader],
+  [/^volfuse\.arrays$/, async (context) => (await import("./arrays.js")).arraysLoader(context)],
   [/^split\.(viewer|multiresolution)?imgloader$/i, splitLoader],
 ];
 

@@ -1,4 +1,5 @@
 // BigDataViewer's and BigStitcher's XML.
+
 import { FuseError } from "../../../base/errors.js";
 import { quote } from "../../../base/format.js";
 import { type Affine, compose, translation } from "../../../geometry/affine.js";
@@ -13,12 +14,13 @@ import {
   viewKey,
 } from "../../catalog/catalog.js";
 import { readXml, type XmlElement, type XmlHandlers } from "../xml.js";
+import { type ImageMetadata, parseImageMetadata, withImageMetadata } from "./image-metadata.js";
 import { addOnce, Lists, vectorOf, viewKeyOf } from "./lists.js";
 import { loaderName, openLoader } from "./loaders.js";
 import { missingElement, type Sequence, sequenceOf } from "./sequence.js";
 
 /** The transform listed last acts first. */
-function parseRegistration(element: XmlElement): Affine {
+export function parseRegistration(element: XmlElement): Affine {
   let model = translation(ZERO);
   const stray = element.child("affine");
   if (stray) throw stray.fault("an <affine> must be inside a <ViewTransform>");
@@ -34,6 +36,7 @@ function parseRegistration(element: XmlElement): Affine {
 class Sections {
   basePath?: XmlElement;
   sequence?: XmlElement;
+  metadata?: ImageMetadata;
   readonly lists = new Lists();
   readonly boxes = new Map<string, Bounds>();
   readonly transforms = new Map<string, Affine>();
@@ -43,6 +46,7 @@ class Sections {
   readonly handlers: XmlHandlers = {
     ...this.lists.handlers,
     "SpimData/BasePath": (basePath) => Object.assign(this, { basePath }),
+    "SpimData/ImageMetadata": (e) => Object.assign(this, { metadata: parseImageMetadata(e) }),
     "SpimData/SequenceDescription": (sequence) => Object.assign(this, { sequence }),
     "SpimData/ViewRegistrations/ViewRegistration": (e) =>
       addOnce(this.transforms, viewKeyOf(e), parseRegistration(e), e),
@@ -128,7 +132,7 @@ export async function readSpimData(path: string, data?: string): Promise<Catalog
   const images = await openLoader({ element, sequence, views, lists, resolver });
   const channelled = images.setupsAreChannels ? withChannels(views) : views;
   const { channel, ...names } = sequence.names;
-  return {
+  const catalog: Catalog = {
     ...{ path, names, boxes, interestPoints, intensityAdjustments, images },
     loader: loaderName(element),
     basePath: resolver.base,
@@ -145,4 +149,5 @@ export async function readSpimData(path: string, data?: string): Promise<Catalog
     notices: resolver.notices,
     warnings: resolver.warnings,
   };
+  return found.metadata ? withImageMetadata(catalog, found.metadata) : catalog;
 }

@@ -1,0 +1,161 @@
+// What a registration tells its user.
+
+import { FuseError } from "../../base/errors.js";
+import { formatCount, formatList } from "../../base/format.js";
+import { sumOf } from "../../base/math.js";
+import { dotProduct, type Vec3 } from "../../geometry/vector.js";
+import type { Options } from "../../options/options.js";
+import type { Alignment } from "../align.js";
+import type { MosaicResult, TileLink } from "../tiles/mosaic.js";
+
+/** A residual above this many voxels shows in the seams. */
+const VISIBLE_RESIDUAL = 1;
+
+export interface UnplacedTile {
+  readonly name: string;
+  readonly tile: number;
+  readonly timepoint: number;
+  readonly setups: readonly number[];
+  readonly reason: string;
+}
+
+export interface RegistrationSummary {
+  /** The number of views that were registered. */
+  readonly views: number;
+  /** The number of measured shifts that the solution rests on. */
+  readonly links: number;
+  /** The tiles without a usable link. They follow the stage model. */
+  readonly unplaced: readonly UnplacedTile[];
+  /** The root mean square of the links' residuals, in voxels. */
+  readonly rmsResidual: number;
+  /** What was found about the stage, the grid, the channels and the drift. */
+  readonly findings: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+/** The reason by the index of each tile that has no usable link. */
+export function unplacedIn({ mosaic, links }: MosaicResult): Map<number, string> {
+  const reasons = new Map(mosaic.length > 1 ? mosaic.map((_, tile) => [tile, "It overlaps no other tile."]) : []);
+  const endsOf = (some: readonly TileLink[]): number[] => some.flatMap(({ from, to }) => [from, to]);
+  for (const tile of endsOf(links)) reasons.set(tile, "Its overlaps show no structure in common with its neighbours.");
+  for (const tile of endsOf(links.filter(({ measured }) => measured)))
+    reasons.set(tile, "The other links contradict its shifts.");
+  for (const tile of endsOf(links.filter(({ isUsed }) => isUsed))) reasons.delete(tile);
+  return reasons;
+}
+
+function formatShift(shift: Vec3): string {
+  return `(${shift.map((value) => Number(value.toFixed(2)) + 0).join(", ")})`;
+}
+
+function findingsOf({ findings, channels, drifts, mosaics }: Alignment): string[] {
+  const farthest = (shifts: readonly Vec3[]): Vec3 =>
+    shifts.reduce((a, b) => (dotProduct(b, b) > dotProduct(a, a) ? b : a));
+  return [
+    ...findings,
+    ...(mosaics.some(({ wasWidened }) => wasWidened)
+      ? ["Some tiles were far from their stage positions, so the search was widened for them."]
+      : []),
+    ...channels.flatMap(({ channel, shift }) =>
+      shift ? [`Channel ${channel} was moved by ${formatShift(shift)} voxels.`] : [],
+    ),
+    ...drifts.map(
+      ({ voxelShifts }) => `The time points were moved by up to ${formatShift(farthest(voxelShifts))} voxels.`,
+    ),
+  ];
+}
+
+function warningsOf(
+  { mosaics, channels, drifts }: Alignment,
+  unplaced: readonly UnplacedTile[],
+  rmsResidual: number,
+  { model }: Options,
+): string[] {
+  const links = mosaics.flatMap((result) => result.links);
+  const dropped = links.filter(({ measured, isUsed }) => measured && !isUsed).length;
+  const ambiguous = links.filter(({ measured, isUsed }) => isUsed && measured?.isAmbiguous).length;
+  const groups = mosaics.reduce(
+    (most, result) => Math.max(most, new Set(result.components).size - unplacedIn(result).size),
+    0,
+  );
+  const angles = new Set(mosaics.map(({ mosaic }) => mosaic[0].views[0].setup.angle)).size;
+  const lostTimes = drifts.flatMap(({ series, unlinked }) =>
+    unlinked.map((index) => series[index].mosaic[0].views[0].timepoint),
+  );
+  const names = formatList([...new Set(unplaced.map(({ name }) => name))], 6);
+  const otherModel = model === "affine" ? "" : " If the tiles are turned or distorted, try --model affine.";
+  return [
+    unplaced.length > 0 &&
+      `${formatCount(unplaced.length, "tile")} could not be linked to any other, and follow${unplaced.length > 1 ? "" : "s"} the stage: ${names}.`,
+    groups > 1 &&
+      `The tiles fall into ${groups} groups with no link between them. The groups lie to each other as the stage says.`,
+    dropped > 0 &&
+      `${formatCount(dropped, "link")} contradicted the others, and ${dropped > 1 ? "were" : "was"} dropped.`,
+    ambiguous > 0 &&
+      `In ${formatCount(ambiguous, "overlap")} the structure repeats, and the shift nearest to the expected one was taken.`,
+    rmsResidual > VISIBLE_RESIDUAL &&
+      `The links disagree by ${rmsResidual.toFixed(1)} voxels, which may show in the seams.${otherModel}`,
+    angles > 1 &&
+      `The tiles were aligned within each of the ${angles} angles. The angles were not aligned with each other.`,
+    ...channels.map(
+      ({ channel, shift }) =>
+        !shift &&
+        `Channel ${channel} shows no structure in common with the first, so its chromatic shift is not corrected.`,
+    ),
+    lostTimes.length > 0 &&
+      `No link joins these time points to the first, so their drift is not known: ${formatList(lostTimes)}.`,
+  ].filter((warning) => warning !== false);
+}
+
+export function summarizeAlignment(alignment: Alignment, options: Options): RegistrationSummary {
+  const { mosaics, drifts, channels, corrections } = alignment;
+  const residuals = [
+    ...mosaics.flatMap(({ links }) => links.flatMap(({ isUsed, residual = 0 }) => (isUsed ? [residual] : []))),
+    ...[...drifts, ...channels.filter(({ shift }) => shift)].flatMap((each) => each.residuals),
+  ];
+  const unplaced = mosaics.flatMap((result) =>
+    Array.from(unplacedIn(result), ([index, reason]): UnplacedTile => {
+      const { name, views } = result.mosaic[index];
+      return {
+        name,
+        tile: views[0].setup.tile,
+        timepoint: views[0].timepoint,
+        setups: views.map(({ setup }) => setup.id),
+        reason,
+      };
+    }),
+  );
+  const rmsResidual = Math.sqrt(sumOf(residuals, (residual) => residual ** 2) / Math.max(1, residuals.length));
+  const warnings = warningsOf(alignment, unplaced, rmsResidual, options);
+  return {
+    views: corrections.size,
+    links: residuals.length,
+    unplaced,
+    rmsResidual,
+    findings: findingsOf(alignment),
+    warnings,
+  };
+}
+
+/** The error for a registration in which nothing links, with its likely cause. */
+export function nothingLinks(
+  { catalog, mosaics }: Alignment,
+  { maxShift, registerChannel, grid, alignTimepoints, alignChannels }: Options,
+): FuseError {
+  const pairs = sumOf(mosaics, ({ links }) => links.length);
+  const hasTiles = mosaics.some(({ mosaic }) => mosaic.length > 1);
+  const doubts = [
+    maxShift ? "raise --max-shift or leave it out" : "give a larger --max-shift",
+    ...(registerChannel ? ["choose another --register-channel"] : []),
+    grid ? "check the columns and rows of --grid" : "check the unit of the positions, or replace them with --grid",
+  ];
+  const problem =
+    pairs > 0
+      ? `none of the ${formatCount(pairs, "overlap")} shows the same structure in both tiles. They are empty, or the tiles lie elsewhere than stated. Look at them with \`fuse view\`; then ${doubts.join(", or ")}`
+      : hasTiles
+        ? "no two tiles overlap where they are stated to lie. The positions may be in another unit, or the pixel size wrong. Correct them, or replace them with --grid"
+        : alignTimepoints || alignChannels
+          ? "its time points or channels show no structure in common, or there is only one. Look at them with `fuse view`"
+          : "it has only one tile at each time point and angle. To correct drift or chromatic shift, give --align-timepoints or --align-channels";
+  return new FuseError("REGISTRATION_FAILED", `${catalog.path}: nothing could be registered: ${problem}.`);
+}
