@@ -172,8 +172,7 @@ export function readersOf(
   const sizes = [first, second].map(({ levels }) => levels[0].array.layout.size);
   const isDeep = sizes.every((size) => size[2] >= LEAST_PLANES);
   const shift = shiftOf(secondToFirst);
-  const sharesPixels =
-    !isDeep && [0, 1].every((axis) => Math.abs(shift[axis]) <= Math.min(radius[axis], sizes[0][axis] / 4) + 2);
+  const sharesPixels = !isDeep && [0, 1].every((axis) => Math.abs(shift[axis]) <= radius[axis] + 2);
   const [a, b] = [first, second].map((view, i) => {
     const reader = storedReader(access, view, { isRaw, parity: sharesPixels ? i : undefined });
     return comparesEdges ? edgeReader(reader) : reader;

@@ -41,6 +41,17 @@ function sumMoments(a: FloatImage, b: FloatImage, mask: FloatImage | undefined):
   return new Float64Array(kernels().heap.buffer, out, 29).slice();
 }
 
+/** The samples that count as one value, in an image with these sums of gradient products and of squares. */
+function correlationVolume(gradients: Matrix3, energy: number, lengths: Vec3): number {
+  const steepestFirst = eigenpairsOf(gradients).toReversed();
+  const extents = lengths.toSorted((p, q) => p - q).filter((length) => length > 1);
+  return extents.reduce(
+    (volume, extent, i) =>
+      volume * clamp(Math.sqrt((Math.PI * energy) / Math.max(steepestFirst[i].value, 1e-9)), 1, extent),
+    1,
+  );
+}
+
 /**
  * The images have a rim of one sample on each axis that is longer than 1. It returns undefined if they share nothing.
  * docs/registration.md derives the formulas.
@@ -73,14 +84,11 @@ export function measureAgreement(a: FloatImage, b: FloatImage, mask?: FloatImage
   const certainty = mapEigenvalues(directions, (value) => (value > chance ? value ** 2 / (variance * noiseVolume) : 0));
 
   // A few bright spots, or one long fibre, are few independent values, however many voxels they cover.
-  const structure = eigenpairsOf(addMatrices(ofMean, ofDifference)).toReversed();
-  const extents = lengths.toSorted((p, q) => p - q).filter((length) => length > 1);
-  const structureVolume = extents.reduce(
-    (volume, extent, i) =>
-      volume * clamp(Math.sqrt((Math.PI * (aa + bb)) / 2 / Math.max(structure[i].value, floor)), 1, extent),
-    1,
-  );
+  const structureVolume = correlationVolume(addMatrices(ofMean, ofDifference), (aa + bb) / 2, lengths);
   const independentValues = (aa * bb) / aabb / structureVolume;
+  // Where they are sparse, each one that finds a partner is that much less likely to do so by chance.
+  const sparseness = Math.max(1, count / structureVolume / independentValues / 3);
+  const evidence = Math.atanh(Math.min(correlation, 0.9995)) ** 2 + 2 * correlation ** 4 * Math.log(sparseness);
   const centre = scaleVector(addVectors(momentA, momentB), 1 / (aa + bb));
   return {
     // A central difference underestimates a steep gradient.
@@ -90,7 +98,7 @@ export function measureAgreement(a: FloatImage, b: FloatImage, mask?: FloatImage
       mapEigenvalues(gradients, (value) => Math.sqrt(Math.max(0, value))),
     ),
     correlation,
-    significance: Math.atanh(Math.min(correlation, 0.9995)) * Math.sqrt(Math.max(0, independentValues - 1)),
+    significance: Math.sqrt(evidence * Math.max(0, independentValues - 1)),
     centre,
     // In a single spot a slope of the gain looks like a shift. The added width keeps it from being taken for one.
     gainSlope: perAxis(

@@ -1,7 +1,7 @@
 // Measures the shift between two tiles. It reads only as many parts of their overlap as that takes.
 
-import { spreadOrder } from "../../base/math.js";
-import { type Box, growBox, intersect } from "../../geometry/box.js";
+import { clamp, spreadOrder } from "../../base/math.js";
+import { type Box, growBox, intersect, scaleBox } from "../../geometry/box.js";
 import { cellAt, cellCounts } from "../../geometry/cells.js";
 import {
   AXES,
@@ -25,12 +25,15 @@ import { layoutOf, type Search, searchPeaks } from "./search.js";
 const [PATCH_VOXELS, PATCH_DEPTH, PATCH_EDGE] = [2 ** 19, 32, 2048];
 /** The most stored voxels that one search should read of a view. */
 const SEARCH_VOXELS = 2 ** 24;
-const LEAST_CELL_EDGE = 64;
+/** Planes are often compressed whole, so reading a part of one counts as reading at least this share of it. */
+const PLANE_SHARE = 1 / 16;
+const [LEAST_CELL_EDGE, LEAST_CELL_DEPTH] = [64, 24];
+const MOST_FAILED_PEAKS = 3;
 const MOST_CELLS = { quick: 3, thorough: 16, turned: 16 };
 /** After the first match, further patches are tried until this many have matched, or this many have been tried. */
 const [ENOUGH_PATCHES, MOST_PATCHES, MOST_BLOCKS] = [4, 10, 32];
 /** A search within a few voxels has few chances to match by accident, and so needs less significance. */
-const [NARROW_RADIUS, NARROW_SIGNIFICANCE, WIDE_SIGNIFICANCE] = [8, 4.5, 6.5];
+const [NARROW_RADIUS, NARROW_SIGNIFICANCE, WIDE_SIGNIFICANCE] = [8, 4.5, 6];
 
 /** Cuts a box evenly into parts no larger than `shape`, in an order that is spread over the box. */
 function spreadParts(box: Box, shape: Vec3, most: number): Box[] {
@@ -52,7 +55,8 @@ function spreadParts(box: Box, shape: Vec3, most: number): Box[] {
 function patchShape(size: Vec3): Vec3 {
   const bounded = perAxis((axis) => Math.min(size[axis], PATCH_EDGE));
   if (product(bounded) <= PATCH_VOXELS) return bounded;
-  let shape = withAxis(bounded, 2, Math.min(size[2], PATCH_DEPTH));
+  const depth = Math.max(PATCH_DEPTH, Math.floor(PATCH_VOXELS / bounded[0] / bounded[1]));
+  let shape = withAxis(bounded, 2, Math.min(size[2], depth));
   while (product(shape) > PATCH_VOXELS) {
     const axis = shape[0] > shape[1] ? 0 : 1;
     shape = withAxis(shape, axis, Math.ceil(shape[axis] / 2));
@@ -78,10 +82,16 @@ function cellsOf(pair: ReaderPair, radius: Vec3, effort: keyof typeof MOST_CELLS
   for (;;) {
     const [cell] = spreadParts(region, shape, 1);
     const layout = layoutOf(pair, { cell, around: ZERO, radius });
-    const read = layout ? (product(layout.second.size) * product(layout.bins)) / pair.second.savingAt(layout.bins) : 0;
-    const room = (axis: Axis): number => shape[axis] / Math.max(LEAST_CELL_EDGE, 2 * radius[axis]);
-    const [axis] = AXES.toSorted((a, b) => room(b) - room(a));
-    if ((read <= SEARCH_VOXELS && Math.max(...(layout?.bins ?? ONE)) <= 8) || room(axis) < 1.6) break;
+    if (!layout) break;
+    const { bins, second } = layout;
+    const [width, height] = pair.second.sizeAt(ONE);
+    const [window, saving] = [scaleBox(second, bins).size, pair.second.savingAt(bins)];
+    const room = (axis: Axis): number =>
+      shape[axis] / Math.max(axis === 2 ? LEAST_CELL_DEPTH : LEAST_CELL_EDGE, 2 * radius[axis]);
+    const hasTooManyPlanes = (PLANE_SHARE * width * height * window[2]) / saving > SEARCH_VOXELS / 2 && room(2) >= 1.6;
+    const [axis] = hasTooManyPlanes ? [2 as const] : AXES.toSorted((a, b) => room(b) - room(a));
+    const isSmall = product(window) / saving <= SEARCH_VOXELS && Math.max(...bins) <= 8;
+    if (!hasTooManyPlanes && (isSmall || room(axis) < 1.6)) break;
     shape = withAxis(shape, axis, Math.ceil(shape[axis] / 2));
   }
   const expected = commonBox(pair, ZERO) ?? region;
@@ -115,14 +125,19 @@ function matchCell(pair: ReaderPair, search: Search): Promise<Refined | undefine
   const leastSignificance = Math.max(...radius) <= NARROW_RADIUS ? NARROW_SIGNIFICANCE : WIDE_SIGNIFICANCE;
   return searchPeaks(pair, search, async (peaks) => {
     const fits: Refined[] = [];
-    for (const peak of peaks) {
+    let matched = 0;
+    for (const [rank, peak] of peaks.entries()) {
+      // Once a peak has matched, only those are refined that could fit as well.
+      if (fits.length > 0 ? peak.correlation < 0.9 * matched : rank >= MOST_FAILED_PEAKS) continue;
       const common = commonBox(pair, peak.shift);
       const shared = common && intersect(common, cell);
       if (!shared) continue;
       const shape = patchShape(shared.size);
       const patch = sameVector(shape, shared.size) ? growBox(shared, peak.bins) : peak.bestBox(shape);
       const fit = await refinePeak(pair, patch, peak, leastSignificance);
-      if (fit && AXES.every((axis) => Math.abs(fit.shift[axis] - around[axis]) <= radius[axis] + 1)) fits.push(fit);
+      if (!fit || AXES.some((axis) => Math.abs(fit.shift[axis] - around[axis]) > radius[axis] + 1)) continue;
+      fits.push(fit);
+      matched = Math.max(matched, peak.correlation);
     }
     return chooseAmong(fits, around);
   });
@@ -147,7 +162,16 @@ async function withFurtherMatches(pairs: readonly ReaderPair[], first: Match, se
   const matches = [first];
   for (const [index, pair] of pairs.entries()) {
     const common = commonBox(pair, first.shift);
-    const cells = common ? spreadParts(common, patchShape(common.size), Math.ceil(MOST_PATCHES / pairs.length)) : [];
+    if (!common) continue;
+    // The planes of the first match are still in the cache.
+    const shape = patchShape(common.size);
+    const top = clamp(
+      Math.round(first.centre[2] - shape[2] / 2),
+      common.min[2],
+      common.min[2] + common.size[2] - shape[2],
+    );
+    const slab = { min: withAxis(common.min, 2, top), size: withAxis(common.size, 2, shape[2]) };
+    const cells = spreadParts(slab, shape, Math.ceil(MOST_PATCHES / pairs.length));
     const radius = perAxis((axis) => Math.min(searched[axis], 4));
     const isMeasured = ({ min, size }: Box): boolean =>
       index === first.pair &&

@@ -15,7 +15,7 @@ import {
   ZERO,
 } from "../../geometry/vector.js";
 import { centreAndFillGaps } from "../images/cleaning.js";
-import { filterImage, gaussianFilter, removeBackground, type Samples } from "../images/filters.js";
+import { filterImage, gaussianFilter, removeBackground, removeLineMeans, type Samples } from "../images/filters.js";
 import { type FloatImage, withImages } from "../images/image.js";
 import { commonBox, type ReaderPair } from "../images/readers.js";
 import type { Match } from "../protocol.js";
@@ -138,6 +138,16 @@ function chooseBand(cut: Cut, start: Vec3, { bins }: Peak): Estimate | undefined
   return best;
 }
 
+/** Where the rows or columns of two frames line up, stripes of the camera match. The specimen must match without them. */
+function restsOnStripes(cut: Cut, estimate: Estimate, { offset }: ReaderPair, leastSignificance: number): boolean {
+  if ([0, 1].every((axis) => Math.abs(offset[axis] + estimate.shift[axis]) >= 1.5)) return false;
+  const removePattern = (image: FloatImage): void => {
+    cut.removePattern(image);
+    removeLineMeans(image);
+  };
+  return (improve({ ...cut, removePattern }, estimate, estimate.sigma)?.significance ?? 0) < 0.7 * leastSignificance;
+}
+
 /** Refines a peak within a patch of the first view. It gives up early if the agreement is far from significant. */
 export async function refinePeak(
   pair: ReaderPair,
@@ -157,6 +167,7 @@ export async function refinePeak(
         // The next step would be a tenth of this one.
         if (estimate && stepsLeft < MAX_STEPS - 1 && distanceBetween(estimate.shift, before.shift) < 0.01) break;
       }
+      if (cut && estimate && restsOnStripes(cut, estimate, pair, leastSignificance)) estimate = undefined;
       return true;
     });
   }

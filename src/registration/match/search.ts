@@ -1,6 +1,6 @@
 // Finds the likely shifts of a pair by normalized cross-correlation of binned images, within a radius.
 
-import { clamp } from "../../base/math.js";
+import { clamp, sumOf } from "../../base/math.js";
 import { type Box, boxOfSize, growBox, intersect, moveBox } from "../../geometry/box.js";
 import { cellAt, cellsUnder } from "../../geometry/cells.js";
 import {
@@ -40,6 +40,7 @@ const BANDS = [
 ];
 /** A peak is a rival of the best if it has this share of its score. */
 const RIVAL_SHARE = 0.6;
+const MOST_RIVALS = 12;
 
 /** A part of the first view, and the shifts that are tried for it. */
 export interface Search {
@@ -203,25 +204,48 @@ function bestBoxOf(a: FloatImage, b: FloatImage, layout: Layout, lag: Vec3, size
   return { min, size };
 }
 
-/** The best peak, then its strongest rivals, then the rivals that are nearest to the expected shift. */
+/** The height of a maximum between the voxels, by a parabola along each axis. */
+function heightAt(values: Float32Array, size: Vec3, index: number): number {
+  const offsets = subtractVectors(vertexAt(values, size, index), cellAt(index, size));
+  const strides = [1, size[0], size[0] * size[1]];
+  return (
+    values[index] +
+    sumOf(
+      AXES,
+      (axis) => offsets[axis] && (offsets[axis] * (values[index + strides[axis]] - values[index - strides[axis]])) / 4,
+    )
+  );
+}
+
+/** The best peak, then its two strongest rivals, the two nearest to the expected shift, and those that correlate best. */
 function peaksOf(a: FloatImage, b: FloatImage, layout: Layout, pair: ReaderPair, { around }: Search): Peak[] {
   const { bins, first, second, lags } = layout;
   const found = withImages(() => {
     const { correlations, scores } = correlate(a, b, layout);
     return localMaxima(scores, lags.size, RIVAL_SHARE / 2).map((index) => {
-      const [vertex, correlation] = [vertexAt(scores, lags.size, index), Math.min(correlations[index], 0.98)];
+      const [vertex, correlation] = [
+        vertexAt(correlations, lags.size, index),
+        heightAt(correlations, lags.size, index),
+      ];
       const shift = perAxis(
         (axis) => (vertex[axis] + lags.min[axis] + first.min[axis] - second.min[axis]) * bins[axis] - pair.offset[axis],
       );
       const lag = addVectors(cellAt(index, lags.size), lags.min);
-      return { shift, lag, correlation, score: (Math.atanh(correlation) * scores[index]) / correlations[index] };
+      return {
+        shift,
+        lag,
+        correlation,
+        score: (Math.atanh(Math.min(correlation, 0.98)) * scores[index]) / correlations[index],
+      };
     });
   });
   const [best, ...others] = found.sort((p, q) => q.score - p.score);
   const rivals = others.filter(({ score, correlation }) => score > RIVAL_SHARE * best.score && correlation > 0.3);
   const distanceOf = ({ shift }: { shift: Vec3 }): number => Math.hypot(...subtractVectors(shift, around));
-  const nearest = rivals.slice(2).sort((p, q) => distanceOf(p) - distanceOf(q));
-  return [...(best ? [best] : []), ...rivals.slice(0, 2), ...nearest.slice(0, 2)].map(
+  const nearest = rivals.toSorted((p, q) => distanceOf(p) - distanceOf(q)).slice(0, 2);
+  const closest = rivals.toSorted((p, q) => q.correlation - p.correlation).slice(0, MOST_RIVALS);
+  return Array.from(
+    new Set([...(best ? [best] : []), ...rivals.slice(0, 2), ...nearest, ...closest]),
     ({ shift, lag, correlation }) => ({
       shift,
       correlation,

@@ -23,7 +23,7 @@ table { border-collapse: collapse } th, td { text-align: left; vertical-align: t
 .dropped { stroke: #000; stroke-dasharray: var(--dash) } .unmatched { stroke: #aaa; stroke-dasharray: var(--dash) }
 text { text-anchor: middle; dominant-baseline: middle; pointer-events: none }
 .key { display: inline-block; width: 1.8em; margin: 0 .4em .25em 1em; border-top: 4px solid }
-.seams { display: flex; flex-wrap: wrap; gap: 1.5em } figure { margin: 0; max-width: 29em }
+.seams { display: flex; flex-wrap: wrap; gap: 1.5em } figure { margin: 0; width: 30.5em }
 .pair { display: flex; gap: .5em } .pair img { display: block; image-rendering: pixelated; background: #000 }`;
 
 function tableOf(header: readonly string[], rows: readonly (readonly (string | number)[])[]): string {
@@ -68,7 +68,7 @@ function mapsOf(mosaics: readonly MosaicResult[]): string[] {
     '<span class="key" style="border-top-style:dotted"></span>dropped<span class="key" style="border-top-style:dotted;color:#aaa"></span>no match';
   if (all.length === 0) return [];
   return [
-    `<p>Residual in voxels:${keys.join("")}${others}. Point at a tile or a link for details.</p>`,
+    `<p>Residual in voxels:${keys.join("")}${others}</p><p>Point at a tile or a link for details.</p>`,
     all.length > shown.size ? `<p>These are the ${shown.size} worst of ${formatNumber(all.length)} mosaics.</p>` : "",
     ...all
       .filter((result) => shown.has(result))

@@ -16,7 +16,7 @@ import { type MosaicResult, placerOf, type TileLink, viewPairsOf } from "../tile
 import { mosaicFrameOf } from "../tiles/tiles.js";
 
 const SEAM_COUNT = 6;
-const PICTURE_SIZE: Vec3 = [224, 224, 16];
+const PICTURE_SIZE: Vec3 = [224, 224, 12];
 
 export interface Seam {
   readonly result: MosaicResult;

@@ -44,6 +44,11 @@ export function unplacedIn({ mosaic, links }: MosaicResult): Map<number, string>
   return reasons;
 }
 
+function hasNoLoop({ mosaic, links, components }: MosaicResult): boolean {
+  const used = links.filter(({ isUsed }) => isUsed).length;
+  return used > 0 && used === mosaic.length - new Set(components).size;
+}
+
 function formatShift(shift: Vec3): string {
   return `(${shift.map((value) => Number(value.toFixed(2)) + 0).join(", ")})`;
 }
@@ -53,6 +58,9 @@ function findingsOf({ findings, channels, drifts, mosaics }: Alignment): string[
     shifts.reduce((a, b) => (dotProduct(b, b) > dotProduct(a, a) ? b : a));
   return [
     ...findings,
+    ...(mosaics.some(hasNoLoop)
+      ? ["The links form no loop, so they cannot check each other, and the residual says little. Look at the seams."]
+      : []),
     ...(mosaics.some(({ wasWidened }) => wasWidened)
       ? ["Some tiles were far from their stage positions, so the search was widened for them."]
       : []),
@@ -90,7 +98,7 @@ function warningsOf(
     groups > 1 &&
       `The tiles fall into ${groups} groups with no link between them. The groups lie to each other as the stage says.`,
     dropped > 0 &&
-      `${formatCount(dropped, "link")} contradicted the others, and ${dropped > 1 ? "were" : "was"} dropped.`,
+      `${formatCount(dropped, "link")} contradicted the others, and ${dropped > 1 ? "were" : "was"} dropped.${10 * dropped > links.length ? otherModel : ""}`,
     ambiguous > 0 &&
       `In ${formatCount(ambiguous, "overlap")} the structure repeats, and the shift nearest to the expected one was taken.`,
     rmsResidual > VISIBLE_RESIDUAL &&
