@@ -92,6 +92,15 @@ it("only storage asks whether a location is a URL, and only output whether a for
 });
 
 it("the library exports these names and no others", () => {
-  const names = ["FuseError", "configureFetchers", "fetcherStats", "fuse", "fusedSource", "openDataset", "zarrStore"];
+  const names = [
+    "FuseError",
+    "configureFetchers",
+    "fetcherStats",
+    "fuse",
+    "fusedSource",
+    "openDataset",
+    "register",
+    "zarrStore",
+  ];
   expect(Object.keys(api).sort()).toEqual(names);
 });

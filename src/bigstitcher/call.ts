@@ -8,13 +8,25 @@ import { parseOptions } from "../options/options.js";
 import { setDefaultRegion, withAccess } from "../storage/store/access.js";
 import { displayLocation } from "../storage/store/location.js";
 import { PURPOSES, type SparkCommand } from "./names.js";
-import type { CommandContext, Outcome, OutputSummary, PreparedCommand } from "./steps/command.js";
+import type {
+  CommandContext,
+  Outcome,
+  OutputSummary,
+  PreparedCommand,
+  XmlCommand,
+  XmlOutcome,
+  XmlSummary,
+} from "./steps/command.js";
 import type { FlagTable, ValuesOf } from "./syntax/flag.js";
 import { helpText } from "./syntax/help.js";
 import { expandArgumentFiles, parseFlags } from "./syntax/parse.js";
+import { CLEAR_REGISTRATIONS_FLAGS, SOLVER_FLAGS, STITCHING_FLAGS } from "./syntax/registration-tables.js";
 import * as tables from "./syntax/tables.js";
 
-export interface Report extends OutputSummary, Partial<Outcome> {
+export type Report = RunFacts & ((OutputSummary & Partial<Outcome>) | (XmlSummary & Partial<XmlOutcome>));
+type AnyCommand = PreparedCommand | XmlCommand;
+
+export interface RunFacts {
   readonly command: SparkCommand;
   /** If true, nothing was written, and there is no outcome. */
   readonly dryRun: boolean;
@@ -34,7 +46,7 @@ export interface SparkCall {
 interface Reading {
   readonly values: tables.CommonValues & { readonly output?: string; readonly container?: string };
   readonly ignored: readonly string[];
-  prepare(context: CommandContext): Promise<PreparedCommand>;
+  prepare(context: CommandContext): Promise<AnyCommand>;
 }
 
 interface Definition {
@@ -44,7 +56,7 @@ interface Definition {
 
 function define<Table extends FlagTable & typeof tables.COMMON_FLAGS>(
   flags: Table,
-  load: () => Promise<(values: ValuesOf<Table>, context: CommandContext) => Promise<PreparedCommand>>,
+  load: () => Promise<(values: ValuesOf<Table>, context: CommandContext) => Promise<AnyCommand>>,
   alsoIgnored: (values: ValuesOf<Table>) => string[] = () => [],
 ): Definition {
   const read = (command: SparkCommand, args: readonly string[]): Reading => {
@@ -76,6 +88,12 @@ const DEFINITIONS: Readonly<Record<SparkCommand, Definition>> = {
       blockScale && !useSharding ? ["--blockScale"] : [],
   ),
   downsample: define(tables.DOWNSAMPLE_FLAGS, async () => (await import("./commands/downsample.js")).downsample),
+  stitching: define(STITCHING_FLAGS, async () => (await import("./commands/stitching.js")).stitching),
+  solver: define(SOLVER_FLAGS, async () => (await import("./commands/solver.js")).solver),
+  "clear-registrations": define(
+    CLEAR_REGISTRATIONS_FLAGS,
+    async () => (await import("./commands/clear-registrations.js")).clearRegistrations,
+  ),
 };
 
 /** The fusion's messages name the flags of plain `fuse`. These rules turn them into BigStitcher-Spark's flags. */
@@ -114,7 +132,7 @@ async function perform(
     warnings.add(message);
   };
   const resources = { maxMemory, workers, threads, memoryLog };
-  const check = async (): Promise<PreparedCommand> => {
+  const check = async (): Promise<AnyCommand> => {
     parseOptions(resources);
     if (s3Region) setDefaultRegion(s3Region);
     if (ignored.length > 0) {
@@ -127,7 +145,7 @@ async function perform(
   const outcome = dryRun ? undefined : await run();
   const seconds = (performance.now() - began) / 1000;
   const closing = { seconds, peakMemoryBytes: peakMemoryBytes(), warnings: [...warnings].map(withSparkFlagNames) };
-  return { command, dryRun, ...facts, xml: facts.xml && displayLocation(facts.xml), ...outcome, ...closing };
+  return { command, dryRun, ...facts, xml: facts.xml && displayLocation(facts.xml), ...outcome, ...closing } as Report;
 }
 
 /** Reads the arguments that follow the command. The result is a text if they ask for help. */

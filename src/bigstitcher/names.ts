@@ -10,6 +10,9 @@ export const PURPOSES = {
   "nonrigid-fusion": "Fuse one volume, warped by matched interest points",
   resave: "Copy all views into one container with pyramids, and point the XML at it",
   downsample: "Add coarser levels to a dataset",
+  stitching: "Measure the shifts between tiles, and store them in the XML",
+  solver: "Turn the stored shifts into a new transform for each view",
+  "clear-registrations": "Remove transforms from the views",
 } as const;
 
 export type SparkCommand = keyof typeof PURPOSES;
@@ -17,7 +20,6 @@ export type SparkCommand = keyof typeof PURPOSES;
 /** The other commands that BigStitcher-Spark installs. */
 const OTHERS = [
   "clear-interestpoints",
-  "clear-registrations",
   "create-dataset",
   "detect-interestpoints",
   "duplicate-transformation",
@@ -26,9 +28,7 @@ const OTHERS = [
   "match-interestpoints",
   "overlay-landmarks",
   "solve-intensities",
-  "solver",
   "split-images",
-  "stitching",
   "transform-points",
 ];
 

@@ -1,11 +1,15 @@
 // Runs one of BigStitcher-Spark's commands, and prints its report.
+
 import { formatBytes, formatCount, formatDuration, formatVector } from "../base/format.js";
 import { type Report, readCall } from "../bigstitcher/call.js";
 import type { SparkCommand } from "../bigstitcher/names.js";
+import type { OutputSummary } from "../bigstitcher/steps/command.js";
 import { Reporter } from "./reporter.js";
 import { displayPath, table } from "./reports.js";
 
-function headline({ command, dryRun, alreadyFinished, output, storage, part }: Report): string {
+type VolumeReport = Extract<Report, OutputSummary>;
+
+function headline({ command, dryRun, alreadyFinished, output, storage, part }: VolumeReport): string {
   if (dryRun) return `This dry run wrote nothing. It would write ${displayPath(output)} (${storage})`;
   if (!alreadyFinished)
     return `Wrote ${part === undefined ? "" : `part ${part} of `}${displayPath(output)} (${storage})`;
@@ -14,6 +18,14 @@ function headline({ command, dryRun, alreadyFinished, output, storage, part }: R
 }
 
 function reportText(report: Report): string {
+  if ("levels" in report) return volumeReportText(report);
+  const xml = displayPath(report.xml);
+  return report.change
+    ? `${xml}: ${report.change}`
+    : `This dry run wrote nothing. It would change ${formatCount(report.views, "view")} in ${xml}`;
+}
+
+function volumeReportText(report: VolumeReport): string {
   const { volumes, dataType, levels, files, bytes = 0, xml, seconds, peakMemoryBytes, next } = report;
   const inFiles = report.storage === "HDF5" ? "" : ` in ${formatCount(files ?? 0, "file")}`;
   const rows = table([

@@ -1,8 +1,5 @@
 import { FuseError } from "../base/errors.js";
-import { quote } from "../base/format.js";
-import { withAccess } from "../storage/store/access.js";
-import type { Catalog, ViewEntry } from "./catalog/catalog.js";
-import { conflictOf } from "./catalog/catalog.js";
+import { type Catalog, conflictOf, type ViewEntry } from "./catalog/catalog.js";
 import { Client } from "./client.js";
 import { isTurnSpent, turnEnd } from "./pace.js";
 import { PyramidOpener, type ViewLevel } from "./pyramids.js";
@@ -21,11 +18,6 @@ export interface Dataset {
    * It resolves when the loads that were under way are gone too.
    */
   close(): Promise<void>;
-}
-
-export interface DatasetOptions extends CatalogOptions {
-  /** Reads public buckets without AWS credentials. */
-  readonly anonymous?: boolean;
 }
 
 /** What fusion needs of a dataset. */
@@ -64,19 +56,8 @@ export function contentsOf(dataset: Dataset): OpenDataset {
   return contents;
 }
 
-/** Opens any input of `fuse`. It reads metadata only, and starts no thread. */
-export async function openDataset(input: string, { anonymous, data }: DatasetOptions = {}): Promise<Dataset> {
-  if (anonymous !== undefined && typeof anonymous !== "boolean") {
-    throw new FuseError("BAD_OPTION", `anonymous must be true or false, found ${quote(anonymous)}.`);
-  }
-  if (data !== undefined && (typeof data !== "string" || data === "")) {
-    throw new FuseError("BAD_OPTION", `data must be a path, found ${quote(data)}.`);
-  }
-  return withAccess({ anonymous }, () => openViews(input, data));
-}
-
-async function openViews(input: string, data: string | undefined): Promise<Dataset> {
-  const contents = await openContents(input, { data });
+export async function openViews(input: string, options: CatalogOptions): Promise<Dataset> {
+  const contents = await openContents(input, options);
   const { catalog, client } = contents;
   const views = await contents.mapViews(
     catalog.views,

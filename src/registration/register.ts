@@ -1,11 +1,11 @@
 // Registers a dataset, and saves the result as an XML with a report.
 
-import { badOption, FuseError } from "../base/errors.js";
+import { badOption } from "../base/errors.js";
 import { formatCount, quote } from "../base/format.js";
 import { sumOf } from "../base/math.js";
 import { peakMemoryBytes } from "../base/peak-memory.js";
 import type { RunContext } from "../jobs/context.js";
-import { markNothingWritten, withResumeHint } from "../jobs/failures.js";
+import { markNothingWritten } from "../jobs/failures.js";
 import type { JobPaths } from "../jobs/state/paths.js";
 import { readStatedCatalog } from "../loader/read-catalog.js";
 import {
@@ -31,7 +31,7 @@ import { withAccess } from "../storage/store/access.js";
 import { absolute, displayLocation, folderOf, nameOf } from "../storage/store/location.js";
 import { align, measurePart } from "./align.js";
 import { planRegistration, type RegistrationPlan } from "./job/plan.js";
-import { registrationPathsOf, removeRegistrationState, runRegistrationJob } from "./job/run.js";
+import { registrationPathsOf, runRegistrationJob, runWholeRegistration } from "./job/run.js";
 import { readRegisteredXml, registeredXmlText } from "./result/registered-xml.js";
 import { REPORT_MARK, reportHtml } from "./result/report.js";
 import { drawWorstSeams } from "./result/seams.js";
@@ -121,7 +121,7 @@ async function measureAndSave(
 ): Promise<RegistrationSummary> {
   const tiles = sumOf(plan.first.mosaics, ({ length }) => length);
   context.notice(`Registering ${formatCount(tiles, "tile")}.`);
-  const outcome = await runRegistrationJob(
+  return runWholeRegistration(
     {
       plan,
       paths,
@@ -143,12 +143,7 @@ async function measureAndSave(
       },
     },
     context,
-  ).catch((error: unknown) => {
-    throw error instanceof FuseError && error.refused ? error : withResumeHint(error, context.signal);
-  });
-  await removeRegistrationState(paths);
-  if (outcome instanceof FuseError) throw outcome;
-  return outcome;
+  );
 }
 
 export async function runRegistration(prepared: PreparedRegistration, context: RunContext): Promise<RegisterResult> {

@@ -1,4 +1,4 @@
-// The types that the five commands share.
+// The types that the commands share.
 
 import type { DataType } from "../../base/data-type.js";
 import type { Vec3 } from "../../geometry/vector.js";
@@ -23,6 +23,20 @@ export interface OutputSummary {
   readonly levels: readonly { readonly dataset: string; readonly size: Vec3 }[];
 }
 
+/** What a command makes that only changes the XML. */
+export interface XmlSummary {
+  readonly xml: string;
+  readonly views: number;
+}
+
+export interface XmlOutcome {
+  /** What was changed, as a sentence. */
+  readonly change: string;
+  readonly links?: number;
+  /** It is in world units. */
+  readonly rmsResidual?: number;
+}
+
 export interface Outcome {
   /** True if everything was there already. */
   readonly alreadyFinished: boolean;
@@ -36,7 +50,9 @@ export interface Outcome {
 }
 
 /** A command that has been checked, and has changed nothing yet. */
-export interface PreparedCommand {
-  readonly facts: OutputSummary;
-  run(): Promise<Outcome>;
+export interface PreparedCommand<Facts = OutputSummary, Result = Outcome> {
+  readonly facts: Facts;
+  run(): Promise<Result>;
 }
+
+export type XmlCommand = PreparedCommand<XmlSummary, XmlOutcome>;

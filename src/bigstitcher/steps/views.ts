@@ -81,3 +81,12 @@ export function narrow(catalog: Catalog, values: ViewValues, context: CommandCon
   if (conflict) throw conflict;
   return { ...catalog, views };
 }
+
+/** Reads a project that is to be changed in place. */
+export async function readXmlProject(values: ProjectValues, context: CommandContext): Promise<Catalog> {
+  const catalog = await readProject(values, context);
+  if (catalog.listed) return catalog;
+  throw badOption(
+    `${catalog.path}: it is no XML, so nothing can be stored in it. Use \`fuse register\`, which writes one.`,
+  );
+}

@@ -95,6 +95,7 @@ const isCount = (value: number): boolean => isIndex(value) && value > 0;
 
 export const real = scalar("a number", Number.isFinite);
 export const positive = scalar("a positive number", (value) => value > 0);
+export const share = scalar("a number from 0 to 1", (value) => value >= 0 && value <= 1);
 export const integer = scalar("a whole number", Number.isInteger);
 export const index = scalar("a whole number, 0 or more", isIndex);
 export const count = scalar("a whole number, 1 or more", isCount);

@@ -8,7 +8,7 @@ const storage = flag.oneOf(STORAGES);
 const STORAGE_HELP = "N5, ZARR (Zarr 3), ZARR2 or HDF5";
 
 const DATA = { data: optional("--data", "Where the voxels are, if not where the XML says", flag.location) };
-const XML = { xml: required("-x --xml", "The BigStitcher project", flag.location), ...DATA };
+export const XML = { xml: required("-x --xml", "The BigStitcher project", flag.location), ...DATA };
 
 export const COMMON_FLAGS = {
   dryRun: toggle("--dryRun", "Check everything and say what would be done; write nothing"),
@@ -37,7 +37,7 @@ const COMPRESSION = {
   compressionLevel: optional("-cl --compressionLevel", "[Zstandard 3, Gzip 1, Blosc 6, Xz 6, Bzip2 9]", flag.integer),
 };
 
-const VIEWS = {
+export const VIEWS = {
   angleId: optional("--angleId", "Angle ids, as a comma list [all]", flag.ids),
   tileId: optional("--tileId", "Tile ids [all]", flag.ids),
   illuminationId: optional("--illuminationId", "Illumination ids [all]", flag.ids),

@@ -1,13 +1,14 @@
 // Runs a registration as a resumable job. Each measurement is logged under a digest of all that decides it. A run that
 // continues takes the same steps again, and finds their results in the logs, as does one that follows parts.
 
+import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { spreadOrder } from "../../base/math.js";
 import type { Box } from "../../geometry/box.js";
 import { sameVector } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
-import { markNothingWritten } from "../../jobs/failures.js";
+import { markNothingWritten, withResumeHint } from "../../jobs/failures.js";
 import { limitsOf } from "../../jobs/machine.js";
 import { JobLock } from "../../jobs/state/lock.js";
 import type { Monitor } from "../../jobs/state/monitor.js";
@@ -47,11 +48,6 @@ interface MeasurementRecord extends TaskRecord {
 /** The state of an unfinished registration lies beside its XML. */
 export function registrationPathsOf(xml: string): JobPaths {
   return { output: xml, state: joinLocation(`${xml}.partial`, STATE_FOLDER) };
-}
-
-export async function removeRegistrationState({ state }: JobPaths): Promise<void> {
-  await removeTree(state);
-  removeEmptyFolders(folderOf(state));
 }
 
 async function readMeasurements(paths: JobPaths): Promise<Map<string, unknown>> {
@@ -212,4 +208,18 @@ export async function runRegistrationJob<Measured, Result>(
   } finally {
     await lock.release();
   }
+}
+
+/** Runs a job that is no part, and removes its state. `conclude` returns an error for a result that no rerun would change. */
+export async function runWholeRegistration<Measured, Result>(
+  job: RegistrationJob<Measured, Result | FuseError>,
+  context: RunContext,
+): Promise<Result> {
+  const outcome = await runRegistrationJob(job, context).catch((error: unknown) => {
+    throw error instanceof FuseError && error.refused ? error : withResumeHint(error, context.signal);
+  });
+  await removeTree(job.paths.state);
+  removeEmptyFolders(folderOf(job.paths.state));
+  if (outcome instanceof FuseError) throw outcome;
+  return outcome;
 }

@@ -3,6 +3,8 @@
 import { clamp, spreadOrder } from "../../base/math.js";
 import { type Box, growBox, intersect, scaleBox } from "../../geometry/box.js";
 import { cellAt, cellCounts } from "../../geometry/cells.js";
+import { eigenpairsOf } from "../../geometry/eigen.js";
+import { addMatrices, ZERO_MATRIX } from "../../geometry/matrix.js";
 import {
   AXES,
   type Axis,
@@ -32,6 +34,8 @@ const MOST_FAILED_PEAKS = 3;
 const MOST_CELLS = { quick: 3, thorough: 16, turned: 16 };
 /** After the first match, further patches are tried until this many have matched, or this many have been tried. */
 const [ENOUGH_PATCHES, MOST_PATCHES, MOST_BLOCKS] = [4, 10, 32];
+/** Deep patches are dear, so none is added to a shift with this standard error. */
+const EXACT_ERROR = 0.02;
 /** A search within a few voxels has few chances to match by accident, and so needs less significance. */
 const [NARROW_RADIUS, NARROW_SIGNIFICANCE, WIDE_SIGNIFICANCE] = [8, 4.5, 6];
 
@@ -157,6 +161,11 @@ async function firstMatch(pairs: readonly ReaderPair[], { radius, effort }: Matc
   return doubtful;
 }
 
+function isExact(matches: readonly Match[]): boolean {
+  const weight = matches.reduce((sum, match) => addMatrices(sum, match.weight), ZERO_MATRIX);
+  return eigenpairsOf(weight)[0].value > EXACT_ERROR ** -2;
+}
+
 /** Adds patches from all along the seam and from the other channels, so that the shift is that of the whole overlap. */
 async function withFurtherMatches(pairs: readonly ReaderPair[], first: Match, searched: Vec3): Promise<Match[]> {
   const matches = [first];
@@ -177,7 +186,8 @@ async function withFurtherMatches(pairs: readonly ReaderPair[], first: Match, se
       index === first.pair &&
       AXES.every((axis) => first.centre[axis] >= min[axis] - 1 && first.centre[axis] <= min[axis] + size[axis]);
     for (const cell of cells.filter((each) => !isMeasured(each))) {
-      if (matches.filter((match) => match.pair === index).length * pairs.length >= ENOUGH_PATCHES) break;
+      const own = matches.filter((match) => match.pair === index);
+      if (own.length * pairs.length >= ENOUGH_PATCHES || (common.size[2] > 1 && isExact(own))) break;
       const fit = await matchCell(pair, { cell, around: first.shift, radius });
       if (fit) matches.push({ ...fit, pair: index });
     }

@@ -97,11 +97,6 @@ export function fitRobustly(problem: Problem): Fit {
   return { ...solve(weightOf), isKept };
 }
 
-/** Plain least squares, which drops nothing. */
-export function fitPlainly(problem: Problem): Fit {
-  return { ...solverOf(problem)((i) => problem.evidence[i].weight), isKept: problem.evidence.map(() => true) };
-}
-
 /** For each node, one node that stands for all that these observations connect it with. */
 export function componentsOf(count: number, observations: readonly Pick<Observation, "from" | "to">[]): Int32Array {
   return groupsOf(
