@@ -1,4 +1,4 @@
-// npm run bench -- [speed] [copy] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
+// npm run bench -- [speed] [copy] [register] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
 
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
@@ -11,6 +11,7 @@ import { formatBenchmark } from "./formats.js";
 import { killBenchmark } from "./kills.js";
 import { memoryBenchmark } from "./memory.js";
 import { packBenchmark } from "./packs.js";
+import { registrationBenchmark } from "./registration.js";
 import { scaleBenchmark } from "./scale.js";
 import { shapeBenchmark } from "./shapes.js";
 import { speedBenchmark } from "./speed.js";
@@ -22,6 +23,7 @@ import { workload } from "./workloads.js";
 const BENCHMARKS: Readonly<Record<string, (folder: string) => Promise<void>>> = {
   speed: speedBenchmark,
   copy: copyBenchmark,
+  register: registrationBenchmark,
   shapes: shapeBenchmark,
   cores: coreBenchmark,
   memory: memoryBenchmark,

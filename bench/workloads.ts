@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { asBuffer, DATA_TYPES } from "../dist/base/data-type.js";
 import { seededRandom } from "../dist/cli/demo/specimen.js";
-import { type Affine, compose, scaling, translation } from "../dist/geometry/affine.js";
+import { type Affine, compose, scaling, shiftOf, translation } from "../dist/geometry/affine.js";
 import { type Box, boxOfSize } from "../dist/geometry/box.js";
 import { cellBox, cellCounts, rasterOrder } from "../dist/geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../dist/geometry/vector.js";
@@ -78,10 +78,12 @@ export const WORKLOADS = {
 
 export type WorkloadName = keyof typeof WORKLOADS;
 
-/** Blobs over a camera offset of 100. */
-function blobs({ min, size }: Box, phase: number, random: () => number): Uint16Array {
+/** Blobs over a camera offset of 100. They nearly repeat, and tiles show the same ones where they overlap. */
+function blobs({ min, size }: Box, origin: Vec3, random: () => number): Uint16Array {
   const [xs, ys, zs] = [11, 13, 17].map((period, a) =>
-    Float32Array.from({ length: size[a] }, (_, i) => Math.sin((min[a] + i) / period + phase)),
+    Float32Array.from({ length: size[a] }, (_, i) => origin[a] + min[a] + i).map((at) =>
+      Math.sin(at / period + Math.sin(at / 47)),
+    ),
   );
   const voxels = new Uint16Array(product(size));
   let at = 0;
@@ -104,7 +106,7 @@ function save(path: string, text: string | Uint8Array): void {
 async function writeArray(
   root: string,
   key: string,
-  { size, codec, voxels, valueAt, dataType = "uint16", chunkSize = [128, 128, 64] }: Workload,
+  { size, codec, voxels, valueAt, transforms, dataType = "uint16", chunkSize = [128, 128, 64] }: Workload,
   seed: number,
 ): Promise<void> {
   const blockSize = perAxis((axis) => Math.min(size[axis], chunkSize[axis]));
@@ -129,7 +131,9 @@ async function writeArray(
     const block = writer.begin(cell);
     const box = cellBox(cell, blockSize, size);
     const values = valueAt && Uint16Array.from(rasterOrder(box), (voxel) => Math.round(valueAt(seed, voxel)));
-    await block.write(asBuffer(VOXELS_OF[dataType](values ?? blobs(box, seed, random))));
+    await block.write(
+      asBuffer(VOXELS_OF[dataType](values ?? blobs(box, shiftOf(transforms[seed % transforms.length]), random))),
+    );
     await block.end();
   }
 }

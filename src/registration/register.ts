@@ -29,7 +29,7 @@ import { kindAt, readHead } from "../storage/io/read.js";
 import { replaceFile } from "../storage/io/write.js";
 import { withAccess } from "../storage/store/access.js";
 import { absolute, displayLocation, folderOf, nameOf } from "../storage/store/location.js";
-import { align, measurePart } from "./align.js";
+import { align, measurePart } from "./job/align.js";
 import { planRegistration, type RegistrationPlan } from "./job/plan.js";
 import { registrationPathsOf, runRegistrationJob, runWholeRegistration } from "./job/run.js";
 import { readRegisteredXml, registeredXmlText } from "./result/registered-xml.js";

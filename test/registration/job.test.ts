@@ -99,7 +99,7 @@ describe("the registered XML", { timeout: 120_000 }, () => {
     volumes: [[tiles[i], tiles[i]]],
     voxelSize: [0.5, 0.5, 2] as Triple,
     origin: [stage[i][0] / 2, stage[i][1] / 2, 0] as Triple,
-    labels: ["a<b", "c"],
+    labels: ["a b", "c"],
   });
   const each = (write: (at: string, i: number) => unknown) => (at: string) => {
     for (const i of tiles.keys()) write(at, i);

@@ -8,7 +8,7 @@ import type { StitchingResult } from "../../loader/formats/spimdata/stitching-re
 import { parseOptions } from "../../options/options.js";
 import { guardMemoryLog } from "../../output/state/guard.js";
 import { saveXml, XmlText } from "../../output/xml/editor.js";
-import { type Alignment, align } from "../../registration/align.js";
+import { type Alignment, align } from "../../registration/job/align.js";
 import { planRegistration } from "../../registration/job/plan.js";
 import { registrationPathsOf, runWholeRegistration } from "../../registration/job/run.js";
 import { stitchingResultsOf, storeStitchingResults } from "../../registration/result/registered-xml.js";

@@ -89,8 +89,8 @@ export function sumValues(values: usize, count: i32, squares: bool): f64 {
 }
 
 /**
- * Limits each value to the range of its eight neighbours in the plane, widened by three times that range. This removes
- * hot and dead pixels, and leaves any spot that the optics can make. The border of each plane is copied.
+ * Interpolates each value that lies outside the range of its eight neighbours in the plane by more than three times that
+ * range. This removes hot and dead pixels, and leaves any spot that the optics can make. A plane's border is copied.
  */
 export function despeckle(source: usize, width: i32, height: i32, depth: i32, out: usize): void {
   const pitch: usize = width << 2;
@@ -109,8 +109,10 @@ export function despeckle(source: usize, width: i32, height: i32, depth: i32, ou
         high = f32x4.pmax(f32x4.pmax(high, v128.load(near)), f32x4.pmax(v128.load(near, 4), v128.load(near, 8)));
       }
       const margin = f32x4.mul(f32x4.sub(high, low), three);
-      const capped = f32x4.pmin(v128.load(middle, 4), f32x4.add(high, margin));
-      v128.store(out + at, f32x4.pmax(capped, f32x4.sub(low, margin)), 4);
+      const value = v128.load(middle, 4);
+      const isOutside = v128.or(f32x4.gt(value, f32x4.add(high, margin)), f32x4.lt(value, f32x4.sub(low, margin)));
+      const sides = f32x4.mul(f32x4.add(v128.load(middle), v128.load(middle, 8)), f32x4.splat(0.5));
+      v128.store(out + at, v128.bitselect(sides, value, isOutside), 4);
     }
     store<f32>(out, load<f32>(source));
     store<f32>(out + pitch - 4, load<f32>(source + pitch - 4));

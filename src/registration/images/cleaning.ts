@@ -3,8 +3,8 @@
 import { sumOf } from "../../base/math.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
-import type { Stripes } from "../protocol.js";
 import { addImage, type FloatImage, newImage, sumOfValues, valuesOf } from "./image.js";
+import type { Stripes } from "./protocol.js";
 
 const SAMPLED_ROWS = 64;
 

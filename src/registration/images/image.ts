@@ -3,7 +3,7 @@
 import { cellIndex } from "../../geometry/cells.js";
 import { product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
-import { IMAGE_BYTES } from "../protocol.js";
+import { IMAGE_BYTES } from "./protocol.js";
 
 /** The filters write up to 15 lines past an image, and no line is longer than this. */
 export const MAX_LINE = 2 ** 13;

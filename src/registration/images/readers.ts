@@ -22,10 +22,10 @@ import type { ViewLevel } from "../../loader/pyramids.js";
 import { LEAD_BYTES, loadFloats } from "../../loader/read-box.js";
 import { shapeWithin } from "../../overlaps/patches.js";
 import { resample, windowOf } from "../../overlaps/resample.js";
-import { LEAST_PLANES, type MatchSettings, type TaskView, type ViewPair } from "../protocol.js";
 import { keepAlternatePixels, markPadding, removeHotPixels, removeStripes } from "./cleaning.js";
 import { binFilter, filterImage, findEdges, removeLineMeans, removeMeanPlane } from "./filters.js";
 import { type FloatImage, newImage, pasteImage, takeBytes, valuesOf, withImages } from "./image.js";
+import { LEAST_PLANES, type MatchSettings, type TaskView, type ViewPair } from "./protocol.js";
 
 /** The most voxels of a level that are converted at a time. */
 const PART_VOXELS = 2 ** 20;

@@ -13,7 +13,7 @@ import { furtherLanesBytes } from "../../loader/fetch/lanes.js";
 import { chunkBytesOf } from "../../storage/array/chunked-array.js";
 import { hasLatency } from "../../storage/io/stores.js";
 import { CLIENT_BYTES, DEFAULT_TRANSFER_LIMITS } from "../../storage/remote/transfer-limits.js";
-import { IMAGE_BYTES } from "../protocol.js";
+import { IMAGE_BYTES } from "../images/protocol.js";
 import type { RegistrationPlan } from "./plan.js";
 
 /** What the main thread keeps for each tile: its links, their measurements, and the solver's equations. */

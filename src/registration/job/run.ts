@@ -30,7 +30,7 @@ import {
   type StripesTask,
   type TaskView,
   type ViewPair,
-} from "../protocol.js";
+} from "../images/protocol.js";
 import type { Measurer } from "../tiles/measurer.js";
 import { largestOf } from "../tiles/tiles.js";
 import { digestOf, type RegistrationPlan } from "./plan.js";

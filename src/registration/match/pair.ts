@@ -18,8 +18,8 @@ import {
   ZERO,
 } from "../../geometry/vector.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
+import type { Match, MatchTask } from "../images/protocol.js";
 import { commonBox, type ReaderPair, readersOf } from "../images/readers.js";
-import type { Match, MatchTask } from "../protocol.js";
 import { type Refined, refinePeak } from "./refine.js";
 import { layoutOf, type Search, searchPeaks } from "./search.js";
 

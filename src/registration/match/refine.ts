@@ -17,8 +17,8 @@ import {
 import { centreAndFillGaps } from "../images/cleaning.js";
 import { filterImage, gaussianFilter, removeBackground, removeLineMeans, type Samples } from "../images/filters.js";
 import { type FloatImage, withImages } from "../images/image.js";
+import { LEAST_PLANES, type Match } from "../images/protocol.js";
 import { commonBox, type ReaderPair } from "../images/readers.js";
-import type { Match } from "../protocol.js";
 import { measureAgreement } from "./agreement.js";
 import type { Peak } from "./search.js";
 
@@ -29,7 +29,7 @@ const LEAST_SIGMA = 0.8;
 const BACKGROUND_SIGMA = 4;
 /** A coarser band is preferred only if the logarithm of its weight's determinant is larger by this much. */
 const COARSER_MARGIN = 0.5;
-const MAX_STEPS = 8;
+const [MAX_STEPS, MAX_CUTS] = [6, 4];
 
 export type Refined = Omit<Match, "pair">;
 
@@ -138,14 +138,47 @@ function chooseBand(cut: Cut, start: Vec3, { bins }: Peak): Estimate | undefined
   return best;
 }
 
-/** Where the rows or columns of two frames line up, stripes of the camera match. The specimen must match without them. */
-function restsOnStripes(cut: Cut, estimate: Estimate, { offset }: ReaderPair, leastSignificance: number): boolean {
-  if ([0, 1].every((axis) => Math.abs(offset[axis] + estimate.shift[axis]) >= 1.5)) return false;
+function withoutLineMeans(cut: Cut): Cut {
   const removePattern = (image: FloatImage): void => {
     cut.removePattern(image);
     removeLineMeans(image);
   };
-  return (improve({ ...cut, removePattern }, estimate, estimate.sigma)?.significance ?? 0) < 0.7 * leastSignificance;
+  return { ...cut, removePattern };
+}
+
+/** Takes steps until the shift settles, or leaves the cut. */
+function converge(cut: Cut, start: Estimate | undefined, leastSignificance: number): Estimate | undefined {
+  let estimate = start;
+  for (let step = 0; estimate && step < MAX_STEPS; step++) {
+    if (estimate.significance < leastSignificance / 2 || hasLeft(cut, estimate)) break;
+    const before: Estimate = estimate;
+    estimate = improve(cut, before, before.sigma);
+    // The next step would be a tenth of this one.
+    if (estimate && step > 0 && distanceBetween(estimate.shift, before.shift) < 0.01) break;
+  }
+  return estimate;
+}
+
+function hasLeft(cut: Cut, { shift }: Estimate): boolean {
+  return distanceBetween(shift, cut.shift) > 0.8;
+}
+
+/**
+ * Stripes of the camera are noise with much weight, so the shift is also measured without the means of rows and columns.
+ * Where the rows or columns of two frames line up, stripes would even match. There the specimen must match without them.
+ */
+function despiteStripes(
+  cut: Cut,
+  estimate: Estimate,
+  { offset }: ReaderPair,
+  leastSignificance: number,
+): Estimate | undefined {
+  const isInLine = [0, 1].some((axis) => Math.abs(offset[axis] + estimate.shift[axis]) < 1.5);
+  if (!isInLine && cut.box.size[2] >= LEAST_PLANES) return estimate;
+  const plain = withoutLineMeans(cut);
+  const other = improve(plain, estimate, estimate.sigma);
+  if (isInLine && (other?.significance ?? 0) < 0.7 * leastSignificance) return undefined;
+  return other && certaintyOf(other) > certaintyOf(estimate) ? converge(plain, other, leastSignificance) : estimate;
 }
 
 /** Refines a peak within a patch of the first view. It gives up early if the agreement is far from significant. */
@@ -155,19 +188,14 @@ export async function refinePeak(
   peak: Peak,
   leastSignificance: number,
 ): Promise<Refined | undefined> {
-  let [estimate, stepsLeft, isDone] = [undefined as Estimate | undefined, MAX_STEPS, false];
-  while (!isDone) {
+  let estimate: Estimate | undefined;
+  for (let cuts = 0, isDone = false; !isDone; cuts++) {
     isDone = await withImages(async () => {
-      const cut = await cutBoth(pair, patch, estimate?.shift ?? peak.shift);
-      estimate = cut && (estimate ?? chooseBand(cut, peak.shift, peak));
-      while (cut && estimate && estimate.significance > leastSignificance / 2 && stepsLeft-- > 0) {
-        if (distanceBetween(estimate.shift, cut.shift) > 0.8) return false;
-        const before: Estimate = estimate;
-        estimate = improve(cut, before, before.sigma);
-        // The next step would be a tenth of this one.
-        if (estimate && stepsLeft < MAX_STEPS - 1 && distanceBetween(estimate.shift, before.shift) < 0.01) break;
-      }
-      if (cut && estimate && restsOnStripes(cut, estimate, pair, leastSignificance)) estimate = undefined;
+      const cut = cuts < MAX_CUTS ? await cutBoth(pair, patch, estimate?.shift ?? peak.shift) : undefined;
+      estimate = cut && converge(cut, estimate ?? chooseBand(cut, peak.shift, peak), leastSignificance);
+      if (!cut || !estimate || estimate.significance < leastSignificance / 2) return true;
+      if (hasLeft(cut, estimate)) return false;
+      estimate = despiteStripes(cut, estimate, pair, leastSignificance);
       return true;
     });
   }

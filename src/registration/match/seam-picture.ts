@@ -5,8 +5,8 @@ import { boxOfSize, intersect, moveBox } from "../../geometry/box.js";
 import { ONE, perAxis, subtractVectors, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { type FloatImage, newImage, pasteImage, valuesOf, withImages } from "../images/image.js";
+import type { PictureTask, SeamPicture } from "../images/protocol.js";
 import { readersOf, type ViewReader } from "../images/readers.js";
-import type { PictureTask, SeamPicture } from "../protocol.js";
 
 /** Scales an image's maximum along z to bytes. */
 function projectionOf(image: FloatImage): Uint8Array {

@@ -6,8 +6,8 @@ import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { centreAndFillGaps } from "../images/cleaning.js";
 import { binFilter, filterImage, identityFilter } from "../images/filters.js";
 import { MAX_LINE, valuesOf, withImages } from "../images/image.js";
+import type { Stripes, StripesTask } from "../images/protocol.js";
 import { storedReader, type ViewReader } from "../images/readers.js";
-import type { Stripes, StripesTask } from "../protocol.js";
 
 /** Only a central band of this width is read along each axis of a large frame. */
 const BAND = 64;

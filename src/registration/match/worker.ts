@@ -5,7 +5,7 @@ import type { TaskFunction } from "../../jobs/workers/protocol.js";
 import { joinCache } from "../../loader/cache/cache.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { RemoteQueue } from "../../loader/fetch/remote.js";
-import type { RegistrationTask, TaskResults } from "../protocol.js";
+import type { RegistrationTask, TaskResults } from "../images/protocol.js";
 import { matchViews } from "./pair.js";
 import { pictureOfSeam } from "./seam-picture.js";
 import { findStripes } from "./stripes.js";

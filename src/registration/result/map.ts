@@ -3,7 +3,8 @@
 import { ascending } from "../../base/math.js";
 import { type Box, enclose } from "../../geometry/box.js";
 import { escaped } from "../../output/xml/escape.js";
-import { type MosaicResult, placerOf, type TileLink } from "../tiles/mosaic.js";
+import type { TileLink } from "../tiles/links.js";
+import { type MosaicResult, placerOf } from "../tiles/mosaic.js";
 import { boxesOf } from "../tiles/tiles.js";
 import { unplacedIn } from "./summary.js";
 

@@ -20,7 +20,7 @@ import { stitchingResultsElement } from "../../output/xml/elements.js";
 import { escaped } from "../../output/xml/escape.js";
 import { markElement, XML_MARK } from "../../output/xml/fused-project.js";
 import { readHead } from "../../storage/io/read.js";
-import type { Alignment } from "../align.js";
+import type { Alignment } from "../job/align.js";
 import type { RegistrationPlan } from "../job/plan.js";
 import { mosaicFrameOf, type Tile } from "../tiles/tiles.js";
 import type { RegistrationSummary } from "./summary.js";

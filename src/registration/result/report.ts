@@ -3,8 +3,9 @@
 import { formatCount, formatNumber } from "../../base/format.js";
 import { escaped } from "../../output/xml/escape.js";
 import { nameOf } from "../../storage/store/location.js";
-import type { Alignment } from "../align.js";
-import { type MosaicResult, rmsResidualOf } from "../tiles/mosaic.js";
+import type { Alignment } from "../job/align.js";
+import { rmsResidualOf } from "../tiles/links.js";
+import type { MosaicResult } from "../tiles/mosaic.js";
 import { describeLink, mapOf, namesOfLink, RESIDUAL_CLASSES } from "./map.js";
 import type { Seam } from "./seams.js";
 import { type RegistrationSummary, unplacedIn } from "./summary.js";

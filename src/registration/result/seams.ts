@@ -9,10 +9,11 @@ import { applyMatrix } from "../../geometry/matrix.js";
 import { perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import { coveredBox } from "../../overlaps/overlaps.js";
-import type { Alignment } from "../align.js";
-import type { SeamPicture, ViewPair } from "../protocol.js";
+import type { SeamPicture, ViewPair } from "../images/protocol.js";
+import type { Alignment } from "../job/align.js";
+import type { TileLink } from "../tiles/links.js";
 import type { Measurer } from "../tiles/measurer.js";
-import { type MosaicResult, placerOf, type TileLink, viewPairsOf } from "../tiles/mosaic.js";
+import { type MosaicResult, placerOf, viewPairsOf } from "../tiles/mosaic.js";
 import { mosaicFrameOf } from "../tiles/tiles.js";
 
 const SEAM_COUNT = 6;

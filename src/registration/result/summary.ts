@@ -5,8 +5,9 @@ import { formatCount, formatList } from "../../base/format.js";
 import { sumOf } from "../../base/math.js";
 import { dotProduct, type Vec3 } from "../../geometry/vector.js";
 import type { Options } from "../../options/options.js";
-import type { Alignment } from "../align.js";
-import type { MosaicResult, TileLink } from "../tiles/mosaic.js";
+import type { Alignment } from "../job/align.js";
+import type { TileLink } from "../tiles/links.js";
+import type { MosaicResult } from "../tiles/mosaic.js";
 
 /** A residual above this many voxels shows in the seams. */
 const VISIBLE_RESIDUAL = 1;

@@ -3,7 +3,7 @@
 import { ascending } from "../../base/math.js";
 import { compose, invert } from "../../geometry/affine.js";
 import { perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
-import type { MatchSettings } from "../protocol.js";
+import type { MatchSettings } from "../images/protocol.js";
 import { fitRobustly } from "../solve/robust.js";
 import { evidenceOf, type Measurer, type SearchPolicy } from "./measurer.js";
 import { usualRadius } from "./neighbours.js";

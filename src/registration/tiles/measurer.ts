@@ -13,7 +13,7 @@ import {
 import { addVectors, meanVector, subtractVectors, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import type { RegistrationModel } from "../../options/table.js";
-import type { Match, MatchSettings, SeamPicture, ViewPair } from "../protocol.js";
+import type { Match, MatchSettings, SeamPicture, ViewPair } from "../images/protocol.js";
 import type { Evidence } from "../solve/robust.js";
 
 /** Has views compared by the workers. What an earlier run has measured is not measured again. */

@@ -7,10 +7,10 @@ import { centreOf } from "../../geometry/box.js";
 import { affineOf, applyMatrix, invertMatrix, type Matrix3 } from "../../geometry/matrix.js";
 import { AXES, addVectors, subtractVectors, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
-import type { Match, MatchSettings, ViewPair } from "../protocol.js";
+import type { Match, MatchSettings, ViewPair } from "../images/protocol.js";
 import { correctionOf, modesOf } from "../solve/models.js";
-import { componentsOf, type Evidence, fitRobustly } from "../solve/robust.js";
-import { fitStageModel, type StageModel } from "../solve/stage-model.js";
+import { type Evidence, fitRobustly } from "../solve/robust.js";
+import { LOOSE_TIE, rmsResidualOf, type Solution, solveShifts, type TileLink } from "./links.js";
 import { evidenceOf, type Measurer, meanEvidence, type SearchPolicy } from "./measurer.js";
 import { evenRadius, keyOfPair, overlappingPairsOf, sidePairsOf, type TilePair, wideRadius } from "./neighbours.js";
 import { boxesOf, comparableViews, type Mosaic, mosaicFrameOf, type ViewPlacer, viewPairOf } from "./tiles.js";
@@ -20,15 +20,6 @@ const MOST_RETRIES = 3;
 const [LEAST_RADIUS, MOST_RADIUS] = [3, 8];
 /** Tiles are taken to be turned by at most this many radians against each other. */
 const MOST_TURN = 0.03;
-const LOOSE_TIE = 1e-6;
-
-export interface TileLink extends TilePair {
-  /** What was measured, against the tiles' first positions. It is absent if the tiles show nothing in common. */
-  readonly measured?: Evidence & Pick<Match, "correlation" | "significance" | "isAmbiguous">;
-  readonly isUsed: boolean;
-  /** By how many voxels the solution departs from the measurement. */
-  readonly residual?: number;
-}
 
 export interface MosaicResult {
   readonly mosaic: Mosaic;
@@ -38,12 +29,6 @@ export interface MosaicResult {
   /** For each tile, one tile that stands for all that it is linked with. */
   readonly components: Int32Array;
   readonly wasWidened: boolean;
-}
-
-interface Solution extends StageModel {
-  readonly shifts: readonly Vec3[];
-  readonly links: readonly TileLink[];
-  readonly components: Int32Array;
 }
 
 export function placerOf(mosaic: Mosaic, corrections: readonly Affine[]): ViewPlacer {
@@ -71,44 +56,6 @@ export function firstSearchOf(mosaic: Mosaic, { radiusOf, isRaw, model }: Search
     isRaw,
     effort: model === "translation" ? "thorough" : "turned",
   };
-}
-
-/** Solves the shifts, and then again with each tile tied to the stage model that they give. */
-function solveShifts(centres: readonly Vec3[], links: readonly TileLink[]): Solution {
-  const found = links.filter(({ measured }) => measured);
-  const evidence = found.map(({ measured }) => measured as Evidence);
-  const { moves, isKept, residuals } = fitRobustly({
-    nodes: centres.map((centre) => ({ centre, expected: ZERO, tie: LOOSE_TIE })),
-    evidence,
-  });
-  const kept = evidence.filter((_, i) => isKept[i]);
-  const components = componentsOf(centres.length, kept);
-  const stage = fitStageModel(
-    centres,
-    moves.map(({ shift }) => shift),
-    components,
-  );
-  // A tie of this weight moves no tile that its links fix. It decides the rest, such as the place along a fibre.
-  const tie = 0.01 / Math.max(1, ...stage.scatter) ** 2;
-  const tied = fitRobustly({
-    nodes: centres.map((centre, tile) => ({ centre, expected: stage.expected[tile], tie })),
-    evidence: kept,
-  });
-  const judged = new Map<TileLink, TileLink>();
-  let used = 0;
-  for (const [i, link] of found.entries())
-    judged.set(link, { ...link, isUsed: isKept[i], residual: isKept[i] ? tied.residuals[used++] : residuals[i] });
-  return {
-    ...stage,
-    components,
-    shifts: tied.moves.map(({ shift }) => shift),
-    links: links.map((link) => judged.get(link) ?? link),
-  };
-}
-
-export function rmsResidualOf(links: readonly TileLink[]): number {
-  const used = links.filter(({ isUsed }) => isUsed);
-  return Math.sqrt(sumOf(used, ({ residual = 0 }) => residual ** 2) / Math.max(1, used.length));
 }
 
 class MosaicRegistration {

@@ -7,7 +7,7 @@ import { affineOf, invertMatrix, linearPartOf, type Matrix3 } from "../../geomet
 import { perAxis, ZERO } from "../../geometry/vector.js";
 import { type Catalog, type SizedView, viewKey } from "../../loader/catalog/catalog.js";
 import { coveredShare, neighbourFinder } from "../../overlaps/overlaps.js";
-import type { ViewPair } from "../protocol.js";
+import type { ViewPair } from "../images/protocol.js";
 
 /** Views of one tile id belong together if each covers the first share of the other, and any views at the second. */
 const [SAME_ID_SHARE, SAME_PLACE_SHARE] = [0.5, 0.9];

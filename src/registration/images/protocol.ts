@@ -1,11 +1,11 @@
 // What the main thread asks of a worker, and what it gets back. Lengths are in voxels of the first view, on level 0.
 
-import { MIB } from "../base/format.js";
-import type { Affine } from "../geometry/affine.js";
-import type { Box } from "../geometry/box.js";
-import type { Matrix3 } from "../geometry/matrix.js";
-import type { Vec3 } from "../geometry/vector.js";
-import type { ViewLevel } from "../loader/pyramids.js";
+import { MIB } from "../../base/format.js";
+import type { Affine } from "../../geometry/affine.js";
+import type { Box } from "../../geometry/box.js";
+import type { Matrix3 } from "../../geometry/matrix.js";
+import type { Vec3 } from "../../geometry/vector.js";
+import type { ViewLevel } from "../../loader/pyramids.js";
 
 /** The offsets that the camera adds to each column and to each row of its frames. */
 export interface Stripes {

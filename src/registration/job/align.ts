@@ -1,21 +1,21 @@
 // The steps of a registration, from the survey to the correction of each view.
 
-import { groupBy } from "../base/group-by.js";
-import { spreadOrder, sumOf } from "../base/math.js";
-import { type Affine, compose, translation } from "../geometry/affine.js";
-import { applyMatrix, linearPartOf } from "../geometry/matrix.js";
-import { perAxis, type Vec3, ZERO } from "../geometry/vector.js";
-import { type Catalog, viewKey } from "../loader/catalog/catalog.js";
-import type { Options } from "../options/options.js";
-import type { ArrangedViews, RegistrationPlan } from "./job/plan.js";
-import { alignChannels, type ChannelShift } from "./tiles/channels.js";
-import { alignTimepoints, type Drift, mostReliableTiles } from "./tiles/drift.js";
-import type { Measurer, SearchPolicy } from "./tiles/measurer.js";
-import { firstPairsOf, firstSearchOf, type MosaicResult, registerMosaic, viewPairsOf } from "./tiles/mosaic.js";
-import { usualRadius } from "./tiles/neighbours.js";
-import { type Survey, surveyMosaic } from "./tiles/survey.js";
-import { largestOf, type Mosaic } from "./tiles/tiles.js";
-import { onWholeVoxels } from "./tiles/whole-voxels.js";
+import { groupBy } from "../../base/group-by.js";
+import { spreadOrder, sumOf } from "../../base/math.js";
+import { type Affine, compose, translation } from "../../geometry/affine.js";
+import { applyMatrix, linearPartOf } from "../../geometry/matrix.js";
+import { perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
+import { type Catalog, viewKey } from "../../loader/catalog/catalog.js";
+import type { Options } from "../../options/options.js";
+import { alignChannels, type ChannelShift } from "../tiles/channels.js";
+import { alignTimepoints, type Drift, mostReliableTiles } from "../tiles/drift.js";
+import type { Measurer, SearchPolicy } from "../tiles/measurer.js";
+import { firstPairsOf, firstSearchOf, type MosaicResult, registerMosaic, viewPairsOf } from "../tiles/mosaic.js";
+import { usualRadius } from "../tiles/neighbours.js";
+import { type Survey, surveyMosaic } from "../tiles/survey.js";
+import { largestOf, type Mosaic } from "../tiles/tiles.js";
+import { onWholeVoxels } from "../tiles/whole-voxels.js";
+import type { ArrangedViews, RegistrationPlan } from "./plan.js";
 
 export interface Alignment {
   /** The dataset in the arrangement that was found. The corrections apply after its transforms. */
