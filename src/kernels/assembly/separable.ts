@@ -88,33 +88,37 @@ export function sumValues(values: usize, count: i32, squares: bool): f64 {
   return total;
 }
 
+/** Despeckles four values. Their neighbours lie these many bytes away, which may be negative. */
+function despeckled(at: usize, left: isize, right: isize, up: isize, down: isize): v128 {
+  let low = f32x4.pmin(v128.load(at + left), v128.load(at + right));
+  let high = f32x4.pmax(v128.load(at + left), v128.load(at + right));
+  for (let side = 0; side < 2; side++) {
+    const near = at + (side ? down : up);
+    low = f32x4.pmin(f32x4.pmin(low, v128.load(near)), f32x4.pmin(v128.load(near + left), v128.load(near + right)));
+    high = f32x4.pmax(f32x4.pmax(high, v128.load(near)), f32x4.pmax(v128.load(near + left), v128.load(near + right)));
+  }
+  const value = v128.load(at);
+  const margin = f32x4.mul(f32x4.sub(high, low), f32x4.splat(3));
+  const isOutside = v128.or(f32x4.gt(value, f32x4.add(high, margin)), f32x4.lt(value, f32x4.sub(low, margin)));
+  return v128.bitselect(
+    f32x4.mul(f32x4.add(v128.load(at + left), v128.load(at + right)), f32x4.splat(0.5)),
+    value,
+    isOutside,
+  );
+}
+
 /**
- * Interpolates each value that lies outside the range of its eight neighbours in the plane by more than three times that
- * range. This removes hot and dead pixels, and leaves any spot that the optics can make. A plane's border is copied.
+ * Replaces each value that lies outside the range of its neighbours in the plane by more than four times that range.
+ * The highest of the eight does not count, since hot pixels may come in pairs. Any spot that the optics can make stays.
+ * Planes are mirrored at their borders, and must be at least 3 × 3.
  */
 export function despeckle(source: usize, width: i32, height: i32, depth: i32, out: usize): void {
-  const pitch: usize = width << 2;
-  const three = f32x4.splat(3);
+  const pitch: isize = width << 2;
   for (let line = 0; line < height * depth; line++, source += pitch, out += pitch) {
-    if (line % height === 0 || line % height === height - 1) {
-      memory.copy(out, source, pitch);
-      continue;
-    }
-    for (let at: usize = 0; at + 8 < pitch; at += 16) {
-      const middle = source + at;
-      let low = f32x4.pmin(v128.load(middle), v128.load(middle, 8));
-      let high = f32x4.pmax(v128.load(middle), v128.load(middle, 8));
-      for (let near = middle - pitch; near <= middle + pitch; near += pitch * 2) {
-        low = f32x4.pmin(f32x4.pmin(low, v128.load(near)), f32x4.pmin(v128.load(near, 4), v128.load(near, 8)));
-        high = f32x4.pmax(f32x4.pmax(high, v128.load(near)), f32x4.pmax(v128.load(near, 4), v128.load(near, 8)));
-      }
-      const margin = f32x4.mul(f32x4.sub(high, low), three);
-      const value = v128.load(middle, 4);
-      const isOutside = v128.or(f32x4.gt(value, f32x4.add(high, margin)), f32x4.lt(value, f32x4.sub(low, margin)));
-      const sides = f32x4.mul(f32x4.add(v128.load(middle), v128.load(middle, 8)), f32x4.splat(0.5));
-      v128.store(out + at, v128.bitselect(sides, value, isOutside), 4);
-    }
-    store<f32>(out, load<f32>(source));
-    store<f32>(out + pitch - 4, load<f32>(source + pitch - 4));
+    const up = line % height === 0 ? pitch : -pitch;
+    const down = line % height === height - 1 ? -pitch : pitch;
+    for (let at: isize = 4; at + 4 < pitch; at += 16) v128.store(out + at, despeckled(source + at, -4, 4, up, down));
+    v128.store32_lane(out, despeckled(source, 4, 4, up, down), 0);
+    v128.store32_lane(out + pitch - 4, despeckled(source + pitch - 4, -4, -4, up, down), 0);
   }
 }

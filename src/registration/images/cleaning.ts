@@ -40,6 +40,7 @@ export function markPadding(image: FloatImage): void {
 }
 
 export function removeHotPixels(image: FloatImage): FloatImage {
+  if (image.size[0] < 3 || image.size[1] < 3) return image;
   const cleaned = newImage(image.size);
   kernels().call.despeckle(image.address, ...image.size, cleaned.address);
   return cleaned;

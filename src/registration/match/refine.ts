@@ -30,6 +30,7 @@ const BACKGROUND_SIGMA = 4;
 /** A coarser band is preferred only if the logarithm of its weight's determinant is larger by this much. */
 const COARSER_MARGIN = 0.5;
 const [MAX_STEPS, MAX_CUTS] = [6, 4];
+const SETTLED_STEP = 0.05;
 
 export type Refined = Omit<Match, "pair">;
 
@@ -101,12 +102,14 @@ function improve(
   });
   if (!found) return undefined;
   const steps = perAxis((axis) => grids[axis].step);
-  const mostSlope = (axis: Axis): number => 2 / box.size[axis];
+  // Shading lies in the camera's plane. While the shift is far off, that would be taken for shading.
+  const mostSlope = (axis: Axis): number => (axis === 2 ? 0 : 2 / box.size[axis]);
+  const gainSlope = Math.hypot(...found.step) < SETTLED_STEP ? found.gainSlope : ZERO;
   return {
     sigma,
     shift: perAxis((axis) => state.shift[axis] + clamp(found.step[axis], -1, 1) * steps[axis]),
     gainSlope: perAxis((axis) =>
-      clamp(state.gainSlope[axis] + found.gainSlope[axis] / steps[axis], -mostSlope(axis), mostSlope(axis)),
+      clamp(state.gainSlope[axis] + gainSlope[axis] / steps[axis], -mostSlope(axis), mostSlope(axis)),
     ),
     weight: weightThrough(found.weight, diagonal(perAxis((axis) => 1 / steps[axis]))),
     centre: perAxis((axis) => centreOf(box)[axis] + found.centre[axis] * steps[axis]),
