@@ -91,20 +91,22 @@ export function sumValues(values: usize, count: i32, squares: bool): f64 {
 /** Despeckles four values. Their neighbours lie these many bytes away, which may be negative. */
 function despeckled(at: usize, left: isize, right: isize, up: isize, down: isize): v128 {
   let low = f32x4.pmin(v128.load(at + left), v128.load(at + right));
-  let high = f32x4.pmax(v128.load(at + left), v128.load(at + right));
+  let highest = f32x4.pmax(v128.load(at + left), v128.load(at + right));
+  let high = low;
   for (let side = 0; side < 2; side++) {
     const near = at + (side ? down : up);
-    low = f32x4.pmin(f32x4.pmin(low, v128.load(near)), f32x4.pmin(v128.load(near + left), v128.load(near + right)));
-    high = f32x4.pmax(f32x4.pmax(high, v128.load(near)), f32x4.pmax(v128.load(near + left), v128.load(near + right)));
+    const lower = f32x4.pmin(v128.load(near + left), v128.load(near + right));
+    const higher = f32x4.pmax(v128.load(near + left), v128.load(near + right));
+    const top = f32x4.pmax(higher, v128.load(near));
+    const second = f32x4.pmax(lower, f32x4.pmin(higher, v128.load(near)));
+    low = f32x4.pmin(low, f32x4.pmin(lower, v128.load(near)));
+    high = f32x4.pmax(f32x4.pmax(high, second), f32x4.pmin(highest, top));
+    highest = f32x4.pmax(highest, top);
   }
   const value = v128.load(at);
-  const margin = f32x4.mul(f32x4.sub(high, low), f32x4.splat(3));
+  const margin = f32x4.mul(f32x4.sub(high, low), f32x4.splat(4));
   const isOutside = v128.or(f32x4.gt(value, f32x4.add(high, margin)), f32x4.lt(value, f32x4.sub(low, margin)));
-  return v128.bitselect(
-    f32x4.mul(f32x4.add(v128.load(at + left), v128.load(at + right)), f32x4.splat(0.5)),
-    value,
-    isOutside,
-  );
+  return v128.bitselect(f32x4.mul(f32x4.add(low, high), f32x4.splat(0.5)), value, isOutside);
 }
 
 /**
