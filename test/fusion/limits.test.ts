@@ -2,6 +2,7 @@ import { existsSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { fuse, openDataset } from "../../src/index.js";
+import { Scratch } from "../../src/storage/bytes/scratch.js";
 import { decode as decodeZstd } from "../../src/storage/codecs/zstd.js";
 import { runCli } from "../support/cli.js";
 import { writeDataset } from "../support/datasets.js";

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { grantedCores, hardMemoryLimit } from "../../src/jobs/machine.js";
+import { chooseLimit } from "../../src/jobs/memory-limit.js";
 
 const GIB = 2 ** 30;
 const probe = (files: Record<string, string>, env = {}) => ({ readFile: (path: string) => files[path], env });

@@ -56,14 +56,18 @@ export interface ArrayAddress {
   readonly unsigned?: string;
   /** For HDF5, the size to keep of an array that is padded. */
   readonly crop?: Vec3;
-  /** For TIFF, which image of several. By default the first that has a plane in the file. */
+  /** Which image of several, as Bio-Formats counts them. For TIFF, by default the first that has a plane in the file. */
   readonly series?: number;
   /** For TIFF, the level of the image's pyramid. */
   readonly level?: number;
-  /** For TIFF, whether `path` is a pattern such as `z<000-099>.tif`, for files that are stacked along z. */
+  /** For TIFF and PNG, whether `path` is a pattern such as `z<000-099>.tif`, for files that are stacked along z. */
   readonly grouped?: boolean;
   /** For TIFF, whether all planes lie along z, whatever the file says of channels and time points. */
   readonly flat?: boolean;
+  /** For TIFF, whether the files' descriptions are ignored, so that each is just its pages. */
+  readonly pagesOnly?: boolean;
+  /** For the formats of `vendor/`, what else it takes to find the planes. Each describes its own fields. */
+  readonly details?: Readonly<Record<string, number | string | boolean>>;
 }
 
 /** No codec takes 2 GiB or more at once. */

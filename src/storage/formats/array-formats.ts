@@ -21,6 +21,10 @@ const ARRAY_FORMATS: readonly ArrayFormat[] = [
   },
   { name: "hdf5", load: async () => (await import("../hdf5/array.js")).openHdf5Array },
   { name: "tiff", load: async () => (await import("../tiff/array.js")).openTiffArray },
+  { name: "raw", load: async () => (await import("../vendor/raw.js")).openRawArray },
+  { name: "czi", load: async () => (await import("../vendor/czi-array.js")).openCziArray },
+  { name: "nd2", load: async () => (await import("../vendor/nd2-array.js")).openNd2Array },
+  { name: "ndtiff", load: async () => (await import("../vendor/ndtiff.js")).openNdTiffArray },
   { name: "image", load: async () => (await import("../picture/array.js")).openImageArray },
 ];
 const loaded = new Map<string, ReturnType<ArrayFormat["load"]>>();

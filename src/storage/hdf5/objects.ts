@@ -1,5 +1,6 @@
 // The groups and datasets of an HDF5 file, by name.
 
+import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatVector, quote } from "../../base/format.js";
 import { volumeOf } from "../array/volume.js";
@@ -10,11 +11,13 @@ import { absolute, folderOf, joinLocation } from "../store/location.js";
 import { corrupt } from "../store/read-errors.js";
 import { type Attribute, readAttributes } from "./attributes.js";
 import { readBox } from "./chunks.js";
+import { Cursor } from "./cursor.js";
 import { type Dataset, readDataset } from "./dataset.js";
 import { Hdf5File } from "./file.js";
 import { Header } from "./header.js";
+import { readHeapText } from "./heaps.js";
 import { type Link, readLinks } from "./links.js";
-import { numbersIn, parseDataspace } from "./values.js";
+import { HEAP_TEXT, numbersIn, parseDataspace, STRING } from "./values.js";
 
 /** This limit on all the soft and external links of one path is the HDF5 library's. */
 const MAX_HOPS = 16;
@@ -103,6 +106,18 @@ export class Hdf5Object {
     }
     const problem = `${this.#name} should be a few numbers, but is ${formatVector(shape)} of ${type.name}`;
     throw new FuseError("BAD_INPUT", `${file.path}: ${problem}. Save the dataset again.`);
+  }
+
+  /** The text of a dataset that is one string. It is undefined for any other dataset. */
+  async text(): Promise<string | undefined> {
+    const { file, shape, type, filters, index, inline } = await this.dataset();
+    if ((type.name !== STRING && type.name !== HEAP_TEXT) || shape.some((extent) => extent !== 1) || filters.length > 0)
+      return undefined;
+    const stored = inline ? undefined : await index(shape.map(() => 0));
+    const cursor = inline
+      ? new Cursor(file, asBuffer(inline), this.#name)
+      : stored && (await file.structure(stored.address, type.bytes, this.#name));
+    return cursor && (type.name === STRING ? cursor.text(type.bytes) : readHeapText(file, cursor));
   }
 
   async #linkNamed(name: string): Promise<Link | undefined> {

@@ -1,16 +1,16 @@
 // PNG and JPEG. The headers are read here, so that opening a tile costs neither sharp's memory nor its threads.
 
-import type Sharp from "sharp";
 import { asBuffer, DATA_TYPES } from "../../base/data-type.js";
-import { FuseError, isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
+import { isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
 import { formatBytes, formatVector, MIB } from "../../base/format.js";
 import { noteGarbage } from "../../base/garbage.js";
-import { ownsProcess } from "../../base/runtime.js";
-import { product, type Vec3 } from "../../geometry/vector.js";
+import { product, sameVector, type Vec3, withAxis } from "../../geometry/vector.js";
 import { type ArrayAddress, type ChunkedArray, MAX_CHUNK_BYTES } from "../array/chunked-array.js";
 import type { Scratch } from "../bytes/scratch.js";
+import { loadSharp, SHARP_BYTES } from "../codecs/sharp.js";
 import { corrupt } from "../store/read-errors.js";
 import type { Reader } from "../store/store.js";
+import { filesOfPattern } from "../tiff/pattern.js";
 import { checkVolume, RGB, type TileImage, UNLABELLED, unsupported, withTile } from "../tiff/tile-image.js";
 
 interface Header {
@@ -33,8 +33,6 @@ interface Picture extends TileImage, Header {
 const PNG_SAMPLES: Readonly<Record<number, number>> = { 0: 1, 2: 3, 3: 1, 4: 2, 6: 4 };
 const MAX_DEFLATE_RATIO = 1032;
 const MAX_HEADER_PARTS = 10_000;
-/** The memory of the libraries behind sharp, once loaded, and of their thread. */
-const SHARP_BYTES = 32 * MIB;
 /** A bound on the rows that the stages of a libvips pipeline hold between them. */
 const PIPELINE_ROWS = 1024;
 
@@ -121,24 +119,6 @@ export function describeImage(path: string): Promise<Picture> {
   });
 }
 
-let loading: Promise<typeof Sharp> | undefined;
-
-async function loadSharp(path: string): Promise<typeof Sharp> {
-  loading ??= import("sharp").then(({ default: sharp }) => {
-    if (ownsProcess()) {
-      sharp.cache(false);
-      sharp.concurrency(1);
-    }
-    return sharp;
-  });
-  try {
-    return await loading;
-  } catch (error) {
-    const problem = `PNG and JPEG need the package sharp, which does not load (${messageOf(error).split("\n")[0]})`;
-    throw new FuseError("UNSUPPORTED", `${path}: ${problem}. Install it again, or convert the tiles to TIFF.`, error);
-  }
-}
-
 /**
  * Removes, in place, the harmless oddities of which libjpeg warns: padding between segments, a JFIF revision after 1,
  * and scan parameters that a sequential image does not use. Any warning that is left then means damage.
@@ -191,9 +171,23 @@ async function decode(path: string, picture: Picture, channel: number, scratch: 
   return voxels;
 }
 
-/** One channel of a PNG or JPEG file, as a single chunk: neither format can be entered in the middle. */
-export async function openImageArray({ path, channel = 0, timepoint = 0 }: ArrayAddress): Promise<ChunkedArray> {
+/** A file of a stack, which must be like its first. */
+async function describeLike(path: string, model: Picture, modelPath: string): Promise<Picture> {
   const picture = await describeImage(path);
+  if (sameVector(picture.size, model.size) && picture.bits === model.bits && picture.isColor === model.isColor)
+    return picture;
+  throw unsupported(path, `it differs in size or type from ${modelPath}, of the same stack`, "Save all planes alike.");
+}
+
+/** One channel of PNG or JPEG files, with a chunk for each: neither format can be entered in the middle. */
+export async function openImageArray({
+  path,
+  channel = 0,
+  timepoint = 0,
+  grouped,
+}: ArrayAddress): Promise<ChunkedArray> {
+  const files = grouped ? filesOfPattern(path) : [path];
+  const picture = await describeImage(files[0]);
   checkVolume(path, picture, channel, timepoint);
   const { size, dataType, decodesToRgb, heldWhole, fileBytes } = picture;
   const rowBytes = size[0] * DATA_TYPES[dataType].bytes;
@@ -201,9 +195,21 @@ export async function openImageArray({ path, channel = 0, timepoint = 0 }: Array
   const heldRows = Math.min(PIPELINE_ROWS, 8 * size[1]) + (heldWhole ? 2 * size[1] : 0);
   // Any of libuv's four threads may decode it, and glibc keeps what each has freed, up to 32 MiB at a time.
   const keptBytes = 4 * Math.min(rowBytes * size[1], 32 * MIB);
-  const loadBytes = SHARP_BYTES + keptBytes + fileBytes + rowBytes * (size[1] + heldRows * (decodesToRgb ? 4 : 2));
+  const loadBytes =
+    SHARP_BYTES +
+    keptBytes +
+    (grouped ? Math.max(fileBytes, rowBytes * size[1]) : fileBytes) +
+    rowBytes * (size[1] + heldRows * (decodesToRgb ? 4 : 2));
   return {
-    layout: { size, chunkSize: size, dataType, bigEndian: false, fillValue: 0, loadBytes },
-    readChunk: (_cell: Vec3, scratch: Scratch): Promise<Uint8Array> => decode(path, picture, channel, scratch),
+    layout: {
+      size: withAxis(size, 2, files.length),
+      chunkSize: size,
+      dataType,
+      bigEndian: false,
+      fillValue: 0,
+      loadBytes,
+    },
+    readChunk: async ([, , z], scratch) =>
+      decode(files[z], z === 0 ? picture : await describeLike(files[z], picture, files[0]), channel, scratch),
   };
 }

@@ -4,8 +4,7 @@
 import { DATA_TYPES } from "../../base/data-type.js";
 import { isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
 import type { Box } from "../../geometry/box.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { product } from "../../geometry/vector.js";
+import { product, type Vec3 } from "../../geometry/vector.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { corrupt } from "../store/read-errors.js";
 import type { Reader } from "../store/store.js";
@@ -102,7 +101,7 @@ export class ChunkLoad {
 
   /** Decodes a whole segment, whose first row is `top` in the page. */
   async #decode(
-    path: string,
+    page: Directory,
     codec: Compression,
     stored: Uint8Array,
     [segment, top, z]: Vec3,
@@ -112,12 +111,12 @@ export class ChunkLoad {
     const needed = neededBytes(format, segment);
     let plain: Uint8Array;
     try {
-      plain = await codec.decode(stored, this.#rows);
+      plain = await codec.decode(stored, this.#rows, page);
       if (plain.length < needed) throw new Error(`it gives ${plain.length} of ${needed} bytes`);
     } catch (error) {
       if (isOutOfMemory(error)) throw toFuseError(error);
       const where = `${nameOfSegment(format, segment)} of plane ${this.#box.min[2] + z}`;
-      throw corrupt(path, `${where} does not decode (${messageOf(error)})`, error);
+      throw corrupt(page.file.path, `${where} does not decode (${messageOf(error)})`, error);
     }
     const rowBytes = rowBytesOf(format, format.segmentWidth);
     const skipped = Math.max(0, this.#box.min[1] - top);
@@ -179,7 +178,7 @@ export class ChunkLoad {
         const target = this.#target(z, left, top, left + segmentWidth, top + segmentHeight);
         if (segments.offsets[i] === 0) this.#clear(target);
         else if (codec)
-          await this.#decode(file.path, codec, await this.#fetch(file, segments, i), [first + i, top, z], target);
+          await this.#decode(directory, codec, await this.#fetch(file, segments, i), [first + i, top, z], target);
         else await this.#readRows(file.reader, segments.offsets[i], left, top, target);
       }
     }

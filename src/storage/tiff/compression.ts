@@ -5,7 +5,9 @@
 import { KIB, MIB } from "../../base/format.js";
 import { tooLarge } from "../codecs/codec.js";
 import { inflate } from "../codecs/deflate.js";
+import { SHARP_BYTES } from "../codecs/sharp.js";
 import { decodeFrames } from "../codecs/zstd-frames.js";
+import type { Directory } from "./directory.js";
 
 export interface Compression {
   /** The most plain bytes that one stored byte can stand for. */
@@ -13,7 +15,7 @@ export interface Compression {
   /** The memory that decoding takes beside its input and `into`, for one segment and for all those of a chunk. */
   workBytes(segmentBytes: number, chunkBytes: number): number;
   /** Decodes at most `into.length` bytes, into `into` or into a new buffer. Throws if there are more. */
-  decode(bytes: Uint8Array, into: Uint8Array): Uint8Array | Promise<Uint8Array>;
+  decode(bytes: Uint8Array, into: Uint8Array, page: Directory): Uint8Array | Promise<Uint8Array>;
 }
 
 const [CLEAR, END, FIRST_CODE, CODES] = [256, 257, 258, 4096];
@@ -86,11 +88,16 @@ const DEFLATE: Compression = {
 
 const ZSTD: Compression = { maxRatio: 32768, workBytes: (segmentBytes) => segmentBytes + MIB, decode: decodeFrames };
 
-export const UNCOMPRESSED = 1;
+export const [UNCOMPRESSED, JPEG] = [1, 7];
 
 /** The compressions, by the value of the Compression tag. */
 export const COMPRESSIONS: Readonly<Record<number, Compression | undefined>> = {
   5: { maxRatio: CODES, workBytes: () => 0, decode: decodeLzw },
+  [JPEG]: {
+    maxRatio: 2 ** 20,
+    workBytes: (segmentBytes, chunkBytes) => SHARP_BYTES + chunkBytes + 6 * segmentBytes,
+    decode: async (bytes, into, page) => (await import("./jpeg.js")).decodeJpegSegment(bytes, into.length, page),
+  },
   8: DEFLATE,
   32773: { maxRatio: 64, workBytes: () => 0, decode: decodePackBits },
   32946: DEFLATE,
@@ -100,7 +107,8 @@ export const COMPRESSIONS: Readonly<Record<number, Compression | undefined>> = {
 
 const REFUSED: Readonly<Record<string, readonly number[]>> = {
   "CCITT fax": [2, 3, 4],
-  JPEG: [6, 7, 34892],
+  "the old form of JPEG": [6],
+  "DNG's lossy JPEG": [34892],
   "JPEG 2000": [33003, 33004, 33005, 34712],
   "JPEG XR": [22610, 34934],
   "JPEG XL": [50002, 52546],

@@ -31,6 +31,7 @@ export const TAGS = {
   TileByteCounts: 325,
   SubIFDs: 330,
   SampleFormat: 339,
+  JpegTables: 347,
   ImageDepth: 32997,
   MetaMorphPlanes: 33629,
   FluoViewHeader: 34361,
@@ -191,9 +192,15 @@ export class Directory {
     return this.file.integer(bytes, 0, 4) / this.file.integer(bytes, 4, 4);
   }
 
+  /** The start of a tag's bytes. It is empty if the tag is absent, or holds wider values. */
+  async bytes(tag: Tag, maxBytes: number): Promise<Uint8Array> {
+    return TYPE_BYTES[this.#type(tag)] === 1
+      ? this.#values(tag, 0, Math.min(this.count(tag), maxBytes))
+      : new Uint8Array(0);
+  }
+
   /** The start of a text, which is UTF-8 or else Latin-1; empty if the tag is absent. */
   async text(tag: Tag, maxBytes: number): Promise<string> {
-    if (TYPE_BYTES[this.#type(tag)] !== 1) return "";
-    return textField(await this.#values(tag, 0, Math.min(this.count(tag), maxBytes)));
+    return textField(await this.bytes(tag, maxBytes));
   }
 }

@@ -7,7 +7,8 @@ import { readText } from "../io/text.js";
 import { corrupt } from "../store/read-errors.js";
 import { isTiff, TiffHeader } from "./directory.js";
 import type { TiffFile } from "./image.js";
-import { readPlainFile } from "./plain.js";
+import { planeMetadataOf, readIndexedStack, stageToCameraOf, withCameraAxes } from "./micro-manager.js";
+import { readDialectFile, readPlainFile } from "./plain.js";
 import { missingTile, unsupported, withTile } from "./tile-image.js";
 
 const MAX_DESCRIPTION_BYTES = 64 * MIB;
@@ -20,6 +21,9 @@ interface Referral {
   readonly bytes: number;
 }
 
+/** How much of a file's description counts: all, all that concerns the file alone, or none. */
+export type Reading = "whole" | "alone" | "pages";
+
 const remembered = lruCache<string, TiffFile | Referral>(2 * MIB, ({ bytes }) => bytes);
 
 async function readOme(path: string, xml: string, isCompanion: boolean): Promise<TiffFile | Referral> {
@@ -28,7 +32,8 @@ async function readOme(path: string, xml: string, isCompanion: boolean): Promise
   return document.describedBy ? { describedBy: document.describedBy, bytes: KIB } : omeFile(path, document);
 }
 
-function readFile(path: string, alone: boolean): Promise<TiffFile | Referral> {
+function readFile(path: string, reading: Reading): Promise<TiffFile | Referral> {
+  const alone = reading !== "whole";
   return withTile(path, async (reader) => {
     const start = Buffer.from(await reader.read(0, new Uint8Array(Math.min(8, reader.size))));
     if (!isTiff(start) && /\.(ome|xml)$/i.test(path)) {
@@ -36,7 +41,11 @@ function readFile(path: string, alone: boolean): Promise<TiffFile | Referral> {
     }
     const file = await TiffHeader.open(path, reader);
     const first = await file.directory(file.firstDirectoryAt);
+    if (reading === "pages") return readPlainFile(first, "");
     const opening = await first.text("ImageDescription", START_BYTES);
+    const indexed = alone || OME_ROOT.test(opening) ? undefined : await readIndexedStack(first);
+    const special = OME_ROOT.test(opening) ? undefined : (indexed ?? (await readDialectFile(first, opening)));
+    if (special) return special;
     const length = first.count("ImageDescription");
     // Some microscopes put the description of all their thousands of planes into the file of each.
     if (!OME_ROOT.test(opening) || (alone && first.next === 0 && length > START_BYTES))
@@ -46,24 +55,25 @@ function readFile(path: string, alone: boolean): Promise<TiffFile | Referral> {
     }
     const ome = await readOme(path, await first.text("ImageDescription", MAX_DESCRIPTION_BYTES), false);
     const isOneOfMany = "describedBy" in ome || ome.spansFiles;
-    return alone && isOneOfMany ? readPlainFile(first, "") : ome;
+    if (alone && isOneOfMany) return readPlainFile(first, "");
+    return "describedBy" in ome ? ome : withCameraAxes(ome, stageToCameraOf(await planeMetadataOf(first)));
   });
 }
 
-async function recall(path: string, alone: boolean): Promise<TiffFile | Referral | undefined> {
+async function recall(path: string, reading: Reading): Promise<TiffFile | Referral | undefined> {
   const version = await versionOf(path);
-  const key = `${alone} ${version}`;
+  const key = `${reading} ${version}`;
   return version === undefined
     ? undefined
-    : (remembered.get(key) ?? remember(remembered, key, await readFile(path, alone)));
+    : (remembered.get(key) ?? remember(remembered, key, await readFile(path, reading)));
 }
 
-/** Reads only metadata. If `alone`, a file that is one of many in an OME-TIFF counts as no more than its own pages. */
-export async function openTiff(path: string, alone = false): Promise<TiffFile> {
-  const own = await recall(path, alone);
+/** Reads only metadata. Read "alone", a file that is one of many in an OME-TIFF counts as no more than its own pages. */
+export async function openTiff(path: string, reading: Reading = "whole"): Promise<TiffFile> {
+  const own = await recall(path, reading);
   if (!own) throw missingTile(path);
   if (!("describedBy" in own)) return own;
-  const described = await recall(own.describedBy, false);
+  const described = await recall(own.describedBy, "whole");
   if (!described) throw missingTile(own.describedBy, `this file, which describes the multi-file OME-TIFF of ${path},`);
   if ("describedBy" in described)
     throw corrupt(own.describedBy, `it should describe ${path}, but names another file for that`);

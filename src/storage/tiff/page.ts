@@ -4,7 +4,7 @@ import { formatBytes, formatVector, KIB } from "../../base/format.js";
 import { MAX_CHUNK_BYTES } from "../array/chunked-array.js";
 import { type StoredType, storedTypeOf, voxelTypeOf } from "../array/stored-types.js";
 import { corrupt } from "../store/read-errors.js";
-import { COMPRESSIONS, nameOfCompression, UNCOMPRESSED } from "./compression.js";
+import { COMPRESSIONS, JPEG, nameOfCompression, UNCOMPRESSED } from "./compression.js";
 import type { Directory, Tag } from "./directory.js";
 import { unsupported } from "./tile-image.js";
 
@@ -45,6 +45,8 @@ export interface Segments {
 }
 
 const MAX_SAMPLES = 1024;
+/** The decoder of JPEG turns this colour space into RGB. */
+const YCBCR = 6;
 const SEGMENTS_AT_ONCE = 4096;
 const SAMPLE_FORMATS = ["", "uint", "int", "float", "uint", "complex int", "complex float"];
 const COLOR_SPACES: Readonly<Record<number, string>> = { 5: "CMYK", 6: "YCbCr", 8: "Lab", 9: "Lab", 10: "Lab" };
@@ -90,6 +92,12 @@ export function nameOfSegment(format: PageFormat, segment: number): string {
 }
 
 async function perSample(directory: Directory, tag: Tag, samples: number): Promise<number> {
+  // An LSM of two channels has an offset where its two numbers of bits should be.
+  if (tag === "BitsPerSample" && samples === 2 && directory.count(tag) === 2 && /\.lsm$/i.test(directory.file.path)) {
+    const [low, high] = await directory.integers(tag, 0, 2);
+    if (low !== high)
+      return directory.file.integer(await directory.file.bytes(low + 65536 * high, 2, "its bits"), 0, 2);
+  }
   const values = await directory.integers(tag, 0, Math.min(samples, directory.count(tag)));
   if (values.every((value) => value === values[0])) return values[0] ?? 1;
   throw unsupported(directory.file.path, `its samples differ in ${tag} (${values.slice(0, 8).join(", ")})`);
@@ -107,10 +115,10 @@ function typeOf(path: string, sampleFormat: number, bits: number): StoredType {
 function refuseRareEncodings(directory: Directory, compression: number, photometric: number): void {
   const { path } = directory.file;
   if (compression !== UNCOMPRESSED && !COMPRESSIONS[compression]) {
-    const advice = "Save it again uncompressed, or with deflate, LZW, PackBits or zstd.";
+    const advice = "Save it again uncompressed, or with deflate, LZW, PackBits, JPEG or zstd.";
     throw unsupported(path, `it is compressed with ${nameOfCompression(compression)}, which is not read`, advice);
   }
-  if (photometric > 3) {
+  if (photometric > 3 && !(photometric === YCBCR && compression === JPEG)) {
     throw unsupported(path, `its colour space is ${COLOR_SPACES[photometric] ?? photometric}, not grey or RGB`);
   }
   if (directory.integer("FillOrder", 1) === 2) throw unsupported(path, "its bits are in reverse order (FillOrder 2)");
@@ -155,7 +163,12 @@ async function readFormat(directory: Directory): Promise<PageFormat> {
     throw unsupported(path, `predictor ${predictor} is not read for its samples of ${bits} bits`);
   }
   const interleaved = directory.integer("PlanarConfiguration", 1) === 2 ? 1 : samples;
-  const isRgb = photometric === 2 && samples >= 3;
+  if (
+    compression === JPEG &&
+    (bits !== 8 || ![1, 3].includes(interleaved) || (photometric === YCBCR && interleaved !== 3))
+  )
+    throw unsupported(path, `its JPEG has ${samples} samples of ${bits} bits, and only 8-bit grey and colour are read`);
+  const isRgb = (photometric === 2 || photometric === YCBCR) && samples >= 3;
   const pixel = { storedType, dataType, bits, littleEndian, samples, interleaved, isRgb };
   return { width, height, ...pixel, compression, predictor, tiled, segmentWidth, segmentHeight };
 }

@@ -12,6 +12,7 @@ import {
   refuseVendorStack,
   taggedCalibration,
 } from "./descriptions.js";
+import { type PagedImage, readDialect } from "./dialects.js";
 import type { Directory } from "./directory.js";
 import { type AxisRanks, describeStack, type TiffFile, type TiffImage } from "./image.js";
 import { type Page, type PageFormat, pageBytesOf, readPage, samePixels } from "./page.js";
@@ -124,6 +125,42 @@ async function readImage(
   return { image: finish(fitted, planesOf(path, [...pages, ...unwritten], format)), next };
 }
 
+/** The levels of an image are used as far as they are its pages at whole factors, give or take a pixel. */
+function imageOfPages(path: string, { stack, levels }: PagedImage): TiffImage {
+  const formatOf = (pages: PagedImage["levels"][number]): PageFormat => (pages.find(Boolean) as Page).format;
+  const full = formatOf(levels[0]);
+  const usable = levels.flatMap((pages) => {
+    const { width, height, samples, storedType } = formatOf(pages);
+    const factor = Math.round(full.width / width);
+    const fits = Math.abs(full.width / factor - width) <= 1 && Math.abs(full.height / factor - height) <= 1;
+    const isAlike = pages.length === levels[0].length && samples === full.samples && storedType === full.storedType;
+    return pages === levels[0] || (factor > 1 && fits && isAlike)
+      ? [{ factor, planes: planesOf(path, pages, formatOf(pages)) }]
+      : [];
+  });
+  return {
+    ...imageOf(path, stack, usable[0].planes),
+    factors: usable.map(({ factor }) => [factor, factor, 1]),
+    partsOf: (ranks, level) => [{ path, depth: ranks.count, load: async () => select(usable[level].planes, ranks) }],
+  };
+}
+
+function fileOf(images: readonly TiffImage[]): TiffFile {
+  return {
+    count: images.length,
+    spansFiles: false,
+    bytes: images.reduce((sum, { stack, channels }) => sum + 2 * KIB + 8 * (planeCount(stack) + channels.length), 0),
+    image: async (series) => images[series],
+    seriesIn: () => 0,
+  };
+}
+
+/** Returns undefined unless the file is in one of the dialects. ImageJ keeps their tags, but not their order of pages. */
+export async function readDialectFile(first: Directory, description: string): Promise<TiffFile | undefined> {
+  const images = description.startsWith("ImageJ=") ? undefined : await readDialect(first, description);
+  return images && fileOf(images.map((image) => imageOfPages(first.file.path, image)));
+}
+
 export async function readPlainFile(start: Directory, startDescription: string): Promise<TiffFile> {
   const read = pageReader(start.file);
   const images: TiffImage[] = [];
@@ -136,11 +173,5 @@ export async function readPlainFile(start: Directory, startDescription: string):
     images.push(image);
     first = next;
   }
-  return {
-    count: images.length,
-    spansFiles: false,
-    bytes: images.reduce((sum, { stack, channels }) => sum + 2 * KIB + 8 * (planeCount(stack) + channels.length), 0),
-    image: async (series) => images[series],
-    seriesIn: () => 0,
-  };
+  return fileOf(images);
 }

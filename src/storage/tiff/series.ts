@@ -7,11 +7,10 @@ import { ONE, type Vec3, withAxis } from "../../geometry/vector.js";
 import type { ArrayAddress } from "../array/chunked-array.js";
 import { displayLocation } from "../store/location.js";
 import { corrupt } from "../store/read-errors.js";
-import { openTiff } from "./file.js";
+import { openTiff, type Reading } from "./file.js";
 import type { AxisRanks, Part, TiffImage } from "./image.js";
 import { filesOfPattern } from "./pattern.js";
-import type { Stack } from "./stack.js";
-import { planeCount, planeIndex } from "./stack.js";
+import { planeCount, planeIndex, type Stack } from "./stack.js";
 import { checkVolume, type TileImage } from "./tile-image.js";
 
 export interface TiffSeries extends TileImage {
@@ -40,10 +39,14 @@ function ranksOfVolume({ stack, channels }: TiffImage, channel: number, timepoin
   return { first, step, count: stack.extents.z };
 }
 
+function readingOf({ grouped, pagesOnly }: Pick<ArrayAddress, "grouped" | "pagesOnly">): Reading {
+  return pagesOnly ? "pages" : grouped ? "alone" : "whole";
+}
+
 /** Every image that has planes, in the order of their series numbers. */
-export async function describeSeries(path: string, grouped = false): Promise<TiffSeries[]> {
+export async function describeSeries(path: string, grouped = false, pagesOnly = false): Promise<TiffSeries[]> {
   const group = grouped ? filesOfPattern(path) : undefined;
-  const file = await openTiff(group?.[0] ?? path, grouped);
+  const file = await openTiff(group?.[0] ?? path, readingOf({ grouped, pagesOnly }));
   const images = await mapConcurrent(Array(file.count).keys(), (series) => file.image(series));
   const [firstWritten, unwritten] = [images.find(Boolean), images.filter((image) => !image).length];
   if (!firstWritten) throw corrupt(path, "it has none of the pages that its description speaks of");
@@ -53,7 +56,14 @@ export async function describeSeries(path: string, grouped = false): Promise<Tif
     const { size, dataType, channels, timepoints, calibration, stack, files, listsAny } = image;
     const levels = (group ? [ONE] : image.factors).map((factors, level) => ({
       factors,
-      address: { format: "tiff", path, series, ...(level > 0 && { level }), ...(group && { grouped }) } as const,
+      address: {
+        format: "tiff",
+        path,
+        series,
+        ...(level > 0 && { level }),
+        ...(group && { grouped }),
+        ...(pagesOnly && { pagesOnly }),
+      } as const,
     }));
     const extent = { size: withAxis(size, 2, size[2] * (group?.length ?? 1)), dataType, channels, timepoints };
     return {
@@ -73,8 +83,8 @@ export async function describeSeries(path: string, grouped = false): Promise<Tif
 }
 
 async function volumeInFile(path: string, address: ArrayAddress): Promise<TiffVolume> {
-  const { channel = 0, timepoint = 0, level = 0, grouped, flat } = address;
-  const file = await openTiff(path, grouped);
+  const { channel = 0, timepoint = 0, level = 0, flat } = address;
+  const file = await openTiff(path, readingOf(address));
   const series = address.series ?? file.seriesIn(path);
   const image = await file.image(series);
   if (!image || level >= image.factors.length) {

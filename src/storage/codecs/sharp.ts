@@ -1,0 +1,27 @@
+// sharp decodes PNG and JPEG. It loads on first use.
+
+import type Sharp from "sharp";
+import { FuseError, messageOf } from "../../base/errors.js";
+import { MIB } from "../../base/format.js";
+import { ownsProcess } from "../../base/runtime.js";
+
+/** The memory of the libraries behind sharp, once loaded, and of their thread. */
+export const SHARP_BYTES = 32 * MIB;
+
+let loading: Promise<typeof Sharp> | undefined;
+
+export async function loadSharp(path: string): Promise<typeof Sharp> {
+  loading ??= import("sharp").then(({ default: sharp }) => {
+    if (ownsProcess()) {
+      sharp.cache(false);
+      sharp.concurrency(1);
+    }
+    return sharp;
+  });
+  try {
+    return await loading;
+  } catch (error) {
+    const problem = `PNG and JPEG need the package sharp, which does not load (${messageOf(error).split("\n")[0]})`;
+    throw new FuseError("UNSUPPORTED", `${path}: ${problem}. Install it again, or convert the tiles to TIFF.`, error);
+  }
+}
