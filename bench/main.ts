@@ -16,6 +16,7 @@ import { scaleBenchmark } from "./scale.js";
 import { shapeBenchmark } from "./shapes.js";
 import { speedBenchmark } from "./speed.js";
 import { storeBenchmark } from "./stores.js";
+import { vendorBenchmark } from "./vendors.js";
 import { viewerBenchmark } from "./viewer.js";
 import { contentBenchmark, warpBenchmark } from "./warps.js";
 import { workload } from "./workloads.js";
@@ -24,6 +25,7 @@ const BENCHMARKS: Readonly<Record<string, (folder: string) => Promise<void>>> = 
   speed: speedBenchmark,
   copy: copyBenchmark,
   register: registrationBenchmark,
+  vendors: vendorBenchmark,
   shapes: shapeBenchmark,
   cores: coreBenchmark,
   memory: memoryBenchmark,

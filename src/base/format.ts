@@ -77,3 +77,8 @@ export function compareNaturally(a: string, b: string): number {
 export function shellWord(text: string): string {
   return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
+
+/** The sentences whose conditions hold. */
+export function sentencesIf(conditions: Readonly<Record<string, boolean | undefined>>): string[] {
+  return Object.keys(conditions).filter((sentence) => conditions[sentence]);
+}

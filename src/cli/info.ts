@@ -1,6 +1,7 @@
 import { formatCount, formatList, formatNumber, formatVector } from "../base/format.js";
 import type { Vec3 } from "../geometry/vector.js";
 import type { DatasetInfo, Named, Presence, ViewInfo } from "../loader/info.js";
+import { describeScene } from "../loader/vendor/scenes.js";
 import { displayPath, type Row, table } from "./reports.js";
 
 const LISTED_FILES = 10;
@@ -55,6 +56,7 @@ export function infoText(info: DatasetInfo): string {
     entries.length > 1 ? idsText(entries, most) : undefined;
   const rows: Row[] = [
     ["loader", info.loader],
+    ...listRows("scenes", info.scenes?.map(describeScene) ?? [], 100),
     [
       "views",
       `${formatNumber(views.length)}, of ${formatCount(setups, "setup")} at ${formatCount(info.timepoints.length, "time point")}`,

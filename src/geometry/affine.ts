@@ -1,7 +1,7 @@
 import type { mat4 as Mat4, ReadonlyMat4 } from "gl-matrix";
 import { requirePackage } from "../base/packages.js";
 import type { Bounds } from "./box.js";
-import { AXES, type Axis, perAxis, type Vec3, ZERO } from "./vector.js";
+import { AXES, type Axis, perAxis, snap, type Vec3, ZERO } from "./vector.js";
 
 /** A 3 × 4 matrix in row-major order, as BigDataViewer writes it: p ↦ A·p + t, with t in the last column. */
 export type Affine = readonly number[];
@@ -98,4 +98,10 @@ export function stretchOf(m: Affine, size: Vec3): Vec3 {
 
 export function transformPoint(m: Affine, [x, y, z]: Vec3): Vec3 {
   return perAxis((row) => m[4 * row] * x + m[4 * row + 1] * y + m[4 * row + 2] * z + m[4 * row + 3]);
+}
+
+/** Turns about an axis through the origin, by the right-hand rule. Quarter turns are exact. */
+export function rotation(axis: Vec3, degrees: number): Affine {
+  const turned = unload(mat4.fromRotation(result, (degrees * Math.PI) / 180, [...axis]));
+  return turned.map((entry) => snap(entry, 1e-12) + 0);
 }

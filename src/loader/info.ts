@@ -2,6 +2,7 @@
 
 import type { DataType } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
+import { sentencesIf } from "../base/format.js";
 import { mapConcurrent } from "../base/map-concurrent.js";
 import { parseUnit } from "../base/units.js";
 import { type Affine, transformBounds } from "../geometry/affine.js";
@@ -10,8 +11,14 @@ import type { Vec3 } from "../geometry/vector.js";
 import { kindAt } from "../storage/io/read.js";
 import { hasLatency } from "../storage/io/stores.js";
 import { displayLocation } from "../storage/store/location.js";
-import type { Catalog, NamedAttribute, Setup, ViewEntry } from "./catalog/catalog.js";
-import { conflictOf } from "./catalog/catalog.js";
+import {
+  type Catalog,
+  conflictOf,
+  type NamedAttribute,
+  type SceneInfo,
+  type Setup,
+  type ViewEntry,
+} from "./catalog/catalog.js";
 import { PyramidOpener } from "./pyramids.js";
 import { type CatalogOptions, readCatalog } from "./read-catalog.js";
 
@@ -37,6 +44,8 @@ export interface Named {
 export interface DatasetInfo extends Readonly<Record<`${NamedAttribute | "channel"}s`, readonly Named[]>> {
   readonly path: string;
   readonly loader: string;
+  /** The specimens of a file that holds several. The rest describes the chosen one, or else the first. */
+  readonly scenes?: readonly SceneInfo[];
   readonly views: readonly ViewInfo[];
   /** The types of the views that were opened. */
   readonly dataTypes: readonly DataType[];
@@ -133,7 +142,7 @@ export async function describeDataset(
   input: string,
   { signal, ...options }: CatalogOptions & { readonly signal?: AbortSignal } = {},
 ): Promise<DatasetInfo> {
-  const catalog = await readCatalog(input, options);
+  const catalog = await readCatalog(input, { ...options, takesFirstScene: true });
   const found = new Inspection(catalog);
   for (const view of catalog.views) await found.inspect(view).catch((error: unknown) => found.recordFault(view, error));
   const openable = hasLatency(catalog.path) || hasLatency(options.data ?? "") ? ["present", "remote"] : ["present"];
@@ -165,6 +174,7 @@ export async function describeDataset(
       voxels,
     };
   });
+  const hasScenes = (catalog.scenes?.length ?? 0) > 1;
   const named = (attribute: NamedAttribute | "channel"): Named[] =>
     [...new Set(views.map((view) => view[attribute]))]
       .sort((a, b) => a - b)
@@ -175,6 +185,7 @@ export async function describeDataset(
   return {
     path: displayLocation(catalog.path),
     loader: catalog.loader,
+    ...(hasScenes && { scenes: catalog.scenes }),
     views,
     channels: named("channel"),
     timepoints: named("timepoint"),
@@ -190,6 +201,10 @@ export async function describeDataset(
     missing: [...found.missing],
     remote: catalog.images.paths.filter(hasLatency).map(displayLocation),
     problems: [...found.problems, ...[conflictOf(catalog)?.message ?? []].flat()].sort(),
-    notices: [...catalog.warnings, ...catalog.notices],
+    notices: [
+      ...catalog.warnings,
+      ...catalog.notices,
+      ...sentencesIf({ "This describes scene 0. Choose one with --scene.": hasScenes && options.scene === undefined }),
+    ],
   };
 }

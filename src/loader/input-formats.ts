@@ -2,28 +2,13 @@
 
 import { kindAt } from "../storage/io/read.js";
 import { folderOf, joinLocation, nameOf } from "../storage/store/location.js";
-import type { Catalog } from "./catalog/catalog.js";
-import { IMAGE_FORMATS, type ImageFormat, isHdf5 } from "./formats/image-formats.js";
-import { hasTableHeader, isPattern, RESAVE_STEP, refuseVendorFile, textOf, vendorFormatOf } from "./formats/names.js";
-
-/** What is known of an input before its format is. */
-export interface Input {
-  readonly path: string;
-  /** Where the voxels of an XML or tile configuration are now. */
-  readonly data?: string;
-  /** The first 4 KiB, if the input is a file. */
-  readonly head?: Buffer;
-  readonly isFolder?: boolean;
-  /** True if the user says that the images in a folder are tiles, whatever their names suggest. */
-  readonly holdsTiles?: boolean;
-}
-
-export interface InputFormat {
-  readonly name: string;
-  detect(input: Input): boolean | Promise<boolean>;
-  /** Returns the catalog, or the path of what is to be read instead, or undefined to let the next format try. */
-  open(input: Input): Promise<Catalog | string | undefined>;
-}
+import { corrupt } from "../storage/store/read-errors.js";
+import { unsupported } from "../storage/tiff/tile-image.js";
+import type { InputFormat } from "./catalog/input.js";
+import { IMAGE_FORMATS, isHdf5 } from "./formats/image-formats.js";
+import type { ImageFormat } from "./images/image-format.js";
+import { hasTableHeader, isPattern, RESAVE_STEP, refuseVendorFile, textOf, vendorFormatOf } from "./images/names.js";
+import { VENDOR_FILE_FORMATS } from "./vendor/formats.js";
 
 const standalone = (): Promise<typeof import("./formats/standalone.js")> => import("./formats/standalone.js");
 
@@ -35,7 +20,9 @@ function imageFile(format: ImageFormat): InputFormat {
   return {
     name: format.name,
     detect: ({ head }) => head !== undefined && format.detect(head),
-    async open({ path }) {
+    async open(input) {
+      if (format.openAsInput) return format.openAsInput(input);
+      const { path } = input;
       const images = await format.open(path);
       return images && (await standalone()).catalogOfSeries(path, format.name, images);
     },
@@ -58,7 +45,7 @@ export const INPUT_FORMATS: readonly InputFormat[] = [
   {
     name: "N5, Zarr or folder of tiles",
     detect: ({ isFolder }) => isFolder === true,
-    open: async ({ path, holdsTiles }) => (await standalone()).openFolder(path, holdsTiles),
+    open: async (input) => (await standalone()).openFolder(input),
   },
   {
     name: "metadata file of N5 or Zarr",
@@ -66,7 +53,21 @@ export const INPUT_FORMATS: readonly InputFormat[] = [
       head !== undefined && /^(zarr\.json|attributes\.json|\.z(attrs|array|group))$/.test(nameOf(path)),
     open: async ({ path }) => folderOf(path),
   },
+  ...VENDOR_FILE_FORMATS,
   ...IMAGE_FORMATS.map(imageFile),
+  {
+    name: "damaged CZI, ND2 or LIF",
+    detect: ({ path, head }) => head !== undefined && /\.(czi|nd2|lif)$/i.test(path),
+    async open({ path, head }) {
+      if (head?.toString("latin1", 4, 6) === "jP")
+        throw unsupported(
+          path,
+          "it is an ND2 of the old kind, made of JPEG 2000 boxes, which is not read",
+          "Save it again in NIS-Elements.",
+        );
+      throw corrupt(path, "it does not begin as a file with this suffix does");
+    },
+  },
   {
     name: "vendor file without a reader",
     detect: ({ path, head }) => head !== undefined && vendorFormatOf(path) !== undefined,
@@ -87,7 +88,8 @@ export const INPUT_FORMATS: readonly InputFormat[] = [
     name: "table of tiles",
     detect: ({ path, head }) =>
       head !== undefined && !listsTiles(head) && (hasTableHeader(head) || /\.[ct]sv$/i.test(path)),
-    open: async ({ path, data }) => (await import("./formats/tile-table.js")).readTileTable(path, data),
+    open: async ({ path, data, inputVoxelSize }) =>
+      (await import("./formats/tile-table.js")).readTileTable(path, data, inputVoxelSize),
   },
   {
     name: "tile configuration",

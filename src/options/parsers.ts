@@ -2,6 +2,8 @@
 
 import { badOption, type FuseError } from "../base/errors.js";
 import { quote, splitList } from "../base/format.js";
+import { roundOffNoise } from "../base/math.js";
+import { parseUnit, unitRatio } from "../base/units.js";
 import { AXES, type Axis, type Vec3 } from "../geometry/vector.js";
 import { parseDecimal } from "../storage/io/text.js";
 
@@ -54,6 +56,29 @@ export function vector(expected: string, isValid: (value: number) => boolean): P
     return [x, y, z];
   };
 }
+
+/** Lengths with one unit after the last, such as `0.5,0.5,2um`. They are returned in micrometers. */
+export function micrometersIn(value: unknown): number[] | undefined {
+  const [, numbers, unit] = (typeof value === "string" && /^(.*[\d.])\s*([^\d.,\s]+)$/.exec(value.trim())) || [];
+  return (
+    parseUnit(unit) &&
+    numbersOf(numbers.replaceAll(unit, "")).map((length) => roundOffNoise(length * unitRatio(unit, "um")))
+  );
+}
+
+/** One side or three. Without a unit they are micrometers. */
+export const voxelSize: Parser<Vec3, Numbers> = (value, name) => {
+  const sides = micrometersIn(value) ?? numbersOf(value);
+  if (![1, 3].includes(sides.length) || !sides.every((side) => side > 0))
+    throw badValue(name, "a length, or three as x,y,z, such as 0.5,0.5,2um", value);
+  return [sides[0], sides[1] ?? sides[0], sides[2] ?? sides[0]];
+};
+
+export const numberOrName: Parser<number | string> = (value, name) => {
+  if (typeof value === "number" ? !isId(value) : typeof value !== "string" || value === "")
+    throw badValue(name, "a number from 0, or a name", value);
+  return /^\d{1,9}$/.test(String(value)) ? Number(value) : String(value);
+};
 
 export const extent = vector("a positive whole number", (n) => Number.isSafeInteger(n) && n > 0);
 export const intensities = numberList("a number, or one for each channel", () => true);

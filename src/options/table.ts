@@ -73,6 +73,17 @@ export const OPTIONS = {
   },
   anonymous: { group: "Input", help: "Read public S3 buckets without credentials", ...SWITCH, effect: "none" },
 
+  scene: {
+    ...TILES,
+    help: "One specimen of a file that holds several: a number from 0, or a name",
+    parse: parse.numberOrName,
+  },
+  inputVoxelSize: {
+    ...TILES,
+    help: "For input that states none, or a wrong one: 0.5,0.5,2um",
+    byDefault: "as stated",
+    parse: parse.voxelSize,
+  },
   grid: { ...TILES, help: "Columns x rows of files that state no position, such as 5x4", parse: parse.grid },
   overlap: {
     ...TILES,

@@ -32,4 +32,6 @@ async function checkCase(home: string): Promise<void> {
 
 it.each(generated.map(({ name }) => name))("%s", (name) => checkCase(resolve("fixtures/cases", name)));
 
-it.skipIf(!existsSync(PUBLIC))("zarr-fill-value-string", () => checkCase(join(PUBLIC, "zarr-fill-value-string")));
+it.skipIf(!existsSync(PUBLIC)).each(["zarr-fill-value-string", "ndtiff", "qptiff", "svs-jpeg"])("%s", (name) =>
+  checkCase(join(PUBLIC, name)),
+);

@@ -166,14 +166,11 @@ describe("files", () => {
 
   it.each([
     [
-      fileMap([mapping(0, 0, "scan.czi")]),
-      /scan\.czi: Zeiss CZI files are not supported.*Resave Dataset.*keeps the registration/,
+      fileMap([mapping(0, 0, "scan.oir")]),
+      /scan\.oir: Olympus OIR files are not supported.*Resave Dataset.*keeps the registration/,
     ],
-    [stack("x{x}.ND2"), /x0\.ND2: Nikon ND2.*Resave Dataset/],
-    [
-      loader("spimreconstruction.lightsheetz1", ""),
-      /"spimreconstruction\.lightsheetz1" is not supported.*Resave Dataset/,
-    ],
+    [stack("x{x}.DV"), /x0\.DV: DeltaVision.*Resave Dataset/],
+    [loader("spimreconstruction.slidebook6", ""), /"spimreconstruction\.slidebook6" is not supported.*Resave Dataset/],
   ])("of vendors are named, and their datasets still described", async (element, message) => {
     const path = xmlIn(folder(), [ramp(0)], element);
     await expect(openDataset(path)).rejects.toMatchObject({

@@ -128,7 +128,9 @@ describe("an image", () => {
     await expect(openDataset(saveTiff(join(home, "a.tif"), [ramp(0)]), { data: home })).rejects.toMatchObject({
       code: "BAD_OPTION",
     });
-    await expect(openDataset(save(join(home, "a.czi"), "ZISRAWFILE"))).rejects.toThrow(/Zeiss CZI.*Resave Dataset/);
+    await expect(openDataset(save(join(home, "a.oir"), "OLYMPUSRAWFORMAT"))).rejects.toThrow(
+      /Olympus OIR.*Resave Dataset/,
+    );
   });
 });
 

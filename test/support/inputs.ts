@@ -15,7 +15,7 @@ export function ramp(index: number, size: Triple = [6, 5, 3]): Volume {
 export const plain = ({ size, data }: Volume): unknown => ({ size: [...size], data: [...data] });
 
 /** Level 0 of every view, to be compared with volumes mapped through `plain`. */
-export async function voxelsOf(input: string, options?: { data?: string }): Promise<unknown[]> {
+export async function voxelsOf(input: string, options?: Parameters<typeof openDataset>[1]): Promise<unknown[]> {
   const dataset = await openDataset(input, options);
   const volumes = await Promise.all(dataset.views.map((view) => readWhole(view)));
   await dataset.close();

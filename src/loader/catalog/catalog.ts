@@ -1,4 +1,4 @@
-// What an input format says about a dataset, before any array is opened. One module of formats/ makes each kind.
+// What an input format says about a dataset, before any array is opened. One module of formats/ or vendor/ makes each kind.
 
 import type { DataType } from "../../base/data-type.js";
 import type { FuseError } from "../../base/errors.js";
@@ -103,6 +103,13 @@ export interface ImageSource {
   flatFieldOf?(view: ViewEntry): FlatField | undefined;
 }
 
+/** One specimen of a file that may hold several. */
+export interface SceneInfo {
+  readonly name: string;
+  /** What tells it from the others, such as its number of tiles. */
+  readonly summary: string;
+}
+
 export interface Catalog {
   /** The absolute path of the file that describes the dataset. */
   readonly path: string;
@@ -137,6 +144,10 @@ export interface Catalog {
   readonly timeStep?: number;
   /** True if numerics 1 gave some of its views another size or place. */
   readonly wasMisread?: boolean;
+  /** Set for the formats that can hold several specimens. It lists all, of which this catalog is one. */
+  readonly scenes?: readonly SceneInfo[];
+  /** Set where the voxel size decides the views' places. It gives the catalog for another one, in micrometers. */
+  withVoxelSize?(voxelSize: Vec3): Catalog;
   /** Returns why these tiles cannot be fused together, such as that two have the same position. */
   conflictAmong?(tiles: ReadonlySet<number>): FuseError | undefined;
 }

@@ -1,8 +1,7 @@
 // Some microscopes describe a whole series in every file, but list only the planes of that file's time point or channel.
 
-import type { Axis } from "../../geometry/vector.js";
-import { AXES, sameVector } from "../../geometry/vector.js";
-import type { StoredImage } from "./stored-image.js";
+import { AXES, type Axis, sameVector } from "../../geometry/vector.js";
+import type { StoredImage } from "../images/stored-image.js";
 
 /** The images at one place, and which of them holds each volume. */
 interface Group {

@@ -3,20 +3,14 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
-import { readHead } from "../../storage/io/read.js";
+import { kindAt, readHead } from "../../storage/io/read.js";
 import { corrupt } from "../../storage/store/read-errors.js";
-import type { StoredImage } from "./stored-image.js";
-
-export interface ImageFormat {
-  /** `fuse info` shows it. */
-  readonly name: string;
-  /** The file names that count as tiles when a folder is the input. */
-  readonly tileNames?: RegExp;
-  /** Tells the format from the first 4 KiB, because people rename files. */
-  detect(head: Buffer): boolean;
-  /** Describes the images without reading voxels. Undefined means that the file is of another format after all. */
-  open(path: string): Promise<StoredImage[] | undefined>;
-}
+import { imagesIn } from "../images/container.js";
+import type { ImageFormat } from "../images/image-format.js";
+import { refuseVendorFile } from "../images/names.js";
+import type { StoredImage } from "../images/stored-image.js";
+import { openNode } from "../images/tree.js";
+import { VENDOR_IMAGE_FORMATS } from "../vendor/formats.js";
 
 function startsWith(hexadecimal: RegExp): ImageFormat["detect"] {
   return (head) => hexadecimal.test(head.toString("hex"));
@@ -33,12 +27,12 @@ export const IMAGE_FORMATS: readonly ImageFormat[] = [
   {
     name: "tiff",
     detect: (head) => startsWith(/^(49492[ab]00|4d4d002[ab])/)(head) || isOmeXml(head),
-    open: async (path) => (await import("./tiff.js")).tiffImages(path),
+    open: async (path) => (await import("../images/tiff.js")).tiffImages(path),
   },
   {
     name: "picture",
     detect: startsWith(/^(89504e47|ffd8ff)/),
-    open: async (path) => (await import("./picture.js")).pictureImages(path),
+    open: async (path) => (await import("../images/picture.js")).pictureImages(path),
   },
   {
     name: "imaris",
@@ -46,16 +40,41 @@ export const IMAGE_FORMATS: readonly ImageFormat[] = [
     detect: isHdf5,
     open: async (path) => (await import("./imaris.js")).readImaris(path).then((image) => image && [image]),
   },
+  ...VENDOR_IMAGE_FORMATS,
 ];
 
-/** Describes the images of a file in any of these formats. `advice` ends the message about a file of another kind. */
-export async function imagesInFile(path: string, advice: string): Promise<StoredImage[]> {
+async function formatOf(path: string): Promise<ImageFormat | undefined> {
   const head = await readHead(path);
   if (!head) {
     throw new FuseError("MISSING_INPUT", `${path}: there is no such file. Restore it, or give its folder with --data.`);
   }
   if (head.length < 4) throw corrupt(path, `it has ${formatCount(head.length, "byte")}`);
-  const images = await IMAGE_FORMATS.find((format) => format.detect(head))?.open(path);
+  return IMAGE_FORMATS.find((format) => format.detect(head));
+}
+
+/** Like `imagesInFile`, in each way in which an XML may number them. */
+export async function numberingsOfFile(path: string, advice: string): Promise<StoredImage[][]> {
+  const format = await formatOf(path);
+  return (await format?.numberings?.(path)) ?? [await imagesAs(format, path, advice)];
+}
+
+/** Describes the images of a file in any of these formats. `advice` ends the message about a file of another kind. */
+export async function imagesInFile(path: string, advice: string): Promise<StoredImage[]> {
+  return imagesAs(await formatOf(path), path, advice);
+}
+
+async function imagesAs(format: ImageFormat | undefined, path: string, advice: string): Promise<StoredImage[]> {
+  const images = await format?.open(path);
   if (images) return images;
-  throw new FuseError("UNSUPPORTED", `${path}: it is not a TIFF, PNG or JPEG file. ${advice}`);
+  throw new FuseError("UNSUPPORTED", `${path}: it is not a TIFF, PNG or JPEG file, nor a CZI, ND2 or LIF. ${advice}`);
+}
+
+/** The image that a file or an N5 or Zarr folder holds itself. */
+export async function imageIn(location: string): Promise<StoredImage> {
+  const advice = "Open it in Fiji and save it as TIFF.";
+  refuseVendorFile(location, advice);
+  const node = (await kindAt(location)) === "folder" ? await openNode(location) : undefined;
+  const images = node ? await imagesIn(node) : await imagesInFile(location, advice);
+  // Every file of a multi-file OME-TIFF describes the images of all.
+  return images.find(({ paths }) => paths.includes(location)) ?? images[0];
 }

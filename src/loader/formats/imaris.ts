@@ -9,8 +9,8 @@ import { openArray } from "../../storage/formats/array-formats.js";
 import { badField } from "../../storage/io/json.js";
 import { parseDecimal } from "../../storage/io/text.js";
 import type { ChannelInfo, LevelEntry } from "../catalog/catalog.js";
-import { checkViewCount, type Placing, type StoredImage } from "./stored-image.js";
-import { factorsFromSizes, openHdf5Node, spatial, type TreeNode } from "./tree.js";
+import { checkViewCount, type Placing, type StoredImage } from "../images/stored-image.js";
+import { factorsFromSizes, openHdf5Node, spatial, type TreeNode } from "../images/tree.js";
 
 export function imarisVolumeKey(level: number, timepoint: number, channel: number): string {
   return `DataSet/ResolutionLevel ${level}/TimePoint ${timepoint}/Channel ${channel}`;

@@ -1,6 +1,6 @@
 // Images that lie where their own metadata says: one that is to be converted, or the tiles of a stage scan.
 
-import { formatCount } from "../../base/format.js";
+import { formatCount, sentencesIf } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { unitRatio } from "../../base/units.js";
 import { type Affine, shiftOf } from "../../geometry/affine.js";
@@ -8,7 +8,6 @@ import type { Vec3 } from "../../geometry/vector.js";
 import { folderOf, nameOf } from "../../storage/store/location.js";
 import { type Catalog, type ChannelInfo, NO_ANNOTATIONS } from "../catalog/catalog.js";
 import { areSideBySide } from "../catalog/side-by-side.js";
-import { joinFragments } from "./fragments.js";
 import {
   describeExtent,
   type PlacedImage,
@@ -16,8 +15,10 @@ import {
   type StoredImage,
   viewsOfImages,
   warningsOfImages,
-} from "./stored-image.js";
-import { findConflict, type Tile } from "./tile-conflicts.js";
+  withVoxelSize,
+} from "../images/stored-image.js";
+import { findConflict, type Tile } from "../images/tile-conflicts.js";
+import { joinFragments } from "./fragments.js";
 
 /** The images of the same channels. */
 interface Layer {
@@ -131,7 +132,14 @@ export function catalogOfImages(
       images.every(({ origin }) => origin) && {
         placementNotice: `The ${formatCount(ids.size, "tile")} are placed by their stage positions, with no registration. --register aligns them.`,
       }),
-    notices: [...notices, ...[images[0].notice ?? []].flat(), ...Object.keys(remarks).filter((text) => remarks[text])],
+    notices: [...notices, ...[images[0].notice ?? []].flat(), ...sentencesIf(remarks)],
+    withVoxelSize: (voxelSize) =>
+      catalogOfImages(
+        path,
+        loader,
+        found.map((image) => withVoxelSize(image, voxelSize)),
+        { notices, warnings },
+      ),
     conflictAmong: (chosen) =>
       findConflict(
         path,

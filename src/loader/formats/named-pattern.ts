@@ -12,11 +12,12 @@ import { kindAt, namesIn } from "../../storage/io/read.js";
 import { canList } from "../../storage/io/stores.js";
 import { folderOf, joinLocation, nameOf } from "../../storage/store/location.js";
 import type { Catalog } from "../catalog/catalog.js";
-import { catalogOfList, imageIn, type ListedImage } from "./listed-images.js";
-import { mapWithLatency } from "./map-with-latency.js";
-import { patternOf } from "./planes.js";
-import { physicalTransform, type StoredImage } from "./stored-image.js";
-import { tiffImages } from "./tiff.js";
+import { catalogOfList, type ListedImage } from "../images/listed-images.js";
+import { mapWithLatency } from "../images/map-with-latency.js";
+import { patternOf } from "../images/planes.js";
+import { physicalTransform, type StoredImage } from "../images/stored-image.js";
+import { tiffImages } from "../images/tiff.js";
+import { imageIn } from "./image-formats.js";
 
 const [WORD, WHOLE, POSITION] = ["[^_.]+?", "\\d+", "[+-]?\\d+(?:\\.\\d+)?"];
 const PARTS = { tile: WORD, x: POSITION, y: POSITION, z: WHOLE, c: WORD, t: WHOLE, angle: WORD, illumination: WORD };

@@ -10,9 +10,9 @@ import { kindAt, namesIn } from "../../storage/io/read.js";
 import { canList } from "../../storage/io/stores.js";
 import { folderOf, joinLocation } from "../../storage/store/location.js";
 import type { ChannelInfo } from "../catalog/catalog.js";
-import { isTiffName } from "./names.js";
-import { stackOfPlanes } from "./planes.js";
-import type { StoredImage } from "./stored-image.js";
+import { isTiffName } from "../images/names.js";
+import { stackOfPlanes } from "../images/planes.js";
+import type { StoredImage } from "../images/stored-image.js";
 
 /** How deep in an output an array lies at most: `setup0/timepoint0/s0`. */
 const OUTPUT_DEPTH = 3;

@@ -10,17 +10,20 @@ import { kindAt, namesIn, readHead } from "../../storage/io/read.js";
 import { canList } from "../../storage/io/stores.js";
 import { folderOf, joinLocation, nameOf } from "../../storage/store/location.js";
 import type { Catalog } from "../catalog/catalog.js";
-import { imageAt, imagesIn } from "./container.js";
-import { IMAGE_FORMATS, type ImageFormat, imagesInFile } from "./image-formats.js";
-import { mapWithLatency } from "./map-with-latency.js";
+import type { Input } from "../catalog/input.js";
+import { imageAt, imagesIn } from "../images/container.js";
+import type { ImageFormat } from "../images/image-format.js";
+import { mapWithLatency } from "../images/map-with-latency.js";
+import { hasTableHeader, isTiffName, vendorFormatOf } from "../images/names.js";
+import { multiscalesOf, omeField } from "../images/ome-zarr.js";
+import { patternOf, stackOfPlanes } from "../images/planes.js";
+import type { StoredImage } from "../images/stored-image.js";
+import { tiffImages } from "../images/tiff.js";
+import { bareGroup, openHdf5Node, openNode, type TreeNode } from "../images/tree.js";
+import { openVendorFolder } from "../vendor/formats.js";
+import { IMAGE_FORMATS, imagesInFile } from "./image-formats.js";
 import { catalogOfImages } from "./mosaic.js";
-import { hasTableHeader, isTiffName, vendorFormatOf } from "./names.js";
-import { multiscalesOf, omeField } from "./ome-zarr.js";
 import { isFile, isUnfinished, readSeries, refuseUnfinished } from "./own-outputs.js";
-import { patternOf, stackOfPlanes } from "./planes.js";
-import type { StoredImage } from "./stored-image.js";
-import { tiffImages } from "./tiff.js";
-import { bareGroup, openHdf5Node, openNode, type TreeNode } from "./tree.js";
 
 const CONVERT = "Open it in Fiji and save it as TIFF.";
 
@@ -184,7 +187,8 @@ function chooseEntries(entries: readonly Entry[]): Entry[] {
   return [ofKind("xml"), tiles, ofKind("companion"), images].find(({ length }) => length > 0) ?? [...entries];
 }
 
-async function openListedFolder(folder: string, holdsTiles: boolean): Promise<Catalog | string | undefined> {
+async function openListedFolder(input: Input): Promise<Catalog | string | undefined> {
+  const { path: folder, holdsTiles = false } = input;
   const names = (await namesIn(folder)).filter((name) => !name.startsWith(".")).sort(compareNaturally);
   const series = await readSeries(folder, names);
   if (series) return catalogOfImages(folder, "tiff-series", [series]);
@@ -193,6 +197,9 @@ async function openListedFolder(folder: string, holdsTiles: boolean): Promise<Ca
     (entry) => entry !== undefined,
   );
   const inputs = all.filter(({ isResult }) => !isResult);
+  const isDescribed = inputs.some(({ kind }) => kind === "xml" || kind === "tiles");
+  const acquisition = isDescribed ? undefined : await openVendorFolder(input, names);
+  if (acquisition) return acquisition;
   const entries = chooseEntries(inputs.length > 0 ? inputs : all);
   if (entries.length === 0) return undefined;
   if (entries.length === 1) return joinLocation(folder, entries[0].name);
@@ -203,6 +210,8 @@ async function openListedFolder(folder: string, holdsTiles: boolean): Promise<Ca
   if (kind === "tiff" && !holdsTiles) return openTiffFolder(folder, chosen, notices);
   if (kind === "tiff" || kind === "image" || kind === "picture" || kind === "companion") {
     const images = await imagesOfFiles(chosen.map((name) => joinLocation(folder, name)));
+    // The files may be the parts of one document.
+    if (kind === "image" && images[0].paths.length === chosen.length) return images[0].paths[0];
     return catalogOfImages(folder, tileFormatOf(chosen[0])?.name ?? (kind === "picture" ? kind : "tiff"), images, {
       notices,
     });
@@ -216,7 +225,8 @@ async function openListedFolder(folder: string, holdsTiles: boolean): Promise<Ca
 }
 
 /** Returns undefined if the folder holds nothing that can be fused. */
-export async function openFolder(folder: string, holdsTiles = false): Promise<Catalog | string | undefined> {
+export async function openFolder(input: Input): Promise<Catalog | string | undefined> {
+  const folder = input.path;
   await refuseUnfinished(folder);
   const node = await openNode(folder);
   const isCollection =
@@ -231,5 +241,5 @@ export async function openFolder(folder: string, holdsTiles = false): Promise<Ca
   const xml = (await bare.child("setup0")) && (await xmlBeside(folder));
   const image = xml ? undefined : await imageAt(bare);
   if (xml || image) return xml || catalogOfImages(folder, "n5", [image as StoredImage]);
-  return !canList(folder) ? undefined : openListedFolder(folder, holdsTiles);
+  return canList(folder) ? openListedFolder(input) : openVendorFolder(input, undefined);
 }

@@ -11,10 +11,16 @@ import { hasLatency } from "../../storage/io/stores.js";
 import { readText } from "../../storage/io/text.js";
 import { joinLocation } from "../../storage/store/location.js";
 import { type Catalog, NO_ANNOTATIONS } from "../catalog/catalog.js";
+import { mapWithLatency } from "../images/map-with-latency.js";
+import { refuseVendorFile } from "../images/names.js";
+import {
+  describeExtent,
+  type PlacedImage,
+  type StoredImage,
+  viewsOfImages,
+  warningsOfImages,
+} from "../images/stored-image.js";
 import { imagesInFile } from "./image-formats.js";
-import { mapWithLatency } from "./map-with-latency.js";
-import { refuseVendorFile } from "./names.js";
-import { describeExtent, type PlacedImage, type StoredImage, viewsOfImages, warningsOfImages } from "./stored-image.js";
 import { commentedNames, lineError, parseTileLines, type TileLine } from "./tile-lines.js";
 
 /** This allows about 250,000 tiles as Fiji writes them. */

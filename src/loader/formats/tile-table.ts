@@ -12,8 +12,10 @@ import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import { PathResolver } from "../../storage/io/path-resolver.js";
 import { parseDecimal, readText } from "../../storage/io/text.js";
 import type { Catalog } from "../catalog/catalog.js";
-import { catalogOfList, imageIn, LABEL_NAMES, type Labels, type ListedImage } from "./listed-images.js";
-import { mapWithLatency } from "./map-with-latency.js";
+import { catalogOfList, LABEL_NAMES, type Labels, type ListedImage } from "../images/listed-images.js";
+import { mapWithLatency } from "../images/map-with-latency.js";
+import { withVoxelSize } from "../images/stored-image.js";
+import { imageIn } from "./image-formats.js";
 import { lineError } from "./tile-lines.js";
 
 /** This allows about 250,000 rows. */
@@ -167,16 +169,17 @@ function tileIdsOf(rows: readonly TileRow[]): Map<TileRow, number> {
 }
 
 /** `data` is where the user says that the tiles are. */
-export async function readTileTable(path: string, data?: string): Promise<Catalog> {
+export async function readTileTable(path: string, data?: string, voxelSize?: Vec3): Promise<Catalog> {
   const { rows, units, ignored } = parseTileTable(path, (await readText(path, MAX_TABLE_BYTES)) ?? "");
   const resolver = new PathResolver(path, data, true);
   const files = await resolver.files(rows.map(({ name }) => name));
   const ids = tileIdsOf(rows);
   const listed = await mapWithLatency(files.get(rows[0].name) as string, rows, async (row): Promise<ListedImage> => {
     const { line, name, position, labels } = row;
-    const image = await imageIn(files.get(name) as string).catch((error: unknown) => {
+    const stored = await imageIn(files.get(name) as string).catch((error: unknown) => {
       throw error instanceof FuseError ? lineError(path, line, error.message, error.code, error) : error;
     });
+    const image = voxelSize ? withVoxelSize(stored, voxelSize) : stored;
     const offset = perAxis((axis) => {
       if (!units[axis] || (axis === 2 && image.size[2] === 1 && !image.voxelSize) || position[axis] === 0)
         return units[axis] ? 0 : position[axis];
@@ -185,7 +188,7 @@ export async function readTileTable(path: string, data?: string): Promise<Catalo
       throw lineError(
         path,
         line,
-        `the positions are in ${units[axis]}, but ${quote(name)} states no voxel size. Give the positions in pixels.`,
+        `the positions are in ${units[axis]}, but ${quote(name)} states no voxel size. Give the positions in pixels, or the size with --input-voxel-size.`,
       );
     });
     return { image, tile: ids.get(row) ?? 0, labels, voxelToWorld: translation(offset) };

@@ -4,8 +4,8 @@ import { groupBy } from "../../base/group-by.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { Affine } from "../../geometry/affine.js";
 import type { Catalog, LevelEntry, NamedAttribute, ViewEntry } from "../../loader/catalog/catalog.js";
-import { isPattern } from "../../loader/formats/names.js";
 import { ARRAYS_LOADER } from "../../loader/formats/spimdata/arrays.js";
+import { isPattern } from "../../loader/images/names.js";
 import { PyramidOpener } from "../../loader/pyramids.js";
 import type { ArrayAddress } from "../../storage/array/chunked-array.js";
 import { isLink } from "../../storage/io/file-system.js";
@@ -41,11 +41,15 @@ type LoaderWriter = (
 const fileMapElement: LoaderWriter = (stored, base, { loader }) => {
   const mappings = stored.map(({ view, levels: [{ address }] }) => {
     const [, timepoint, channel] = (loader === "imaris" && IMARIS_DATASET.exec(address.dataset ?? "")) || [];
-    return { view, series: 0, channel: Number(channel ?? 0), timepoint: Number(timepoint ?? 0), ...address };
+    return { view, channel: Number(channel ?? 0), timepoint: Number(timepoint ?? 0), ...address };
   });
   const isGrouped = mappings.some(({ grouped }) => grouped);
-  const isKnown = ({ format, flat, path, grouped }: ArrayAddress): boolean =>
-    (["tiff", "image"].includes(format) || loader === "imaris") && !flat && (grouped || !isGrouped || !isPattern(path));
+  // The address of a vendor's file has a series only if Bio-Formats finds the same voxels there.
+  const isKnown = ({ format, series, flat, pagesOnly, path, grouped }: ArrayAddress): boolean =>
+    (format === "tiff" || (format === "image" && !grouped) || series !== undefined || loader === "imaris") &&
+    !flat &&
+    !pagesOnly &&
+    (grouped || !isGrouped || !isPattern(path));
   // BigStitcher counts time points within the files as soon as one file is named for two of them.
   const holdsTimes = [...groupBy(mappings, ({ path }) => path).values()].some((own) =>
     own.some(({ view }) => view.timepoint !== own[0].view.timepoint),
@@ -85,7 +89,7 @@ const zarrGroupsElement: LoaderWriter = async (stored, base) => {
 };
 
 function arraysElement(stored: readonly StoredView[], base: string): string {
-  const arrayElement = ({ factors, isOffCentre, address: { path, crop, ...fields } }: LevelEntry): string => {
+  const arrayElement = ({ factors, isOffCentre, address: { path, crop, details, ...fields } }: LevelEntry): string => {
     const attributes = Object.entries({ ...fields, isOffCentre }).flatMap(([name, value]) =>
       value === undefined ? [] : [`${name}="${escaped(String(value))}"`],
     );
@@ -93,6 +97,7 @@ function arraysElement(stored: readonly StoredView[], base: string): string {
       pathElement("file", path, base),
       `<factors>${factors.join(" ")}</factors>`,
       ...(crop ? [`<crop>${crop.join(" ")}</crop>`] : []),
+      ...(details ? [`<details>${escaped(JSON.stringify(details))}</details>`] : []),
     ]);
   };
   const views = stored.map(({ view, levels }) =>

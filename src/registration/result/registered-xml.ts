@@ -13,7 +13,7 @@ import {
   readStitchingResults,
   type StitchingResult,
 } from "../../loader/formats/spimdata/stitching-results.js";
-import { readXml } from "../../loader/formats/xml.js";
+import { readXml } from "../../loader/images/xml.js";
 import { addTransforms, datasetXmlAt } from "../../output/xml/dataset-xml.js";
 import type { XmlText } from "../../output/xml/editor.js";
 import { stitchingResultsElement } from "../../output/xml/elements.js";

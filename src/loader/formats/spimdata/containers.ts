@@ -9,10 +9,10 @@ import { badField } from "../../../storage/io/json.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import { endpointUrl, joinLocation, s3Location } from "../../../storage/store/location.js";
 import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
-import { multiscalesOf, readMultiscale } from "../ome-zarr.js";
-import { selectVolume } from "../stored-image.js";
-import { openNode, type TreeNode } from "../tree.js";
-import type { XmlElement } from "../xml.js";
+import { multiscalesOf, readMultiscale } from "../../images/ome-zarr.js";
+import { selectVolume } from "../../images/stored-image.js";
+import { openNode, type TreeNode } from "../../images/tree.js";
+import type { XmlElement } from "../../images/xml.js";
 import { checkContainer, type LoaderContext } from "./context.js";
 import type { ZarrGroup } from "./lists.js";
 

@@ -3,7 +3,7 @@ import type { PathResolver } from "../../../storage/io/path-resolver.js";
 import { kindAt } from "../../../storage/io/read.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import type { ImageSource, ViewEntry } from "../../catalog/catalog.js";
-import type { XmlElement } from "../xml.js";
+import type { XmlElement } from "../../images/xml.js";
 import type { Lists } from "./lists.js";
 import type { Sequence } from "./sequence.js";
 

@@ -2,17 +2,21 @@
 
 import { FuseError } from "../../../base/errors.js";
 import { formatCount, quote } from "../../../base/format.js";
+import { groupBy } from "../../../base/group-by.js";
 import { lruCache, remember } from "../../../base/lru-cache.js";
+import { sumOf } from "../../../base/math.js";
+import { sameVector } from "../../../geometry/vector.js";
 import { kindAt, namesIn } from "../../../storage/io/read.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import { folderOf, joinLocation } from "../../../storage/store/location.js";
 import { filesOfPattern } from "../../../storage/tiff/pattern.js";
 import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
-import { imagesInFile } from "../image-formats.js";
-import { isPattern, RESAVE_STEP, refuseVendorFile } from "../names.js";
-import { patternOf } from "../planes.js";
-import { describeExtent, type StoredImage } from "../stored-image.js";
-import { tiffImages } from "../tiff.js";
+import { isPattern, RESAVE_STEP, refuseVendorFile } from "../../images/names.js";
+import { patternOf } from "../../images/planes.js";
+import { describeExtent, type StoredImage } from "../../images/stored-image.js";
+import { tiffImages } from "../../images/tiff.js";
+import { planeNamesIn, stackOfFiles } from "../../vendor/plane-files.js";
+import { numberingsOfFile } from "../image-formats.js";
 import type { LoaderContext } from "./context.js";
 import type { FileMapping } from "./lists.js";
 
@@ -20,17 +24,22 @@ import type { FileMapping } from "./lists.js";
 const RECENT_FILES = 64;
 
 /** The file, series and channel that hold a view. */
-interface Mapping {
+export interface Mapping {
   /** Alternatives, of which the first that exists is read. */
   readonly texts: readonly string[];
   readonly series: number;
   readonly channel: number;
   readonly timepoint: number;
+  /** The number of channels that the XML expects of that series, if it says so. */
+  readonly channelCount?: number;
 }
 
 /** A folder in the place of a stack holds its planes. */
 async function imagesInFolder(folder: string): Promise<StoredImage[]> {
   const names = (await namesIn(folder)).filter((name) => !/^\.|^thumbs\.db$/i.test(name));
+  // Planes that are named by a number alone may be a SmartSPIM's, whose depths are rounded.
+  if (names.length > 1 && names.every((name) => /^\d+\.(tiff|png)$/.test(name)))
+    return [await stackOfFiles(folder, await planeNamesIn(folder))];
   const pattern = names.length > 0 ? patternOf(folder, names) : undefined;
   if (pattern) return tiffImages(joinLocation(folder, pattern), names.length > 1);
   const problem = "a folder of planes must hold only TIFF files whose names differ in one number";
@@ -59,10 +68,40 @@ function stackAt(text: string, firstFile: string, { isGrouped }: Habits): Stack 
   return { name, files: filesOfPattern(name) };
 }
 
-async function imagesOf({ name, files }: Stack): Promise<StoredImage[]> {
+async function numberingsOf({ name, files }: Stack): Promise<StoredImage[][]> {
   refuseVendorFile(files[0], RESAVE_STEP);
-  if (name !== files[0]) return tiffImages(name, true);
-  return (await kindAt(name)) === "folder" ? imagesInFolder(name) : imagesInFile(name, RESAVE_STEP);
+  if (name !== files[0]) return [await tiffImages(name, true)];
+  return (await kindAt(name)) === "folder" ? [await imagesInFolder(name)] : numberingsOfFile(name, RESAVE_STEP);
+}
+
+type ImagesBySeries = ReadonlyMap<number, StoredImage>;
+
+function holds(image: StoredImage | undefined, { channel, timepoint, channelCount }: Mapping): image is StoredImage {
+  return (
+    image !== undefined &&
+    channel < image.channels.length &&
+    timepoint < image.timepoints &&
+    (channelCount ?? image.channels.length) === image.channels.length
+  );
+}
+
+/** An XML does not say how its reader numbered the images of a file. That way is taken which explains most of its views. */
+function bestNumbering(
+  numberings: readonly StoredImage[][],
+  views: () => readonly ViewEntry[],
+  mappingOf: (view: ViewEntry) => Mapping,
+): ImagesBySeries {
+  const choices = numberings.map(
+    (images): ImagesBySeries => new Map(images.map((image) => [image.series ?? 0, image])),
+  );
+  const explains = (images: ImagesBySeries, view: ViewEntry): number => {
+    const mapping = mappingOf(view);
+    const image = images.get(mapping.series);
+    const fits = holds(image, mapping) && sameVector(image.size, view.setup.size ?? image.size);
+    return Number(fits && image.hasVolume?.(mapping.channel, mapping.timepoint) !== false);
+  };
+  const scoreOf = (images: ImagesBySeries): number => sumOf(views(), (view) => explains(images, view));
+  return choices.reduce((best, images) => (scoreOf(images) > scoreOf(best) ? images : best));
 }
 
 /** ImageJ stacks often call their slices frames. The XML's depth shows where BigStitcher took all planes for z. */
@@ -72,7 +111,7 @@ function needsFlattening({ size, channels, timepoints }: StoredImage, view: View
   return mayBeFlat && depth !== size[2] && depth === size[2] * channels.length * timepoints;
 }
 
-async function fileSource(
+export async function fileSource(
   { element, views, resolver }: LoaderContext,
   mappingOf: (view: ViewEntry) => Mapping,
   habits: Habits,
@@ -89,7 +128,15 @@ async function fileSource(
     }
     return stacks[0];
   };
-  const recent = lruCache<string, Promise<StoredImage[]>>(RECENT_FILES);
+  const recent = lruCache<string, Promise<ImagesBySeries>>(RECENT_FILES);
+  let viewsByFile: Map<string, ViewEntry[]> | undefined;
+  const imagesOf = async (stack: Stack, { texts: [text] }: Mapping): Promise<ImagesBySeries> => {
+    const viewsInFile = (): ViewEntry[] => {
+      viewsByFile ??= groupBy(views, (view) => mappingOf(view).texts[0]);
+      return viewsByFile.get(text) ?? [];
+    };
+    return bestNumbering(await numberingsOf(stack), viewsInFile, mappingOf);
+  };
   return {
     // The list is not kept, because grouped stacks can have millions of files.
     get paths(): string[] {
@@ -100,15 +147,16 @@ async function fileSource(
       const mapping = mappingOf(view);
       const { series, channel, timepoint } = mapping;
       const stack = await choose(mapping, true);
-      const images = await (recent.get(stack.name) ?? remember(recent, stack.name, imagesOf(stack)));
-      const image = images.find((each) => (each.series ?? 0) === series);
-      if (image && channel < image.channels.length && timepoint < image.timepoints) {
+      const images = await (recent.get(stack.name) ?? remember(recent, stack.name, imagesOf(stack, mapping)));
+      const image = images.get(series);
+      const held = image ? describeExtent(image) : formatCount(images.size, "image");
+      if (holds(image, mapping)) {
         const levels = await image.levelsOf(channel, timepoint);
         const isFlattened = channel + timepoint === 0 && needsFlattening(image, view, habits);
         return isFlattened ? levels.map((level) => ({ ...level, address: { ...level.address, flat: true } })) : levels;
       }
       const wanted = `${nameOfView(view)} is series ${series}, channel ${channel} and time point ${timepoint} of it`;
-      const held = image ? describeExtent(image) : formatCount(images.length, "image");
+
       const problem = `it has ${held}, but ${element.file} says that ${wanted}, counting from 0`;
       throw new FuseError(
         "BAD_INPUT",

@@ -1,7 +1,7 @@
 // What the images state and BigStitcher's XML has no place for. An XML that volfuse writes keeps it in <ImageMetadata>.
 
 import type { Catalog, ChannelInfo } from "../../catalog/catalog.js";
-import type { XmlElement } from "../xml.js";
+import type { XmlElement } from "../../images/xml.js";
 import { vectorOf } from "./lists.js";
 
 export interface ImageMetadata extends Pick<Catalog, "timeStep" | "gridAnchor"> {

@@ -4,8 +4,9 @@
 import { quote } from "../../../base/format.js";
 import { perAxis, sharing, type Vec3 } from "../../../geometry/vector.js";
 import type { ArrayAddress } from "../../../storage/array/chunked-array.js";
+import { parseMetadata } from "../../../storage/tiff/micro-manager.js";
 import { type LevelEntry, type Setup, viewKey } from "../../catalog/catalog.js";
-import type { XmlElement, XmlHandlers } from "../xml.js";
+import type { XmlElement, XmlHandlers } from "../../images/xml.js";
 
 /** A `<zgroup>`: the OME-Zarr image of one view. */
 export interface ZarrGroup {
@@ -124,12 +125,13 @@ function parseLevel(element: XmlElement): LevelEntry {
   const text = (name: string): string | undefined => element.attribute(name);
   const number = (name: string): number | undefined => (text(name) === undefined ? undefined : element.id(name));
   const flag = (name: string): true | undefined => text(name) === "true" || undefined;
-  const crop = element.child("crop");
+  const [crop, details] = [element.child("crop"), element.child("details")];
   const address: ArrayAddress = {
     ...{ path: element.required("file").text, format: text("format") ?? "" },
     ...{ axes: text("axes"), dataset: text("dataset"), unsigned: text("unsigned"), crop: crop && wholeVectorOf(crop) },
     ...{ channel: number("channel"), timepoint: number("timepoint"), series: number("series"), level: number("level") },
-    ...{ grouped: flag("grouped"), flat: flag("flat") },
+    ...{ grouped: flag("grouped"), flat: flag("flat"), pagesOnly: flag("pagesOnly") },
+    ...(details && { details: parseMetadata(details.text) as ArrayAddress["details"] }),
   };
   return { factors: vectorOf(element.required("factors")), address, isOffCentre: flag("isOffCentre") };
 }

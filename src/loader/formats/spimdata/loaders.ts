@@ -11,8 +11,8 @@ import {
   type ViewEntry,
   viewKey,
 } from "../../catalog/catalog.js";
-import { RESAVE_STEP } from "../names.js";
-import type { XmlElement } from "../xml.js";
+import { RESAVE_STEP } from "../../images/names.js";
+import type { XmlElement } from "../../images/xml.js";
 import { n5Loader, omeZarrLoader, universeLoader, zarrGroupsLoader } from "./containers.js";
 import type { Loader, LoaderContext } from "./context.js";
 import type { FieldImage } from "./lists.js";
@@ -102,6 +102,8 @@ async function splitLoader(context: LoaderContext): Promise<ImageSource> {
 const hdf5 = (): Promise<typeof import("./hdf5.js")> => import("./hdf5.js");
 const files = (): Promise<typeof import("./files.js")> => import("./files.js");
 
+const vendor = (): Promise<typeof import("./vendor-loaders.js")> => import("./vendor-loaders.js");
+
 /** The loaders by their `format`, or by the Java `class` that early files give instead. */
 const LOADERS: readonly (readonly [RegExp, Loader])[] = [
   [/^bdv\.n5(\.cloud|\.s3)?$/i, n5Loader],
@@ -113,6 +115,10 @@ const LOADERS: readonly (readonly [RegExp, Loader])[] = [
   [/^spimreconstruction\.(filemap2|filelist)$/i, async (context) => (await files()).fileMapLoader(context)],
   [/^spimreconstruction\.stack\.(ij|loci)$/i, async (context) => (await files()).stackLoader(context)],
   [/^spimreconstruction\.wrapped\.flatfield\.(default|multiresolution|viewer)$/i, flatFieldLoader],
+  [/^spimreconstruction\.lightsheetz1$/i, async (context) => (await vendor()).lightsheetLoader(context)],
+  [/^spimreconstruction\.micromanager$/i, async (context) => (await vendor()).microManagerLoader(context)],
+  [/^spimreconstruction\.openersimageloader$/i, async (context) => (await vendor()).openersLoader(context)],
+  [/^bigstitcher\.smartspim$/i, async (context) => (await vendor()).smartSpimLoader(context)],
   [/^volfuse\.arrays$/, async (context) => (await import("./arrays.js")).arraysLoader(context)],
   [/^split\.(viewer|multiresolution)?imgloader$/i, splitLoader],
 ];

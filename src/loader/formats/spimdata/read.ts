@@ -13,7 +13,7 @@ import {
   type ViewEntry,
   viewKey,
 } from "../../catalog/catalog.js";
-import { readXml, type XmlElement, type XmlHandlers } from "../xml.js";
+import { readXml, type XmlElement, type XmlHandlers } from "../../images/xml.js";
 import { type ImageMetadata, parseImageMetadata, withImageMetadata } from "./image-metadata.js";
 import { addOnce, Lists, vectorOf, viewKeyOf } from "./lists.js";
 import { loaderName, openLoader } from "./loaders.js";

@@ -1,6 +1,6 @@
 import { FuseError } from "../../../base/errors.js";
 import type { NamedAttribute, Setup } from "../../catalog/catalog.js";
-import type { XmlElement } from "../xml.js";
+import type { XmlElement } from "../../images/xml.js";
 import type { Lists } from "./lists.js";
 import { timepointsOf } from "./timepoints.js";
 

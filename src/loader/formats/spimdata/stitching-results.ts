@@ -4,7 +4,7 @@ import { type Affine, translation } from "../../../geometry/affine.js";
 import type { Bounds } from "../../../geometry/box.js";
 import { perAxis } from "../../../geometry/vector.js";
 import { parseDecimal } from "../../../storage/io/text.js";
-import { readXml, type XmlElement } from "../xml.js";
+import { readXml, type XmlElement } from "../../images/xml.js";
 import { vectorOf } from "./lists.js";
 
 export interface StitchingResult {

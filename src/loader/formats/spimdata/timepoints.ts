@@ -1,5 +1,5 @@
 import { quote } from "../../../base/format.js";
-import type { XmlElement } from "../xml.js";
+import type { XmlElement } from "../../images/xml.js";
 
 function* range(first: number, last: number, step: number): Generator<number> {
   for (

@@ -2,14 +2,20 @@
 
 import { inSeconds } from "../../base/time-units.js";
 import { unitRatio } from "../../base/units.js";
-import type { Axis } from "../../geometry/vector.js";
-import { AXES, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
+import { AXES, type Axis, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
 import { missingArray } from "../../storage/array/chunked-array.js";
 import { badField, field } from "../../storage/io/json.js";
 import { joinLocation } from "../../storage/store/location.js";
 import type { ChannelInfo, LevelEntry } from "../catalog/catalog.js";
-import type { Mapping } from "./ome-zarr-axes.js";
-import { checkVersion, frameOf, lettersOfAxes, mappingOf, plainSteps, transformationsOf } from "./ome-zarr-axes.js";
+import {
+  checkVersion,
+  frameOf,
+  lettersOfAxes,
+  type Mapping,
+  mappingOf,
+  plainSteps,
+  transformationsOf,
+} from "./ome-zarr-axes.js";
 import { inOneUnit, type Placing } from "./stored-image.js";
 import { factorsFromSizes, spatial, type TreeNode } from "./tree.js";
 

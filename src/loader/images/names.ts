@@ -16,10 +16,9 @@ export function hasTableHeader(head: Buffer): boolean {
 }
 
 const VENDOR_FORMATS = new Map([
-  ["czi", "Zeiss CZI"],
   ["zvi", "Zeiss ZVI"],
-  ["nd2", "Nikon ND2"],
-  ["lif", "Leica LIF"],
+  ["xlef", "Leica XLEF"],
+  ["xlif", "Leica XLIF"],
   ["lof", "Leica LOF"],
   ["oib", "Olympus OIB"],
   ["oif", "Olympus OIF"],

@@ -9,7 +9,8 @@ import { parseDecimal, streamText } from "../../storage/io/text.js";
 const { SaxesParser } = requirePackage<typeof Saxes>("saxes");
 
 const MAX_XML_BYTES = GIB;
-const MAX_DEPTH = 64;
+/** ZEN nests the settings of a microscope far deeper than any dataset is. */
+const [MAX_DEPTH, MAX_EMBEDDED_DEPTH] = [64, 1000];
 /** The most characters of one text, comment or tag. */
 const MAX_TOKEN_LENGTH = 8 * MIB;
 /** The most elements in one tree that is asked for. */
@@ -56,6 +57,21 @@ export class XmlElement {
 
   all(name: string): XmlElement[] {
     return this.children.filter((child) => isSameName(child.name, name));
+  }
+
+  /** The first descendant at a path of names, such as `Positions/Interval`. */
+  find(path: string): XmlElement | undefined {
+    return path.split("/").reduce<XmlElement | undefined>((element, name) => element?.child(name), this);
+  }
+
+  /** The number in a descendant's text, if there is one. */
+  numberAt(path: string): number | undefined {
+    return parseDecimal(this.find(path)?.text ?? "");
+  }
+
+  /** The number in an attribute, if there is one. */
+  numberIn(attribute: string): number | undefined {
+    return parseDecimal(this.attribute(attribute) ?? "");
   }
 
   required(name: string): XmlElement {
@@ -128,8 +144,12 @@ interface OpenElement {
   readonly tree?: { elements: number };
 }
 
-/** Streams a document to `handlers`. `checkRoot` is given the root element, without its content. */
-export async function readXml(file: string, checkRoot: Handler, handlers: XmlHandlers): Promise<void> {
+interface XmlSink {
+  write(piece: string): void;
+  close(): void;
+}
+
+function sinkFor(file: string, checkRoot: Handler, handlers: XmlHandlers, maxDepth: number): XmlSink {
   const parser = new SaxesParser({ position: true, xmlns: false } as const);
   const placeOf = placeFinder(handlers);
   const open: OpenElement[] = [{ place: { path: "", below: new Map() } }];
@@ -153,7 +173,7 @@ export async function readXml(file: string, checkRoot: Handler, handlers: XmlHan
   parser.on("cdata", addText);
   parser.on("opentag", ({ name, attributes }) => {
     if (open.length === 1) checkRoot(new XmlElement(file, line(), name, attributes));
-    if (open.length > MAX_DEPTH) refuse(`its elements are nested more than ${MAX_DEPTH} deep`);
+    if (open.length > maxDepth) refuse(`its elements are nested more than ${maxDepth} deep`);
     const parent = open[open.length - 1];
     const place = placeOf(parent.place, name);
     const tree = place.handle ? { elements: 0 } : parent.tree;
@@ -171,7 +191,7 @@ export async function readXml(file: string, checkRoot: Handler, handlers: XmlHan
     if (element) place.handle?.(element);
   });
 
-  await streamText(file, MAX_XML_BYTES, (piece) => {
+  const write = (piece: string): void => {
     // Blank lines before the declaration are against the standard, and common in files that were pasted together.
     const text = hasBegun ? piece : piece.trimStart();
     skippedLines += hasBegun ? 0 : piece.slice(0, piece.length - text.length).split("\n").length - 1;
@@ -179,6 +199,20 @@ export async function readXml(file: string, checkRoot: Handler, handlers: XmlHan
     sinceLastTag += text.length;
     if (sinceLastTag > MAX_TOKEN_LENGTH) refuse(`a text, tag or comment is longer than ${MAX_TOKEN_LENGTH} characters`);
     parser.write(text);
-  });
-  parser.close();
+  };
+  return { write, close: () => void parser.close() };
+}
+
+/** Streams a document to `handlers`. `checkRoot` is given the root element, without its content. */
+export async function readXml(file: string, checkRoot: Handler, handlers: XmlHandlers): Promise<void> {
+  const sink = sinkFor(file, checkRoot, handlers, MAX_DEPTH);
+  await streamText(file, MAX_XML_BYTES, sink.write);
+  sink.close();
+}
+
+/** Like `readXml`, for a document within a binary file. Microscopes leave control characters in those. */
+export function parseEmbeddedXml(file: string, text: string, handlers: XmlHandlers): void {
+  const sink = sinkFor(`${file}, in its XML`, () => {}, handlers, MAX_EMBEDDED_DEPTH);
+  for (let at = 0; at < text.length; at += MIB) sink.write(text.slice(at, at + MIB).replace(/[^\t\n\r -\uffff]/g, ""));
+  sink.close();
 }

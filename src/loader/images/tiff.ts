@@ -1,9 +1,8 @@
-import { unitRatio } from "../../base/units.js";
-import { perAxis, sameVector } from "../../geometry/vector.js";
+import { parseUnit, unitRatio } from "../../base/units.js";
+import { perAxis, sameVector, scaleVector } from "../../geometry/vector.js";
 import type { TiffSeries } from "../../storage/tiff/series.js";
 import type { Stack } from "../../storage/tiff/stack.js";
-import type { Placing, StoredImage } from "./stored-image.js";
-import { assumedSides, selectVolume } from "./stored-image.js";
+import { assumedSides, type Placing, type StoredImage, selectVolume } from "./stored-image.js";
 
 /** Returns the place and the voxel size that a TIFF's or an OME description gives to an image. */
 export function placingOfStack({ calibration, positions }: Stack): Placing {
@@ -18,6 +17,10 @@ export function placingOfStack({ calibration, positions }: Stack): Placing {
     unit: calibration?.unit,
     directions: calibration?.directions,
     origin: origins[0],
+    stage:
+      !calibration && parseUnit(stated[0]?.[1].unit)
+        ? scaleVector(stated[0][1].at, unitRatio(stated[0][1].unit, "micrometer"))
+        : undefined,
     // A time point that states no position is where the stage was last.
     originOf: moves
       ? (_channel, timepoint) =>
@@ -47,7 +50,7 @@ function imageOfSeries(path: string, found: TiffSeries): StoredImage {
 }
 
 /** The images of a TIFF, or of the files of a pattern stacked along z. */
-export async function tiffImages(path: string, isGrouped = false): Promise<StoredImage[]> {
+export async function tiffImages(path: string, isGrouped = false, pagesOnly = false): Promise<StoredImage[]> {
   const { describeSeries } = await import("../../storage/tiff/series.js");
-  return (await describeSeries(path, isGrouped)).map((series) => imageOfSeries(path, series));
+  return (await describeSeries(path, isGrouped, pagesOnly)).map((series) => imageOfSeries(path, series));
 }

@@ -5,8 +5,7 @@ import { FuseError } from "../../base/errors.js";
 import { formatCount, formatNumber } from "../../base/format.js";
 import { isUsualUnit, parseUnit, unitRatio } from "../../base/units.js";
 import { type Affine, scaling } from "../../geometry/affine.js";
-import type { Axis } from "../../geometry/vector.js";
-import { ONE, perAxis, sharing, type Vec3 } from "../../geometry/vector.js";
+import { type Axis, ONE, perAxis, sharing, type Vec3 } from "../../geometry/vector.js";
 import { displayLocation } from "../../storage/store/location.js";
 import type { Catalog, ChannelInfo, ImageSource, LevelEntry, Setup, ViewEntry } from "../catalog/catalog.js";
 
@@ -18,6 +17,8 @@ export interface Placing {
   readonly unit?: string;
   /** The centre of voxel 0, in `unit`, where the file states it. */
   readonly origin?: Vec3;
+  /** The stage position in micrometers of an image without a voxel size, which can place it once that is given. */
+  readonly stage?: Vec3;
   /** Gives the origin of each volume, where they differ. */
   readonly originOf?: (channel: number, timepoint: number) => Vec3 | undefined;
   /** It is −1 along an axis on which the voxels run backwards. By default all are 1. */
@@ -36,6 +37,8 @@ export interface StoredImage extends Placing {
   readonly series?: number;
   readonly size: Vec3;
   readonly dataType: DataType;
+  /** Set where the channels may differ in type. `dataType` is then that of the first. */
+  readonly typeOf?: (channel: number) => DataType;
   readonly channels: readonly ChannelInfo[];
   readonly timepoints: number;
   /** What had to be assumed about the image. */
@@ -70,6 +73,25 @@ export function inOneUnit(steps: Vec3, origin: Vec3 | undefined, units: readonly
     origin: origin && convert(origin),
     unit,
     directions,
+  };
+}
+
+/** The same image with voxels of another size, in micrometers. A position in physical units stays where it is. */
+export function withVoxelSize(image: StoredImage, voxelSize: Vec3): StoredImage {
+  const { unit, origin, originOf, stage } = image;
+  const convert = (at: Vec3 | undefined): Vec3 | undefined =>
+    at &&
+    perAxis(
+      (axis) =>
+        at[axis] * (parseUnit(unit) ? unitRatio(unit, "micrometer") : voxelSize[axis] / (image.voxelSize?.[axis] ?? 1)),
+    );
+  return {
+    ...image,
+    voxelSize,
+    unit: "micrometer",
+    notice: undefined,
+    origin: convert(origin) ?? stage,
+    originOf: originOf && ((channel, timepoint) => convert(originOf(channel, timepoint))),
   };
 }
 
@@ -148,7 +170,7 @@ export function viewsOfImages(
         unit,
         ...(holdsLabels && { holdsLabels }),
       };
-      sources.push({ index, paths, dataType, levelsOf });
+      sources.push({ index, paths, dataType: image.typeOf?.(index) ?? dataType, levelsOf });
       for (let timepoint = 0; timepoint < timepoints; timepoint++)
         views.push({ setup: last, timepoint, voxelToWorld: transformOf(index, timepoint) });
     }

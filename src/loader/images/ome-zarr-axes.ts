@@ -2,8 +2,7 @@
 
 import { FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import type { Vec3 } from "../../geometry/vector.js";
-import { ONE, perAxis, ZERO } from "../../geometry/vector.js";
+import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
 import { badField, field } from "../../storage/io/json.js";
 import { spatial } from "./tree.js";
 

@@ -3,7 +3,6 @@
 import { FuseError } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
 import type { Affine } from "../../geometry/affine.js";
-import { kindAt } from "../../storage/io/read.js";
 import { folderOf, nameOf } from "../../storage/store/location.js";
 import { pathFrom } from "../../storage/store/uri.js";
 import {
@@ -14,11 +13,7 @@ import {
   type ViewEntry,
   viewKey,
 } from "../catalog/catalog.js";
-import { imagesIn } from "./container.js";
-import { imagesInFile } from "./image-formats.js";
-import { refuseVendorFile } from "./names.js";
 import { checkViewCount, describeExtent, type StoredImage, warningsOfImages } from "./stored-image.js";
-import { openNode } from "./tree.js";
 
 export const LABEL_NAMES = ["channel", "illumination", "angle", "timepoint"] as const;
 export type LabelName = (typeof LABEL_NAMES)[number];
@@ -100,6 +95,7 @@ export function catalogOfList(path: string, loader: string, listed: readonly Lis
       };
       setups.set(key, setup);
       for (let frame = 0; frame < image.timepoints; frame++) {
+        if (image.hasVolume?.(index, frame) === false) continue;
         const timepoint = (timepoints.ids.get(labels.timepoint) ?? 0) + frame;
         const twin = sources.get(viewKey(timepoint, setup.id))?.image;
         if (twin) {
@@ -128,7 +124,10 @@ export function catalogOfList(path: string, loader: string, listed: readonly Lis
     images: {
       paths: [...new Set(listed.flatMap(({ image }) => image.paths))],
       filesOf: async (view) => sourceOf(view).image.paths,
-      statedType: async (view) => sourceOf(view).image.dataType,
+      async statedType(view) {
+        const { image, channel } = sourceOf(view);
+        return image.typeOf?.(channel) ?? image.dataType;
+      },
       levelsOf(view) {
         const { image, channel, timepoint } = sourceOf(view);
         return image.levelsOf(channel, timepoint);
@@ -137,18 +136,9 @@ export function catalogOfList(path: string, loader: string, listed: readonly Lis
     notices: [first.notice ?? []].flat(),
     warnings: warningsOfImages(listed.map(({ image }) => image)),
     timeStep: first.timeStep,
+    wasMisread: listed.some(({ image }) => image.wasMisread),
     ...(angles.ids.size > 1 && {
       placementNotice: "The angles are only labels here: their views are not turned. Choose one with --angle.",
     }),
   };
-}
-
-/** The image that a file or an N5 or Zarr folder holds itself. */
-export async function imageIn(location: string): Promise<StoredImage> {
-  const advice = "Open it in Fiji and save it as TIFF.";
-  refuseVendorFile(location, advice);
-  const node = (await kindAt(location)) === "folder" ? await openNode(location) : undefined;
-  const images = node ? await imagesIn(node) : await imagesInFile(location, advice);
-  // Every file of a multi-file OME-TIFF describes the images of all.
-  return images.find(({ paths }) => paths.includes(location)) ?? images[0];
 }
