@@ -1,11 +1,11 @@
 // The camera workload in the files of microscopes, against the same voxels as TIFF stacks, and a CZI of many subblocks.
 
-import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { shiftOf } from "../dist/geometry/affine.js";
 import type { Vec3 } from "../dist/geometry/vector.js";
 import { openDataset } from "../dist/index.js";
-import { Scratch } from "../dist/storage/bytes/scratch.js";
+import { loadLibzstd } from "../dist/storage/codecs/zstd.js";
 import { CAMERA_LIMIT, cameraTiff } from "./copy.js";
 import { inTurn, measure, measureFusion } from "./process.js";
 import { judged, mebibytes, median, table } from "./table.js";
@@ -45,11 +45,15 @@ function* planeData({ planes }: Mosaic): Generator<Uint8Array> {
   for (const { data } of planes()) yield data;
 }
 
-function asCzi(path: string, { size, voxelSize, positions, planes }: Mosaic, isCompressed: boolean): string {
+function asCzi(
+  path: string,
+  { size, voxelSize, positions, planes }: Mosaic,
+  compress?: (plane: Uint8Array) => Uint8Array,
+): string {
   function* subblocks(): Generator<CziPlane> {
     for (const { tile, z, data } of planes()) {
       const at = { X: Math.round(positions[tile][0]), Y: Math.round(positions[tile][1]), Z: z, M: tile };
-      yield isCompressed ? { at, size, compression: 5, data: encodeFrame(data, 1, new Scratch()) } : { at, size, data };
+      yield compress ? { at, size, compression: 5, data: compress(data) } : { at, size, data };
     }
   }
   return writeCzi(path, subblocks(), cziXml(voxelSize));
@@ -120,12 +124,16 @@ async function openingCost(folder: string): Promise<void> {
 export async function vendorBenchmark(folder: string): Promise<void> {
   const [home, output, tiff] = [join(folder, "vendors"), join(folder, "out.zarr"), await cameraTiff(folder)];
   mkdirSync(home, { recursive: true });
-  const mosaic = await mosaicIn(tiff);
+  const [mosaic, zstd] = [await mosaicIn(tiff), await loadLibzstd()];
   const cases: readonly (readonly [string, (path: string) => string, string])[] = [
-    ["raw.czi", (path) => asCzi(path, mosaic, false), tiff],
+    ["raw.czi", (path) => asCzi(path, mosaic), tiff],
     ["raw.nd2", (path) => asNd2(path, mosaic), tiff],
     ["raw.lif", (path) => asLif(path, mosaic), tiff],
-    ["zstd.czi", (path) => asCzi(path, mosaic, true), await workload(folder, "camera-planes")],
+    [
+      "zstd.czi",
+      (path) => asCzi(path, mosaic, (plane) => zstd.compress(plane, 1)),
+      await workload(folder, "camera-planes"),
+    ],
   ];
   const row = table("Against TIFF stacks, or compressed planes", [
     "file    ",

@@ -86,12 +86,12 @@ describe("a TIFF", () => {
     expect(await voxelsOf(path)).toEqual([{ size: [2, 1, 1], data: [7, 9] }]);
   });
 
-  it("of OME opens although its thumbnail is a JPEG", async () => {
+  it("of OME opens although its thumbnail is a JPEG 2000", async () => {
     const image = (width: number, page: number): string =>
       `<Image><Pixels DimensionOrder="XYZCT" Type="uint16" SizeX="${width}" SizeY="1" SizeZ="1" SizeC="1" SizeT="1"><TiffData IFD="${page}"/></Pixels></Image>`;
     const pages = [
       { ...pageOf(Uint16Array.of(7, 9), 2, 1), tags: { 270: `<OME>${image(2, 0)}${image(1, 1)}</OME>` } },
-      { ...pageOf(Uint16Array.of(0), 1, 1), tags: { 259: [7] } },
+      { ...pageOf(Uint16Array.of(0), 1, 1), tags: { 259: [34712] } },
     ];
     const home = folder();
     expect(await voxelsOf(save(join(home, "a.tif"), buildTiff(pages)))).toEqual([{ size: [2, 1, 1], data: [7, 9] }]);

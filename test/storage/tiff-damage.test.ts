@@ -34,7 +34,6 @@ async function expectFailure(attempt: Promise<unknown>, path: string, code: stri
 
 describe("opening", () => {
   it.each([
-    ["jpeg", "JPEG"],
     ["cmyk", "CMYK"],
     ["complex64", "complex"],
     ["no-axes", "which axis"],

@@ -3,6 +3,7 @@ import type { PathResolver } from "../../../storage/io/path-resolver.js";
 import { kindAt } from "../../../storage/io/read.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import type { ImageSource, ViewEntry } from "../../catalog/catalog.js";
+import { RESAVE_STEP } from "../../images/names.js";
 import type { XmlElement } from "../../images/xml.js";
 import type { Lists } from "./lists.js";
 import type { Sequence } from "./sequence.js";
@@ -26,4 +27,10 @@ export async function checkContainer(root: string, { file }: XmlElement): Promis
   if (hasLatency(root) || (await kindAt(root))) return;
   const advice = "Put them there or beside the XML, or say where they are with --data.";
   throw new FuseError("MISSING_INPUT", `${file}: its voxels should be in ${root}, which does not exist. ${advice}`);
+}
+
+/** A loader that we cannot read fails only when voxels are wanted, so that its dataset can still be described. */
+export function unsupportedSource({ file }: XmlElement, what: string): ImageSource {
+  const message = `${file}: ${what} is not supported. ${RESAVE_STEP}`;
+  return { paths: [], filesOf: async () => [], levelsOf: () => Promise.reject(new FuseError("UNSUPPORTED", message)) };
 }

@@ -1,5 +1,5 @@
 // The image loaders of BigDataViewer's XML, and those that wrap others.
-import { FuseError } from "../../../base/errors.js";
+
 import { formatVector, quote } from "../../../base/format.js";
 import { perAxis, sameVector } from "../../../geometry/vector.js";
 import { joinLocation } from "../../../storage/store/location.js";
@@ -11,10 +11,9 @@ import {
   type ViewEntry,
   viewKey,
 } from "../../catalog/catalog.js";
-import { RESAVE_STEP } from "../../images/names.js";
 import type { XmlElement } from "../../images/xml.js";
 import { n5Loader, omeZarrLoader, universeLoader, zarrGroupsLoader } from "./containers.js";
-import type { Loader, LoaderContext } from "./context.js";
+import { type Loader, type LoaderContext, unsupportedSource } from "./context.js";
 import type { FieldImage } from "./lists.js";
 import { sequenceOf } from "./sequence.js";
 
@@ -127,11 +126,8 @@ export function loaderName(element: XmlElement): string {
   return element.attribute("format")?.toLowerCase() ?? element.attribute("class") ?? "";
 }
 
-/** A loader that we cannot read fails only when voxels are wanted, so that its dataset can still be described. */
 export async function openLoader(context: LoaderContext): Promise<ImageSource> {
   const name = loaderName(context.element);
   const loader = LOADERS.find(([names]) => names.test(name))?.[1];
-  if (loader) return loader(context);
-  const message = `${context.element.file}: the image loader ${quote(name)} is not supported. ${RESAVE_STEP}`;
-  return { paths: [], filesOf: async () => [], levelsOf: () => Promise.reject(new FuseError("UNSUPPORTED", message)) };
+  return loader ? loader(context) : unsupportedSource(context.element, `the image loader ${quote(name)}`);
 }

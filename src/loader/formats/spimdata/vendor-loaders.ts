@@ -51,7 +51,7 @@ export function microManagerLoader(context: LoaderContext): Promise<ImageSource>
 const MAX_CHANNELS = 1000;
 
 /** The ids of the setups count through a list of series in JSON, with the channels fastest. */
-export function openersLoader(context: LoaderContext): Promise<ImageSource> {
+export async function openersLoader(context: LoaderContext): Promise<ImageSource> {
   const list = context.element.required("openers");
   const { openers } = parseMetadata(`{"openers": ${list.text}}`);
   if (!Array.isArray(openers)) throw list.fault("<openers> must hold a JSON list");
