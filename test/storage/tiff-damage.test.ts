@@ -34,6 +34,7 @@ async function expectFailure(attempt: Promise<unknown>, path: string, code: stri
 
 describe("opening", () => {
   it.each([
+    ["jpeg2000", "JPEG 2000"],
     ["cmyk", "CMYK"],
     ["complex64", "complex"],
     ["no-axes", "which axis"],

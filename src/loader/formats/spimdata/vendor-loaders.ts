@@ -1,13 +1,11 @@
 // The loaders that BigStitcher has for single microscopes, and that of its quick-start commands.
 
-import { FuseError } from "../../../base/errors.js";
 import { formatCount, quote } from "../../../base/format.js";
 import { field } from "../../../storage/io/json.js";
 import { parseMetadata } from "../../../storage/tiff/micro-manager.js";
 import type { ImageSource, ViewEntry } from "../../catalog/catalog.js";
-import { RESAVE_STEP } from "../../images/names.js";
 import type { XmlElement } from "../../images/xml.js";
-import type { LoaderContext } from "./context.js";
+import { type LoaderContext, unsupportedSource } from "./context.js";
 import { fileSource, type Mapping } from "./files.js";
 
 function countOf({ sequence }: LoaderContext, attribute: "channel" | "angle"): number {
@@ -55,15 +53,10 @@ export async function openersLoader(context: LoaderContext): Promise<ImageSource
   const list = context.element.required("openers");
   const { openers } = parseMetadata(`{"openers": ${list.text}}`);
   if (!Array.isArray(openers)) throw list.fault("<openers> must hold a JSON list");
+  const foreign = openers.map((opener) => field(opener, "type")).filter((type) => type !== "BIOFORMATS");
+  if (foreign.length > 0) return unsupportedSource(list, `an opener of the type ${quote(foreign[0])}`);
   const setups = openers.flatMap((opener: unknown, i) => {
-    const [type, location, series, channelCount] = ["type", "location", "id", "nChannels"].map((name) =>
-      field(opener, name),
-    );
-    if (type !== "BIOFORMATS")
-      throw new FuseError(
-        "UNSUPPORTED",
-        `${list.file}: its opener ${i} is of the type ${quote(type)}, and only files are read. ${RESAVE_STEP}`,
-      );
+    const [location, series, channelCount] = ["location", "id", "nChannels"].map((name) => field(opener, name));
     if (
       typeof location !== "string" ||
       typeof series !== "number" ||
