@@ -1,4 +1,4 @@
-// npm run bench -- [speed] [copy] [register] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
+// npm run bench -- [speed] [copy] [register] [vendors] [deliverables] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
 
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
@@ -7,6 +7,7 @@ import { parseArgs } from "node:util";
 import { clusterBenchmark } from "./cluster.js";
 import { copyBenchmark } from "./copy.js";
 import { coreBenchmark } from "./cores.js";
+import { deliverableBenchmark } from "./deliverables.js";
 import { formatBenchmark } from "./formats.js";
 import { killBenchmark } from "./kills.js";
 import { memoryBenchmark } from "./memory.js";
@@ -26,6 +27,7 @@ const BENCHMARKS: Readonly<Record<string, (folder: string) => Promise<void>>> = 
   copy: copyBenchmark,
   register: registrationBenchmark,
   vendors: vendorBenchmark,
+  deliverables: deliverableBenchmark,
   shapes: shapeBenchmark,
   cores: coreBenchmark,
   memory: memoryBenchmark,

@@ -44,6 +44,13 @@ async function start(plan: Plan): Promise<Started | Totals> {
   }
 }
 
+async function saveEstimates({ settings: { output, context }, stored }: Plan, lock: JobLock): Promise<void> {
+  const shadings = stored.job.brightness?.shadings;
+  if (!shadings) return;
+  const { saveShadings } = await import("./brightness/save-shadings.js");
+  for (const warning of await saveShadings(output, shadings, () => lock.temporary())) context.warn(warning);
+}
+
 /** Does all that is left of a job, and releases its lock. */
 async function complete(plan: Plan, { resources, lock }: Started): Promise<RunStats & { readonly outcome: Totals }> {
   try {
@@ -51,7 +58,10 @@ async function complete(plan: Plan, { resources, lock }: Started): Promise<RunSt
       tasks: [[0, taskCount(plan.stored.job)]],
       copies: voxelsToFinish(plan.stored.job),
       prepare: () => prepareOutput(plan, lock),
-      conclude: (finish) => finishOutput(plan, lock, finish),
+      async conclude(finish) {
+        await saveEstimates(plan, lock);
+        return finishOutput(plan, lock, finish);
+      },
     });
     await cleanUpOutput(plan, lock);
     return result;

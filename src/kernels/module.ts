@@ -61,6 +61,7 @@ interface Exports {
   readonly setMayClip: Procedure;
   readonly setRampSample: Procedure;
   readonly setRange: Procedure;
+  readonly setBackground: Procedure;
   readonly setView: Procedure;
   readonly setWarp: Procedure;
   readonly setWarpReach: Procedure;

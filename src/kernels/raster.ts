@@ -31,16 +31,16 @@ export function isZero(raster: Raster): boolean {
   return kernels().call.isZero(raster.address, stridesOf(raster)[2] * raster.box.size[2]) !== 0;
 }
 
-/** Sets a part of a raster to 0. */
-export function clear(raster: Raster, { min, size }: Box): void {
-  const { heap } = kernels();
+/** Sets a part of a raster to one value. */
+export function clear(raster: Raster, { min, size }: Box, value = 0): void {
+  const voxels = asVoxels(bytesOf(raster), raster.dataType);
   const [x, y, z] = stridesOf(raster);
   const wholeRows = size[0] * x === y;
-  const start = addressOf(raster, min);
+  const start = addressOf(raster, min) - raster.address;
   for (let k = 0; k < size[2]; k++) {
     for (let j = 0; j < (wholeRows ? 1 : size[1]); j++) {
-      const at = start + k * z + j * y;
-      heap.fill(0, at, at + (wholeRows ? size[1] * y : size[0] * x));
+      const at = (start + k * z + j * y) / x;
+      voxels.fill(value, at, at + size[0] * (wholeRows ? size[1] : 1));
     }
   }
 }

@@ -2,7 +2,7 @@ import { DATA_TYPES } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
 import { formatVector } from "../base/format.js";
 import { mapConcurrent } from "../base/map-concurrent.js";
-import { AXES, perAxis, product, sameVector, type Vec3 } from "../geometry/vector.js";
+import { AXES, type Axis, perAxis, product, sameVector, type Vec3 } from "../geometry/vector.js";
 import type { ArrayAddress, ArrayLayout } from "../storage/array/chunked-array.js";
 import { openArray } from "../storage/formats/array-formats.js";
 import { hasLatency } from "../storage/io/stores.js";
@@ -16,6 +16,8 @@ export interface ViewLevel {
   readonly array: ArrayRef;
   /** True if the level serves only as an overview. */
   readonly isOffCentre?: boolean;
+  /** Set if the view is to count only in a part of its length: its weight rises from `from` on, and has fallen at `to`. */
+  readonly fade?: { readonly axis: Axis; readonly from: number; readonly to: number; readonly ramp: number };
 }
 
 function nameOfArray({ path, dataset }: ArrayAddress): string {

@@ -81,7 +81,32 @@ export const numberOrName: Parser<number | string> = (value, name) => {
 };
 
 export const extent = vector("a positive whole number", (n) => Number.isSafeInteger(n) && n > 0);
-export const intensities = numberList("a number, or one for each channel", () => true);
+/** A percentile stays text, such as "99.9%". */
+export const intensities: Parser<(number | string)[], Numbers | readonly (number | string)[]> = (value, name) => {
+  const items = [value]
+    .flat()
+    .flatMap((item: unknown) => (typeof item === "string" ? splitList(item.replace(/\s+%/g, "%")) : [item]));
+  const parsed = items.map((item) => {
+    const isPercentile = typeof item === "string" && item.endsWith("%");
+    const [number] = numbersOf(isPercentile ? item.slice(0, -1) : item);
+    return isPercentile ? (number >= 0 && number <= 100 ? `${number}%` : Number.NaN) : number;
+  });
+  if (parsed.length > 0 && !parsed.includes(Number.NaN)) return parsed;
+  throw badValue(name, "a number or a percentile such as 99.9%, or one for each channel", value);
+};
+
+export const orientation: Parser<string> = (value, name) => {
+  const letters = String(value).trim().toLowerCase();
+  if (letters.length === 3 && [/[ap]/, /[si]/, /[lr]/].every((pair) => pair.test(letters))) return letters;
+  throw badValue(name, "three letters such as asr: one of a and p, one of s and i, and one of l and r", value);
+};
+
+/** It always names the axis, as in `max:z`. */
+export const projection: Parser<string> = (value, name) => {
+  const [, kind, axis = "z"] = /^(max|mean|min)(?::([xyz]))?$/.exec(String(value).trim().toLowerCase()) ?? [];
+  if (kind) return `${kind}:${axis}`;
+  throw badValue(name, "max, mean or min, perhaps with :x, :y or :z", value);
+};
 
 /** An id, or a text that only the dataset can explain: a name, or a range such as `0-9`. */
 export type IdChoice = number | string;
@@ -117,8 +142,12 @@ export const viewIds: Parser<number[][], string | readonly number[] | readonly (
 export const boxOrName: Parser<string | number[], string | readonly number[]> = (value, name) => {
   const isNumeric = (text: string): boolean =>
     /^[\d\s.e+,-]*$/i.test(text) && (text.includes(",") || splitList(text).length === 6);
-  if (typeof value === "string" && !isNumeric(value)) return value;
   const isOrdered = (v: number[]): boolean => v.length === 6 && v[0] <= v[3] && v[1] <= v[4] && v[2] <= v[5];
+  const lengths = String(value).includes(",") ? micrometersIn(value) : undefined;
+  // A box with a unit stays text, like a name.
+  if (lengths && !isOrdered(lengths))
+    throw badValue(name, "x0,y0,z0,x1,y1,z1 and a unit, with each start at or below its end", value);
+  if (typeof value === "string" && !isNumeric(value)) return value;
   return numberList("a name, or x0,y0,z0,x1,y1,z1 with each start at or below its end", isOrdered)(value, name);
 };
 
@@ -177,9 +206,12 @@ export const paths: Parser<string[] | undefined, string | readonly string[]> = (
   return all.length > 0 ? all : undefined;
 };
 
-export const illuminations: Parser<IdChoice[] | "best", TypedIds> = (value, name) => {
+export const illuminations: Parser<IdChoice[] | "best" | "blend", TypedIds> = (value, name) => {
   const choices = ids(value, name);
-  return choices.every((choice) => String(choice).toLowerCase() === "best") ? "best" : choices;
+  return (
+    (["best", "blend"] as const).find((word) => choices.every((choice) => String(choice).toLowerCase() === word)) ??
+    choices
+  );
 };
 
 /** Takes `5x4`, `"5,4"` or `[5, 4]`. */

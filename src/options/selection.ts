@@ -45,7 +45,7 @@ function chooseIds(catalog: Catalog, options: Options): { chosen: ChosenIds; not
   const notices: string[] = [];
   for (const attribute of ATTRIBUTES) {
     const choices = options[attribute];
-    if (!choices || choices === "best") continue;
+    if (!choices || typeof choices === "string") continue;
     const known = new KnownIds(catalog, attribute, distinct(catalog.views, attribute));
     const typed = known.resolve(choices);
     const sorted = ascending(typed);

@@ -49,6 +49,7 @@ const ON_GRID = { record: (): unknown => undefined } as const;
 const AS_GIVEN = { record: (asked: unknown): unknown => asked } as const;
 const AS_GIVEN_OR_ALL = { record: (asked: unknown): unknown => asked ?? "all" } as const;
 const SWITCH = { flag: "switch", parse: parse.yesOrNo } as const;
+const GEOMETRY = { group: "Fusion", ...AS_GIVEN, effect: extentOf } as const;
 const IDS = { group: "Selection", flag: "repeatable", parse: parse.ids, byDefault: "all" } as const;
 
 function fusionOf(job: Job): unknown {
@@ -152,6 +153,13 @@ export const OPTIONS = {
     parse: parse.oneOf(FORMATS),
     effect: (job) => job.format,
   },
+  project: {
+    group: "Output",
+    help: "Write a projection instead of the volume: max, mean or min, with :x, :y or :z",
+    parse: parse.projection,
+    ...AS_GIVEN,
+    effect: (job) => [job.projection, extentOf(job)],
+  },
   preview: { group: "Output", help: "Save projections of the result as FILE.png", parse: parse.path, effect: "none" },
   overwrite: {
     group: "Output",
@@ -170,10 +178,10 @@ export const OPTIONS = {
   angle: { ...IDS, help: "Angles, in the same way", ...AS_GIVEN_OR_ALL, effect: extentOf },
   illumination: {
     ...IDS,
-    help: "Illuminations, or best for the sharper one of each tile",
+    help: "Illuminations; best for the sharper one of each tile, or blend to fade between them",
     parse: parse.illuminations,
     ...AS_GIVEN_OR_ALL,
-    effect: (job) => [extentOf(job), job.brightness?.illuminations !== undefined],
+    effect: (job) => [extentOf(job), job.brightness?.illuminations !== undefined, job.brightness?.fades !== undefined],
   },
   excludeView: {
     group: "Selection",
@@ -185,7 +193,7 @@ export const OPTIONS = {
   },
   boundingBox: {
     group: "Selection",
-    help: "A name in the XML, or x0,y0,z0,x1,y1,z1 in world units, inclusive",
+    help: "A name in the XML, or x0,y0,z0,x1,y1,z1 in world units or with a unit such as um, inclusive",
     byDefault: "everything",
     parse: parse.boxOrName,
     ...AS_GIVEN,
@@ -250,16 +258,58 @@ export const OPTIONS = {
   },
   minIntensity: {
     group: "Fusion",
-    help: "The value that becomes 0; one, or one for each channel",
+    help: "The value that becomes 0, or a percentile such as 0.1%; one, or one for each channel",
     parse: parse.intensities,
     effect: (job) => job.channels.map(({ range }) => range?.[0] ?? 0),
   },
   maxIntensity: {
     group: "Fusion",
-    help: "The value that becomes the type's largest; one, or one for each channel",
+    help: "The value that becomes the type's largest, or a percentile; one, or one for each channel",
     parse: parse.intensities,
     effect: (job) => job.channels.map(({ range }) => range?.[1]),
   },
+  background: {
+    group: "Fusion",
+    help: "The value where no view covers",
+    byDefault: "0; white for bright RGB",
+    parse: parse.numberIn("a number", () => true),
+    effect: (job) => job.background ?? 0,
+  },
+  voxelSize: {
+    ...GEOMETRY,
+    help: "The output's voxel size: 25um or x,y,z",
+    byDefault: "from the input",
+    parse: parse.voxelSize,
+    effect: stepOf,
+  },
+  inputOrientation: {
+    ...GEOMETRY,
+    help: "The sides at which the input's z, y and x begin, as in brainglobe: asr",
+    parse: parse.orientation,
+    effect: ({ grid }) => [grid.orientation, grid.origin],
+  },
+  orientation: {
+    ...GEOMETRY,
+    help: "The same for the output",
+    byDefault: "unchanged",
+    parse: parse.orientation,
+    effect: ({ grid }) => grid.orientation,
+  },
+  deskew: {
+    ...GEOMETRY,
+    help: "The angle of an oblique scan, in degrees",
+    parse: parse.numberIn(
+      "an angle in degrees between -180 and 180, other than 0",
+      (n) => Math.abs(n) >= 1 && Math.abs(n) <= 179,
+    ),
+  },
+  deskewAxis: {
+    ...GEOMETRY,
+    help: "The axis along which its planes move: x or y",
+    byDefault: "y",
+    parse: parse.oneOf(["x", "y"]),
+  },
+  coverslip: { ...GEOMETRY, help: "Turn the direction of that scan into the xy plane", ...SWITCH },
   preserveAnisotropy: {
     group: "Fusion",
     help: "Keep the coarser z step; --no-preserve-anisotropy resamples it",
@@ -286,7 +336,7 @@ export const OPTIONS = {
 
   flatField: {
     group: "Brightness",
-    help: "An image of even light: FILE, CHANNEL=FILE or CHANNEL:ILLUMINATION=FILE; repeatable",
+    help: "An image of even light: FILE, CHANNEL=FILE or CHANNEL:ILLUMINATION=FILE; repeatable. auto estimates it",
     flag: "repeatable",
     parse: parse.paths,
     effect: "input",
@@ -349,17 +399,17 @@ export const OPTIONS = {
   },
   compression: {
     group: "Storage",
-    help: "blosc, zstd, gzip or raw",
+    help: "blosc, zstd, gzip or raw; jpeg for an RGB OME-TIFF",
     byDefault: "by format",
-    parse: parse.oneOf(CODEC_NAMES),
-    effect: (job) => job.compression.name,
+    parse: parse.oneOf([...CODEC_NAMES, "jpeg"] as const),
+    effect: ({ compression }) => (compression.jpegQuality ? "jpeg" : compression.name),
   },
   compressionLevel: {
     group: "Storage",
-    help: "blosc 0-9, zstd 1-22, gzip 0-9",
-    byDefault: "1, 3, 1",
-    parse: parse.wholeNumber(0, 22),
-    effect: (job) => job.compression.level,
+    help: "blosc 0-9, zstd 1-22, gzip 0-9, jpeg 1-100",
+    byDefault: "1, 3, 1, 90",
+    parse: parse.wholeNumber(0, 100),
+    effect: ({ compression }) => compression.jpegQuality ?? compression.level,
   },
 
   maxMemory: {

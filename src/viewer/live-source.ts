@@ -1,5 +1,6 @@
 import { MIB } from "../base/format.js";
 import { lruCache, remember } from "../base/lru-cache.js";
+import { comparesViews } from "../fusion/brightness/wanted.js";
 import { type LiveFusion, liveSource, planLive } from "../fusion/live/live-fusion.js";
 import { sizeOfView } from "../fusion/live/view-table.js";
 import { derivedBytes } from "../fusion/plan/budget.js";
@@ -71,7 +72,7 @@ export async function openLiveSource(input: string, options: Options, context: R
   for (const notice of contents.catalog.notices) context.notice(notice);
   const selection = selectViews(contents.catalog, options);
   for (const notice of selection.notices ?? []) context.notice(notice);
-  const readsVoxels = options.matchIntensities || options.illumination === "best";
+  const readsVoxels = comparesViews(options);
   const release = readsVoxels ? leaseFetchers({ threads: 0, cacheBytes: PLANNING_CACHE_BYTES }) : undefined;
   const live = await planLive(contents, selection, options, context).finally(release);
   const { grid, dataType, factors, block, channels, timepoints, volumes } = live;

@@ -9,10 +9,10 @@ import type { RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { RetainedMemory } from "../jobs/retained-memory.js";
 import { type FuseOptions, splitListeners, type TypedOptions } from "../options/options.js";
+import { besideOutput } from "../output/formats/choice.js";
 import { inputsOf } from "../output/state/guard.js";
 import type { PreparedRegistration, RegisterResult } from "../registration/register.js";
 import { withAccess } from "../storage/store/access.js";
-import { folderOf, joinLocation, nameOf } from "../storage/store/location.js";
 
 export interface FuseResult extends FusionResult {
   /** It is present with the option `register`. */
@@ -23,12 +23,7 @@ const registration = (): Promise<typeof import("../registration/register.js")> =
 
 /** The registration of a fusion lies beside its output, as NAME.registered.xml. */
 export async function prepareRegistrationFor({ options, output, context }: Settings): Promise<PreparedRegistration> {
-  const name = nameOf(output).replace(/(\.ome)?\.(zarr|n5|h5|hdf5|xml|tiff?|btf)$/i, "");
-  return (await registration()).prepareRegistration(
-    options,
-    joinLocation(folderOf(output), `${name}.registered.xml`),
-    context,
-  );
+  return (await registration()).prepareRegistration(options, besideOutput(output, "registered.xml"), context);
 }
 
 /** The settings of a fusion, with the transforms of a finished registration. */

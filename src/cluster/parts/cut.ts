@@ -1,4 +1,5 @@
 // Cuts the fusion stage into shares that are compact in space and equal in work.
+
 import { trimHeap } from "../../base/garbage.js";
 import { isShift, type Placement } from "../../fusion/views/placement.js";
 import type { ViewIndex } from "../../fusion/views/view-index.js";
@@ -7,7 +8,7 @@ import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { rasterOrder } from "../../geometry/cells.js";
 import { AXES, perAxis, product } from "../../geometry/vector.js";
 import type { Ranges } from "../../jobs/ranges.js";
-import type { Job } from "../../output/volume/job.js";
+import { fusedBox, type Job } from "../../output/volume/job.js";
 import { type StageTasks, stagesOf, type Task } from "../../output/volume/tasks.js";
 
 /** The cost of a voxel of a turned or warped view, and of storing a voxel, against reading and sampling a shifted one. */
@@ -43,10 +44,10 @@ export interface Load {
   readonly covered: number;
 }
 
-export function loadOf(views: readonly Placement[], box: Box): Load {
+export function loadOf(job: Pick<Job, "projection">, views: readonly Placement[], box: Box): Load {
   let [work, samples] = [LEAST_WORK, 0];
   for (const view of views) {
-    const voxels = coveredBy(view, box);
+    const voxels = coveredBy(view, fusedBox(job, box));
     samples += voxels;
     work += voxels * (isShift(view.gridToView) && !view.warp ? 1 : TURNED_COST);
   }
@@ -133,7 +134,7 @@ function runsOf(stage: StageTasks, toDo: Ranges, tasks: Tasks, owners: Uint32Arr
  */
 export function cutIntoShares(job: Job, viewIndex: ViewIndex, toDo: Ranges, parts: number): Share[] {
   const tasks = new Tasks();
-  for (const { task, views } of touchedTasks(job, viewIndex, toDo)) tasks.add(task, loadOf(views, task.box).work);
+  for (const { task, views } of touchedTasks(job, viewIndex, toDo)) tasks.add(task, loadOf(job, views, task.box).work);
   const count = Math.min(parts, tasks.index.length);
   if (count === 0) return [];
   const owners = new Uint32Array(tasks.index.length);

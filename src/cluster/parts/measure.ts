@@ -14,7 +14,7 @@ import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import { runTasks } from "../../jobs/workers/run-tasks.js";
 import { cacheStats, leaseFetchers } from "../../loader/fetch/fetchers.js";
-import type { Job } from "../../output/volume/job.js";
+import { fusedBox, type Job } from "../../output/volume/job.js";
 import { stagesOf, type Task } from "../../output/volume/tasks.js";
 import { removeTree } from "../../storage/io/write.js";
 import { writing } from "../../storage/local/files.js";
@@ -42,9 +42,9 @@ interface Sample extends Load {
 }
 
 /** Picks the cell of a task that lies at `share` of the task's work. */
-function sampleOf(task: Task, views: readonly Placement[], cell: Vec3, size: Vec3, share: number): Sample {
-  const boxes = [...rasterOrder(cellsUnder(task.box, cell))].map((at): Box => cellBox(at, cell, size));
-  const loads = boxes.map((box) => loadOf(views, box));
+function sampleOf(task: Task, views: readonly Placement[], cell: Vec3, job: Job, share: number): Sample {
+  const boxes = [...rasterOrder(cellsUnder(task.box, cell))].map((at): Box => cellBox(at, cell, job.grid.size));
+  const loads = boxes.map((box) => loadOf(job, views, box));
   let rest = share * loads.reduce((sum, { work }) => sum + work, 0);
   let chosen = 0;
   for (; chosen < boxes.length - 1 && rest > loads[chosen].work; chosen++) rest -= loads[chosen].work;
@@ -56,7 +56,7 @@ function chooseSamples({ stored: { job }, viewIndex }: Plan, cell: Vec3): { tota
   const all = [[0, stagesOf(job)[0].end]] as const;
   const total = { work: 0, covered: 0 };
   for (const { task, views } of touchedTasks(job, viewIndex, all)) {
-    const { work, covered } = loadOf(views, task.box);
+    const { work, covered } = loadOf(job, views, task.box);
     total.work += work;
     total.covered += covered;
   }
@@ -64,9 +64,9 @@ function chooseSamples({ stored: { job }, viewIndex }: Plan, cell: Vec3): { tota
   const step = total.work / SAMPLES;
   let ahead = step / 2;
   for (const { task, views } of touchedTasks(job, viewIndex, all)) {
-    const { work } = loadOf(views, task.box);
+    const { work } = loadOf(job, views, task.box);
     for (; ahead < work; ahead += step) {
-      const sample = sampleOf(task, views, cell, job.grid.size, ahead / work);
+      const sample = sampleOf(task, views, cell, job, ahead / work);
       samples.set(`${task.volume} ${sample.task.box.min}`, sample);
     }
     ahead -= work;
@@ -77,7 +77,7 @@ function chooseSamples({ stored: { job }, viewIndex }: Plan, cell: Vec3): { tota
 
 /** The decoded bytes of the views, as far as they lie on the grid. */
 function inputBytesOf({ stored: { job }, viewIndex }: Plan): number {
-  const whole = boxOfSize(job.grid.size);
+  const whole = fusedBox(job, boxOfSize(job.grid.size));
   let bytes = 0;
   for (const volume of viewIndex.groups.keys()) {
     for (const { array, box } of viewIndex.viewsIn(volume, whole)) {

@@ -26,8 +26,13 @@ function reachOf(gridToView: Affine, taskSize: Vec3): Vec3 {
  * turned views, the chunk just stays until the cache needs its room.
  */
 export function* readersOfChunks(job: Job, task: Task, views: readonly Placement[]): Generator<[Chunk, number]> {
-  // Content weights and warps read beyond the windows.
-  if (task.stage > 0 || weighsContent(job.channels[volumeAt(job, task.volume).channel].fusion ?? job.fusion)) return;
+  // Content weights and warps read beyond the windows, and so does a projection.
+  if (
+    task.stage > 0 ||
+    job.projection ||
+    weighsContent(job.channels[volumeAt(job, task.volume).channel].fusion ?? job.fusion)
+  )
+    return;
   const { size, taskSize } = new StageTasks(job, 0, 0);
   for (const window of windowsIn(task.box, views)) {
     const { array, gridToView, box, warp } = window.view;

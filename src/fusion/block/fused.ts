@@ -16,15 +16,16 @@ import { type DetailedWindow, detailedWindows, prepareView } from "./records.js"
 import type { VoxelSource } from "./voxel-source.js";
 
 /** The settings by which the views of one channel are fused. */
-export type Recipe = Pick<Numerics, "dataType" | "fusion" | "ignoreZeros" | "ignoreNaN" | "masks"> &
+export type Recipe = Pick<Numerics, "dataType" | "fusion" | "ignoreZeros" | "ignoreNaN" | "masks" | "background"> &
   Pick<OutputChannel, "range"> & {
     /** Whether values below the type's range are the noise of a corrected view, and so do not count as clipped. */
     readonly isCorrected?: boolean;
   };
 
 export function recipeOf(numerics: Numerics & Pick<Job, "brightness">, channel: OutputChannel): Recipe {
-  const { dataType, fusion, ignoreZeros, ignoreNaN, masks, brightness } = numerics;
+  const { dataType, fusion, ignoreZeros, ignoreNaN, masks, background, brightness } = numerics;
   return {
+    background,
     dataType,
     fusion: channel.fusion ?? fusion,
     ignoreZeros: ignoreZeros && !channel.keepsZeros,
@@ -75,7 +76,7 @@ export class FusedVoxels implements VoxelSource {
   }
 
   touches(box: Box): boolean {
-    return this.#views.search(box).some((view) => view.warp || windowOf(view, box));
+    return Boolean(this.#recipe.background) || this.#views.search(box).some((view) => view.warp || windowOf(view, box));
   }
 
   /** This assumes that warps are slight, and that content weights are cached. */
@@ -94,7 +95,7 @@ export class FusedVoxels implements VoxelSource {
       const views = this.#views.search(part);
       for (const piece of piecesOf(part, views, find, this.#usesColumns(views) ? 1 : 0)) {
         this.#context.checkpoint();
-        if (piece.windows.length === 0) clear(target, piece.box);
+        if (piece.windows.length === 0) clear(target, piece.box, this.#recipe.background);
         else await this.#fuse(piece, target, () => this.chunksFor(box));
       }
     }
@@ -126,6 +127,7 @@ export class FusedVoxels implements VoxelSource {
     // The kernel's mask is 1, which this range turns into an integer type's largest value.
     const range = masks && !isFloat(dataType) ? [0, 1] : this.#recipe.range;
     call.setFusion(masks ? MASK_CODE : FUSION_TYPES.indexOf(fusion), TYPE_CODES[dataType], this.#needs.exactWords);
+    call.setBackground(this.#recipe.background ?? 0);
     call.setMayClip(
       range !== undefined || windows.some(({ view }) => !holdsRange(dataType, view.array.layout.dataType)),
       !this.#recipe.isCorrected,

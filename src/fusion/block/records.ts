@@ -4,7 +4,7 @@
 import { exceedsFloat32, isFloat } from "../../base/data-type.js";
 import type { Affine } from "../../geometry/affine.js";
 import { type Bounds, type Box, enclose, intersect } from "../../geometry/box.js";
-import { AXES } from "../../geometry/vector.js";
+import { AXES, subtractVectors } from "../../geometry/vector.js";
 import { SAMPLERS } from "../../kernels/codes.js";
 import { kernels } from "../../kernels/module.js";
 import { type FieldReading, readingOf } from "../content/field.js";
@@ -90,14 +90,16 @@ export async function prepareView(
   const extrasAt = rampAt + rampBytes(piece);
   const code = SAMPLERS.indexOf(sampler);
   call.setView(record, needs.voxels ? address : 0, code, keepsWords, isShift(gridToView) ? rampAt : 0);
+  // The kernel's ramps begin at 0, so it is given positions that count from there.
+  const { low: first, high: last } = view.weighted;
   describeMap(
     record,
-    gridToView,
-    box,
+    gridToView.map((value, i) => (i % 4 === 3 ? value - first[i >> 2] : value)),
+    { min: subtractVectors(box.min, first), size: box.size },
     AXES.map((axis) => readsNeighbour(view, axis)),
   );
   for (const a of AXES)
-    call.setAxisExtent(record, a, covered.low[a], covered.high[a], array.layout.size[a] - 1, ramp[a]);
+    call.setAxisExtent(record, a, covered.low[a] - first[a], covered.high[a] - first[a], last[a] - first[a], ramp[a]);
   const mayHoldNaN = needs.nan && isFloat(array.layout.dataType);
   if (mayHoldNaN) call.replaceNaN(record, ...box.size);
   if (needs.zeros || mayHoldNaN) call.findGaps(record, ...box.size);

@@ -3,8 +3,8 @@
 import { trimHeap } from "../../base/garbage.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
 import { type Affine, compose, invert } from "../../geometry/affine.js";
-import type { Box } from "../../geometry/box.js";
-import { product } from "../../geometry/vector.js";
+import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
+import { product, type Vec3 } from "../../geometry/vector.js";
 import type { Workers } from "../../jobs/workers/run-tasks.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
@@ -22,6 +22,15 @@ interface Results {
   readonly sharpness: Sharpness;
 }
 
+/** Asks for the means of equal cells of a box, x fastest. A cell with a voxel that is no data has NaN. */
+export interface CellsTask {
+  readonly kind: "cells";
+  readonly array: ArrayRef;
+  readonly box: Box;
+  readonly counts: Vec3;
+  readonly ignoresZeros: boolean;
+}
+
 export interface ComparisonTask {
   readonly kind: keyof Results;
   /** The two levels that are compared. */
@@ -34,7 +43,7 @@ export interface ComparisonTask {
   readonly usesFewPatches: boolean;
 }
 
-export type ComparisonWorkers = Workers<ComparisonTask, Results[keyof Results]>;
+export type ComparisonWorkers = Workers<ComparisonTask | CellsTask, Results[keyof Results] | number[]>;
 
 export interface ComparedViews {
   readonly client: Client;
@@ -63,7 +72,7 @@ export class Comparer {
   }
 
   async canRead(view: SizedView): Promise<boolean> {
-    return (await this.#correctedLevels(view)) !== undefined;
+    return (await this.levelsOf(view)) !== undefined;
   }
 
   /**
@@ -71,7 +80,7 @@ export class Comparer {
    * between the views. So if the fit is uncertain, a few patches of level 0 are fitted too.
    */
   async line(a: SizedView, b: SizedView): Promise<Line | undefined> {
-    const [first, second] = [await this.#correctedLevels(a), await this.#correctedLevels(b)];
+    const [first, second] = [await this.levelsOf(a), await this.levelsOf(b)];
     const chosen = first && second && chooseLevels(placedLevels(a, first), placedLevels(b, second));
     if (!chosen) return undefined;
     const line = await this.#compare("line", chosen);
@@ -86,13 +95,25 @@ export class Comparer {
   }
 
   /** Measures the sharpness of the stored views on level 0, because a coarser level would hide the blur. */
-  async sharpness(a: SizedView, b: SizedView): Promise<Sharpness | undefined> {
+  async sharpness(a: SizedView, b: SizedView, within: Box = boxOfSize(a.size)): Promise<Sharpness | undefined> {
     const [first, second] = [await this.#comparing.storedLevels(a), await this.#comparing.storedLevels(b)];
     const chosen = first && second && finestOf(a, first, b, second);
-    return chosen && this.#compare("sharpness", chosen);
+    const box = chosen && intersect(chosen.box, within);
+    return box && this.#compare("sharpness", { ...chosen, box });
   }
 
-  #correctedLevels(view: SizedView): Promise<readonly ViewLevel[] | undefined> {
+  async cellMeans(array: ArrayRef, box: Box, counts: Vec3): Promise<number[]> {
+    return (await this.#workers.run({
+      kind: "cells",
+      array,
+      box,
+      counts,
+      ignoresZeros: this.#comparing.ignoresZeros,
+    })) as number[];
+  }
+
+  /** The corrected levels of a view. */
+  levelsOf(view: SizedView): Promise<readonly ViewLevel[] | undefined> {
     const open = async (): Promise<readonly ViewLevel[] | undefined> => {
       const levels = await this.#comparing.storedLevels(view);
       return levels && this.#comparing.corrected(view, levels);

@@ -1,10 +1,16 @@
 // The program of the workers that compare two views.
 
 import { trimHeap } from "../../base/garbage.js";
+import { type Box, boxOfSize, intersect, moveBox } from "../../geometry/box.js";
+import { cellBox, cellCounts, rasterOrder } from "../../geometry/cells.js";
+import { product, scaleVector, type Vec3 } from "../../geometry/vector.js";
 import type { TaskFunction, TaskTools } from "../../jobs/workers/protocol.js";
 import { joinCache } from "../../loader/cache/cache.js";
+import { boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import { readFloats } from "../../loader/read-box.js";
 import { type Overlap, patchesOf, type Side } from "../../overlaps/patches.js";
-import type { ComparisonTask } from "./comparer.js";
+import { Scratch } from "../../storage/bytes/scratch.js";
+import type { CellsTask, ComparisonTask } from "./comparer.js";
 import { fitLine, type Line } from "./line-fit.js";
 import { measureSharpness, type Sharpness } from "./sharpness.js";
 
@@ -26,12 +32,42 @@ async function compare(task: ComparisonTask, { cache }: TaskTools): Promise<Line
   return result;
 }
 
+const scratch = new Scratch();
+const ROWS_AT_ONCE = 64;
+
+async function cellMeans({ array, box, counts, ignoresZeros }: CellsTask, { cache }: TaskTools): Promise<number[]> {
+  const [sums, voxels] = [new Float64Array(product(counts)), new Float64Array(product(counts))];
+  const [width, height] = box.size;
+  const columns = Int32Array.from({ length: width }, (_, x) => Math.floor((x * counts[0]) / width));
+  for (const chunk of chunksUnder(array, box)) {
+    const part = moveBox(intersect(boxOfChunk(chunk), box) as Box, scaleVector(box.min, -1));
+    const piece: Vec3 = [part.size[0], ROWS_AT_ONCE, 1];
+    for (const at of rasterOrder(boxOfSize(cellCounts(part.size, piece)))) {
+      const { min, size } = moveBox(cellBox(at, piece, part.size), part.min);
+      scratch.reset();
+      const values = await readFloats({ cache: joinCache(cache) }, array, moveBox({ min, size }, box.min), scratch);
+      for (let y = 0, i = 0; y < size[1]; y++) {
+        const row = Math.floor(((min[1] + y) * counts[1]) / height) * counts[0];
+        for (let x = min[0]; x < min[0] + size[0]; x++, i++) {
+          sums[row + columns[x]] += ignoresZeros && values[i] === 0 ? Number.NaN : values[i];
+          voxels[row + columns[x]]++;
+        }
+      }
+    }
+    trimHeap();
+  }
+  return Array.from(sums, (sum, i) => sum / voxels[i]);
+}
+
 /** The patches of a thread share one buffer, so its comparisons take turns, even those of different datasets. */
 let previous: Promise<unknown> = Promise.resolve();
 
-export async function start(): Promise<TaskFunction<ComparisonTask, Line | Sharpness>> {
+export async function start(): Promise<TaskFunction<ComparisonTask | CellsTask, Line | Sharpness | number[]>> {
   return (task, tools) => {
-    const result = previous.then(() => compare(task, tools));
+    const result = previous.then(
+      (): Promise<Line | Sharpness | number[]> =>
+        task.kind === "cells" ? cellMeans(task, tools) : compare(task, tools),
+    );
     previous = result.catch(() => {});
     return result;
   };

@@ -2,8 +2,7 @@
 
 import { DATA_TYPES } from "../../base/data-type.js";
 import { AXES, ONE, perAxis, product, sameVector, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
-import type { ArrayRef } from "../../loader/chunks/chunk.js";
-import { FloatLayouts } from "../../loader/chunks/chunk.js";
+import { type ArrayRef, FloatLayouts } from "../../loader/chunks/chunk.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 
@@ -107,7 +106,7 @@ export class CorrectedArrays {
     };
     const computed = { module: CORRECTED_MODULE, recipe, inputs };
     return {
-      factors,
+      ...level,
       array: { id: this.#nextId(), address: array.address, layout: this.#layoutOf(computed), computed },
     };
   }

@@ -18,7 +18,7 @@ export interface IlluminationChoice {
   readonly illumination: number;
 }
 
-function keyOf([{ setup }]: readonly SizedView[]): string {
+export function keyOfTile([{ setup }]: readonly SizedView[]): string {
   return `${setup.tile},${setup.angle}`;
 }
 
@@ -58,8 +58,8 @@ async function rank(groups: readonly (readonly SizedView[])[], comparer: Compare
 export async function rankIlluminations(views: readonly SizedView[], comparer: Comparer): Promise<Rankings> {
   const tiles = new Map<string, SizedView[][]>();
   for (const group of coincidingViews(views)) {
-    const groups = tiles.get(keyOf(group)) ?? [];
-    tiles.set(keyOf(group), groups);
+    const groups = tiles.get(keyOfTile(group)) ?? [];
+    tiles.set(keyOfTile(group), groups);
     groups.push(group);
   }
   const ranked = await mapConcurrent(
@@ -74,7 +74,7 @@ export async function rankIlluminations(views: readonly SizedView[], comparer: C
 export function keepBest<T extends SizedView>(views: readonly T[], rankings: Rankings): T[] {
   const dropped = new Set<T>();
   for (const group of coincidingViews(views)) {
-    const ranking = rankings[keyOf(group)] ?? [];
+    const ranking = rankings[keyOfTile(group)] ?? [];
     const best = ranking.flatMap((id) => group.filter(({ setup }) => setup.illumination === id))[0] ?? group[0];
     for (const view of group) if (view !== best) dropped.add(view);
   }

@@ -1,6 +1,6 @@
 // The few checks of brightness that every plan needs. The rest of this folder loads only when a correction is used.
 
-import { formatCount, formatList } from "../../base/format.js";
+import { formatCount, formatList, sentencesIf } from "../../base/format.js";
 import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
 import { type Options, optionsIn } from "../../options/options.js";
 import type { Job, SideInput } from "../../output/volume/job.js";
@@ -15,14 +15,27 @@ export const SIDE_INPUTS: readonly SideInput[] = [
 const MIXING_FUSIONS = ["blend", "average"];
 
 export function needsIntensityCorrection({ images }: Catalog, views: readonly ViewEntry[], options: Options): boolean {
-  const isAsked = options.illumination === "best" || optionsIn("Brightness").some((name) => options[name]);
+  const isAsked = typeof options.illumination === "string" || optionsIn("Brightness").some((name) => options[name]);
   return views.length > 0 && (isAsked || views.some((view) => images.flatFieldOf?.(view)?.active));
 }
 
 /** Returns the names of the corrections that apply, in their order. */
 export function correctionsOf({ brightness }: Job): string[] {
   const inUse = SIDE_INPUTS.filter((kind) => brightness?.sideInputs[kind] !== undefined);
-  return brightness?.gains ? [...inUse, "matched intensities"] : inUse;
+  const { shadings = {}, gains, fades } = brightness ?? {};
+  const isShaded =
+    brightness?.shadings &&
+    !(
+      Object.keys(shadings).length > 0 && Object.values(shadings).every(({ coefficients }) => coefficients.length === 0)
+    );
+  return [
+    ...inUse,
+    ...sentencesIf({
+      "estimated flat field": isShaded,
+      "matched intensities": gains !== undefined,
+      "blended illuminations": fades !== undefined,
+    }),
+  ];
 }
 
 /** One side of a light sheet is usually blurred by scattering, and spoils the other in a mean. */
@@ -30,11 +43,22 @@ export function illuminationWarnings(job: Job, views: readonly SizedView[]): str
   const mixed = new Set(
     job.channels.filter(({ fusion = job.fusion }) => MIXING_FUSIONS.includes(fusion)).map(({ id }) => id),
   );
-  const groups = job.masks ? [] : coincidingViews(views.filter(({ setup }) => mixed.has(setup.channel)));
+  const groups =
+    job.masks || job.brightness?.fades ? [] : coincidingViews(views.filter(({ setup }) => mixed.has(setup.channel)));
   if (groups.length === 0) return [];
   const ids = [...new Set(groups.flat().map(({ setup }) => setup.illumination))].sort((a, b) => a - b);
   const tiles = [...new Set(groups.map(([{ setup }]) => setup.tile))].sort((a, b) => a - b);
   const problem = `The illuminations ${formatList(ids)} coincide in ${formatCount(tiles.length, "tile")} (${formatList(tiles, 8)})`;
-  const advice = "--illumination best takes the sharper one of each tile, and --illumination ID the same one for all.";
+  const advice =
+    "--illumination best takes the sharper one of each tile, blend fades between them, and --illumination ID the same one for all.";
   return [`${problem} and will be averaged, the blurred with the sharp. ${advice}`];
+}
+
+export function estimatesFlatField({ flatField }: Options): boolean {
+  return flatField?.length === 1 && flatField[0].toLowerCase() === "auto";
+}
+
+/** Whether views must be compared before they can be corrected. */
+export function comparesViews(options: Options): boolean {
+  return Boolean(options.matchIntensities) || typeof options.illumination === "string" || estimatesFlatField(options);
 }

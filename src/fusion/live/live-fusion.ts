@@ -111,7 +111,13 @@ export async function planLive(
   const selection = inOnePlane(chosen, context);
   const request = { dataset: contents, opener: openerOf(contents, context.signal), selection, options, context };
   const { grid, defaults, warping, correction, numerics } = await planViews({ ...request, needsSample: false });
-  const channels = describeChannels(catalog, selection.channels, options, numerics.dataType, defaults.paddedChannels);
+  const channels = describeChannels(
+    catalog,
+    selection.channels,
+    defaults.options,
+    numerics.dataType,
+    defaults.paddedChannels,
+  );
   const { timepoints } = selection;
 
   const averaged = withAveragedLevels(defaults.views, { ...numerics, grid, channels }, options, () =>

@@ -95,11 +95,11 @@ export async function correctPlan(
     };
   };
   const undecided = await planWith(plan.stored.job.brightness);
-  if (!isNew || (!asked.gains && !asked.illuminations)) return undecided;
+  if (!isNew || !correction.needsDecision) return undecided;
   const reservedBytes = await reserveFor(dataset, undecided.views);
   const reserved = { ...undecided, reservedBytes };
   if (!onProblem) return planWith(await withinLimit(reserved, (workers) => correction.decide(workers)));
-  if (!asked.illuminations) return reserved;
+  if (!asked.illuminations && !asked.fades && !asked.shadings) return reserved;
   try {
     const decided = await planWith(await withinLimit(reserved, (workers) => correction.decide(workers, false)));
     return asked.gains ? { ...decided, reservedBytes } : decided;

@@ -23,6 +23,7 @@ import {
   type TransferLimits,
 } from "../../storage/remote/transfer-limits.js";
 import { FINER_BYTES } from "../block/derived.js";
+import { projectionBytes } from "../block/projected.js";
 import { blockBufferBytes } from "../block/pyramid-writer.js";
 import { contentBytes, PADDING_BYTES } from "../content/field.js";
 import { COLUMNS_BYTES } from "../sampling/columns.js";
@@ -152,7 +153,12 @@ function costsOf(demand: MemoryDemand, strategy: MemoryStrategy): Costs {
     (strategy.windowsBytes ?? WINDOWS_BYTES) * (exceedsFloat32(job.dataType) ? 1 + BOXES_PER_WINDOWS : 1) +
     COLUMNS_BYTES +
     derivedBytes(job, layouts, viewCount);
-  const ownBytes = windowBytes + nesting * FINER_BYTES + bufferBytes + indexBytes * (strategy.tasksPerWorker ?? 1);
+  const ownBytes =
+    windowBytes +
+    nesting * FINER_BYTES +
+    bufferBytes +
+    projectionBytes(job) +
+    indexBytes * (strategy.tasksPerWorker ?? 1);
   const { transferLimits } = strategy;
   const loadsRemotely = hasRemoteInput || (hasRemoteOutput && readLevels.length > 0);
   const loadingBytes = (allowed: TransferLimits): number =>

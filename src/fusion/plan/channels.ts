@@ -48,7 +48,8 @@ function rangesOf(options: Options, count: number, dataType: DataType): ([number
         `${flagOf(name)} has ${values.length} values for ${formatCount(count, "channel")}. Give one, or one for each.`,
       );
     }
-    return values?.[channel] ?? values?.[0];
+    // Percentiles have become numbers by now.
+    return values && Number(values[channel] ?? values[0]);
   };
   return Array.from({ length: count }, (_, channel) => {
     const [low = 0, high = DATA_TYPES[dataType].max] = [limit("minIntensity", channel), limit("maxIntensity", channel)];

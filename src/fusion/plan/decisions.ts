@@ -7,6 +7,7 @@ import { ONE, sameVector } from "../../geometry/vector.js";
 import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
 import type { Job, Numerics } from "../../output/volume/job.js";
+import { withoutPercentiles } from "../sample/percentiles.js";
 import { storedArrayOfView } from "../sample/read.js";
 import { type ChunkSample, sampleInput } from "../sample/sample.js";
 import { checkValuesFit } from "../sample/value-range.js";
@@ -121,18 +122,19 @@ export async function chooseDefaults<V extends InputView>(input: DefaultsRequest
   }
   if (paddedChannels.size > 0) options = { ...options, ignoreZeros: true };
   if ((await reopen()) && input.needsSample) samples = await sampleInput(views, sampling);
-  return { views, options, paddedChannels, samples };
+  return { views, options: await withoutPercentiles(options, views, input.signal), paddedChannels, samples };
 }
 
 /** The views on levels of means, where --downsample makes the grid coarser than the levels that they have. */
 export function withAveragedLevels<V extends InputView>(
   views: readonly V[],
   job: Numerics & Pick<Job, "grid" | "channels">,
-  { downsample }: Options,
+  { downsample, voxelSize }: Options,
   nextId: () => number,
 ): V[] {
   const { grid, channels, interpolation, masks, ignoreZeros, ignoreNaN } = job;
-  if (!downsample || interpolation === "nearest" || (masks && !ignoreZeros && !ignoreNaN)) return [...views];
+  if (!(downsample || voxelSize) || interpolation === "nearest" || (masks && !ignoreZeros && !ignoreNaN))
+    return [...views];
   const levels = new AveragedLevels(nextId);
   const keepZeros = new Set(channels.filter(({ keepsZeros }) => keepsZeros).map(({ id }) => id));
   return views.map((view) => {
@@ -144,7 +146,7 @@ export function withAveragedLevels<V extends InputView>(
 
 /** What a user should know of how the voxels are treated, for the plan and the summary. */
 export function describeTreatment(
-  { interpolation, ignoreZeros, channels }: Job,
+  { interpolation, ignoreZeros, channels, background, projection }: Job,
   { ignoreZeros: asked }: Options,
 ): string[] {
   const padded = channels.filter(({ keepsZeros }) => !keepsZeros).map(({ id }) => id);
@@ -153,5 +155,7 @@ export function describeTreatment(
     ...(interpolation === "nearest" ? ["fused as labels; --interpolation linear takes them for intensities"] : []),
     ...(ignoreZeros && !asked ? [`zero padding was found${where} and is left out; --no-ignore-zeros keeps it`] : []),
     ...(ignoreZeros && asked ? ["zeros are left out as padding"] : []),
+    ...(background ? [`what no view covers is ${background}; --background sets that`] : []),
+    ...(projection ? [`each voxel is the ${projection.kind} of ${formatCount(projection.depth, "voxel")}`] : []),
   ];
 }

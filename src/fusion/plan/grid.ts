@@ -3,11 +3,13 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatList, formatVector, quote } from "../../base/format.js";
 import { median, roundOffNoise } from "../../base/math.js";
+import { unitRatio } from "../../base/units.js";
 import { axisAlong, transformBounds } from "../../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf, uniteBounds } from "../../geometry/box.js";
 import { AXES, type Axis, ONE, perAxis, product, sameVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
 import { type Catalog, nameOfView, type SizedView } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
+import { micrometersIn } from "../../options/parsers.js";
 import type { Grid } from "../../output/volume/job.js";
 import { WHOLE_TOLERANCE } from "../views/placement.js";
 import { type Calibration, calibrate } from "./calibration.js";
@@ -102,7 +104,7 @@ function chooseLattice(
   const kept = [..."xyz"].filter((_, axis) => own[axis]);
   // Planes that are kept are as far apart as stated, even if the transforms stretch them a little.
   const physicalPerWorld = perAxis((axis) =>
-    calibration.voxelSize && own[axis]?.along === 2
+    calibration.voxelSize && own[axis]?.along === 2 && options.deskew === undefined
       ? calibration.voxelSize[2] / own[axis].step
       : world.physicalPerWorld[axis],
   );
@@ -115,8 +117,9 @@ function chooseLattice(
   };
 }
 
-/** The box that `--bounding-box` names, in world units. */
-export function requestedBounds({ path, boxes }: Catalog, { boundingBox: box }: Options): Bounds | undefined {
+/** The box that `--bounding-box` names, in world units, or in micrometers if it has a unit. */
+export function requestedBounds({ path, boxes }: Catalog, options: Options): Bounds | undefined {
+  const box = physicalBoxOf(options) ?? options.boundingBox;
   if (typeof box !== "string")
     return box && { low: perAxis((axis) => box[axis]), high: perAxis((axis) => box[3 + axis]) };
   const named = boxes.get(box);
@@ -130,6 +133,19 @@ export function requestedBounds({ path, boxes }: Catalog, { boundingBox: box }: 
     throw new FuseError("BAD_INPUT", `${path}: the bounding box ${quote(box)} ends before it starts. Correct it.`);
   }
   return named;
+}
+
+function physicalBoxOf({ boundingBox }: Options): number[] | undefined {
+  return String(boundingBox).includes(",") ? micrometersIn(boundingBox) : undefined;
+}
+
+/** The world units in a micrometer. `flag` names the option that needs them. */
+function worldPerMicrometer(path: string, { physicalPerWorld }: Lattice, { unit }: Calibration, flag: string): Vec3 {
+  if (!unit)
+    throw badOption(
+      `${path}: ${flag} is a physical length, but the input states no voxel size. Give that, as in --input-voxel-size 0.5,0.5,2um.`,
+    );
+  return perAxis((axis) => unitRatio("um", unit) / physicalPerWorld[axis]);
 }
 
 function roundOutwards({ low, high }: Bounds, anchor: Vec3, step: Vec3): Bounds {
@@ -175,19 +191,40 @@ export function checkBoxExtent(path: string, views: readonly SizedView[], size: 
 export function deriveGrid(catalog: Catalog, views: readonly SizedView[], options: Options): Grid {
   const calibration = calibrate(views);
   const lattice = chooseLattice(views, calibration, options, catalog.gridAnchor);
-  const requested = requestedBounds(catalog, options);
+  const inWorld = (flag: string, micrometers: Vec3): Vec3 =>
+    perAxis((axis) => micrometers[axis] * worldPerMicrometer(catalog.path, lattice, calibration, flag)[axis]);
+  const box = requestedBounds(catalog, options);
+  const requested =
+    box && physicalBoxOf(options)
+      ? { low: inWorld("--bounding-box", box.low), high: inWorld("--bounding-box", box.high) }
+      : box;
+  const askedStep = options.voxelSize && inWorld("--voxel-size", options.voxelSize);
+  if (askedStep && (options.downsample || options.anisotropyFactor))
+    throw badOption("--voxel-size sets the grid by itself. Leave --downsample and --anisotropy-factor out.");
   const { low, high } = roundOutwards(requested ?? defaultBounds(views, lattice), lattice.anchor, lattice.step);
   // A coarser grid lies like a pyramid level of the full one. An axis is never made coarser than it is long.
   const fullSize = perAxis((axis) => high[axis] - low[axis] + 1);
-  const factors = perAxis((axis) => Math.min(options.downsample?.[axis] ?? 1, fullSize[axis]));
-  const size = perAxis((axis) => (requested ? Math.ceil : Math.floor)(snap(fullSize[axis] / factors[axis], 1e-9)));
+  const factors = perAxis((axis) =>
+    askedStep
+      ? snap(askedStep[axis] / lattice.step[axis], 1e-9)
+      : Math.min(options.downsample?.[axis] ?? 1, fullSize[axis]),
+  );
+  const round = askedStep ? Math.round : requested ? Math.ceil : Math.floor;
+  // A single plane stays one.
+  const size = perAxis((axis) =>
+    fullSize[axis] === 1 ? 1 : Math.max(1, round(snap(fullSize[axis] / factors[axis], 1e-9))),
+  );
   if (!requested) checkBoxExtent(catalog.path, views, size);
   if (!(product(size) < 2 ** 53)) {
     throw badOption(
       `the volume would have ${formatVector(size)} voxels, past the limit of 2^53. Give a smaller --bounding-box.`,
     );
   }
-  const origin = perAxis((axis) => lattice.anchor[axis] + (low[axis] + (factors[axis] - 1) / 2) * lattice.step[axis]);
+  const origin = perAxis(
+    (axis) =>
+      lattice.anchor[axis] +
+      (low[axis] + (fullSize[axis] === 1 ? 0 : (Math.min(factors[axis], fullSize[axis]) - 1) / 2)) * lattice.step[axis],
+  );
   const step = perAxis((axis) => lattice.step[axis] * factors[axis]);
   const isCoarser = !sameVector(factors, ONE);
   return {
@@ -198,7 +235,7 @@ export function deriveGrid(catalog: Catalog, views: readonly SizedView[], option
     voxelSize: perAxis((axis) => roundOffNoise(step[axis] * lattice.physicalPerWorld[axis])),
     unit: calibration.unit,
     reason: isCoarser
-      ? `${lattice.reason.replace(/, so nothing.*/, "")}, downsampled by ${formatVector(factors)}`
+      ? `${lattice.reason.replace(/, so nothing.*/, "")}, ${askedStep ? "resampled" : "downsampled"} by ${formatVector(factors)}`
       : lattice.reason,
   };
 }

@@ -84,7 +84,12 @@ function viewDifferences(before: Identity, now: Identity): string[] {
 
 /** Side files are compared by their values, and not by their paths. */
 function sideInputDifferences(before: Job, now: Job): string[] {
-  const [old, current] = [before, now].map((job) => new Map(Object.entries(job.brightness?.sideInputs ?? {})));
+  const [old, current] = [before, now].map(
+    ({ brightness }) =>
+      new Map(
+        Object.entries({ ...brightness?.sideInputs, ...(brightness?.shadings && { "estimated flat field": "" }) }),
+      ),
+  );
   return [...new Set([...old.keys(), ...current.keys()])].flatMap((kind) => {
     if (!old.has(kind)) return [`it had no ${kind}`];
     if (!current.has(kind)) return [`it also had the ${kind}`];

@@ -45,19 +45,19 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
   const chosen = target && catalog.views.length === 0 ? NO_SELECTION : selectViews(catalog, options);
   checkRoomForViews(catalog.path, catalog.views.length, chosen.views.length, options.maxMemory);
   for (const notice of chosen.notices ?? []) context.notice(notice);
-  const selection = target ? chosen : inOnePlane(chosen, context);
+  const stated = target ? chosen : inOnePlane(chosen, context);
   const [dataset, opener] = [
     datasetOf(catalog),
     new ViewOpener(catalog, { signal: context.signal, onMissing: onProblem }),
   ];
-  const request = { dataset, opener, selection, options, context, target, onProblem, needsSample: true };
-  const { grid, opened, defaults, warping, correction, numerics } = await planViews(request);
+  const request = { dataset, opener, selection: stated, options, context, target, onProblem, needsSample: true };
+  const { grid, selection, opened, defaults, warping, correction, numerics } = await planViews(request);
   // What reading the side files has left would be taken for part of the process, at some limits and not at others.
   if (correction?.paths.length) await collectEverything();
   let views = warping.attach(defaults.views);
   const drafted = target
     ? targetJob(settings, target, numerics)
-    : draftJob(settings, catalog, selection, grid, numerics, defaults.paddedChannels);
+    : draftJob(settings, catalog, selection, grid, numerics, defaults);
   const job: Job = correction ? { ...drafted, brightness: correction.asked } : drafted;
   const identity = identityOf(settings, selection, requestedBounds(catalog, options), warping.attach(opened));
   const draft = { version: STATE_VERSION, identity, job, fingerprint: fingerprintOf(defaults.samples) };
@@ -115,7 +115,7 @@ export async function planFusion(settings: Settings, onProblem?: OnProblem): Pro
 }
 
 function checkCoverage({ path }: Catalog, { grid }: Job, viewIndex: ViewIndex): void {
-  for (const volume of viewIndex.groups.keys()) if (viewIndex.touches(volume, boxOfSize(grid.size))) return;
+  for (const volume of viewIndex.groups.keys()) if (viewIndex.viewsIn(volume, boxOfSize(grid.size)).length > 0) return;
   throw outsideViews(path, grid);
 }
 

@@ -9,12 +9,13 @@ import type { Grid, Numerics } from "../../output/volume/job.js";
 import type { IntensityCorrection, ReadableDataset } from "../brightness/intensity-correction.js";
 import { needsIntensityCorrection } from "../brightness/wanted.js";
 import { type InputView, needsFinestLevel } from "../views/placement.js";
+import { holdsRgb, isBright } from "./colour.js";
 import { chooseDefaults, hasSeveralViews, type InputDefaults } from "./decisions.js";
 import { numericsOf, raisesValues } from "./draft.js";
-import { deriveGrid } from "./grid.js";
 import type { OnProblem } from "./plan.js";
 import type { Target } from "./settings.js";
 import { readWarping, type Warping } from "./warping.js";
+import { gridAndWorld } from "./world.js";
 
 /** How a planner opens views. Only a fusion on demand keeps their whole pyramids. */
 export interface ViewSource<V extends InputView> {
@@ -36,6 +37,8 @@ export interface ViewRequest<V extends InputView> {
 
 export interface PlannedViews<V extends InputView> {
   readonly grid: Grid;
+  /** The views in the world of that grid. */
+  readonly selection: Selection;
   /** The views as the options alone have them opened. `defaults.views` are the ones to read. */
   readonly opened: V[];
   readonly defaults: InputDefaults<V>;
@@ -45,9 +48,11 @@ export interface PlannedViews<V extends InputView> {
 }
 
 export async function planViews<V extends InputView>(request: ViewRequest<V>): Promise<PlannedViews<V>> {
-  const { dataset, opener, selection, options, context, needsSample, target, onProblem } = request;
+  const { dataset, opener, options, context, needsSample, target, onProblem } = request;
   const { catalog } = dataset;
-  const grid = target?.grid ?? deriveGrid(catalog, await opener.measure(selection.gridViews), options);
+  const { grid, selection } = target
+    ? { grid: target.grid, selection: request.selection }
+    : await gridAndWorld(catalog, request.selection, options, (views) => opener.measure(views));
   const opened = await opener.open(selection.views, grid, needsFinestLevel(options));
   const warping = await readWarping(
     catalog,
@@ -75,9 +80,12 @@ export async function planViews<V extends InputView>(request: ViewRequest<V>): P
     const module = await import("../brightness/intensity-correction.js");
     correction = await module.IntensityCorrection.open(dataset, views, defaults.options, context);
   }
+  const isRgb = holdsRgb(catalog, defaults.views);
   const numerics = numericsOf(defaults.options, defaults.views, {
     combinesViews,
-    isCorrected: raisesValues(correction?.asked),
+    // An estimated flat field lifts nothing above the brightest part of a tile, so a slide can stay in colour.
+    isCorrected: raisesValues(correction?.asked) && !(isRgb && correction?.asked.shadings),
+    isBrightField: isRgb && combinesViews && !target && (await isBright(defaults.views, options, context.signal)),
   });
-  return { grid, opened, defaults, warping, correction, numerics };
+  return { grid, selection, opened, defaults, warping, correction, numerics };
 }

@@ -1,15 +1,17 @@
 // Estimates how often input chunks will be decoded, for any size of cache, by simulating the order in which the workers
 // read them. The cache drops the least recently used chunk. So a chunk is decoded again exactly when the other chunks
 // that were used since its last use do not fit beside it. That distance is measured for every use.
+
 import { DATA_TYPES } from "../../base/data-type.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder } from "../../geometry/cells.js";
 import { perAxis, product } from "../../geometry/vector.js";
 import { footprintOf } from "../../loader/cache/memory.js";
 import { bytesOfChunk, type Chunk, chunksUnder, keyOfChunk, sourceOfCut } from "../../loader/chunks/chunk.js";
-import type { Job } from "../../output/volume/job.js";
+import { fusedBox, type Job } from "../../output/volume/job.js";
 import { blocksOf, mortonOrder, type StageTasks, stagesOf, type Task } from "../../output/volume/tasks.js";
 import { readersOfChunks } from "../block/chunk-refcount.js";
+import { projectedCells } from "../block/projected.js";
 import { piecesOf, type Window, windowsIn } from "../sampling/pieces.js";
 import { storedPart } from "../sampling/window.js";
 import type { Placement } from "../views/placement.js";
@@ -52,7 +54,7 @@ function* cellsOf(job: Job, task: Task): Generator<Box> {
   const cells = product(cell) > product(blockSize) ? mortonOrder(cellsUnder(task.box, cell)) : blocksOf(job, task);
   for (const position of cells) {
     const box = intersect(cellBox(position, cell, size), task.box);
-    if (box) yield box;
+    if (box) yield* projectedCells(job, box);
   }
 }
 
@@ -171,7 +173,7 @@ export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, b
   if (viewIndex.groups.size === 0) return { onceBytes: 0, decodesWith: () => 1 };
   const volume = viewIndex.fullestVolume;
   const stage = stagesOf(job)[0];
-  const whole = boxOfSize(job.grid.size);
+  const whole = fusedBox(job, boxOfSize(job.grid.size));
   const views = viewIndex.viewsIn(volume, whole);
   const start = stage.start + volume * stage.perVolume;
   const playback = { job, viewIndex, stage, volume, workers, byPieces };
@@ -186,10 +188,10 @@ export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, b
   }
 
   // Start where the middle view lies, at the beginning of a row of tasks.
-  const middle = intersect(views[views.length >> 1].box, whole) ?? whole;
+  const middle = intersect(views[views.length >> 1]?.box ?? whole, whole) ?? whole;
   const index = stage.indexOf(
     volume,
-    perAxis((a) => Math.floor((middle.min[a] + middle.size[a] / 2) / stage.taskSize[a])),
+    perAxis((a) => Math.min(stage.counts[a] - 1, Math.floor((middle.min[a] + middle.size[a] / 2) / stage.taskSize[a]))),
   );
   const [rowLength, layerLength] = [stage.counts[stage.order[0]], stage.perVolume / stage.counts[stage.order[2]]];
   const layer =
@@ -201,7 +203,8 @@ export function estimateReuse(job: Job, viewIndex: ViewIndex, workers: number, b
   const allBytes = chunkBytesUnder(whole, views);
   const dueBytes = (allBytes * work) / workIn(whole, views);
   // A chunk's uses are at most a layer of tasks apart, and the views of the next layer may come in between.
-  const onceBytes = (distances.cutBytes > 0 ? 2 : 1) * Math.min(allBytes, 2 * chunkBytesUnder(layer, views));
+  const onceBytes =
+    (distances.cutBytes > 0 ? 2 : 1) * Math.min(allBytes, 2 * chunkBytesUnder(fusedBox(job, layer), views));
   const sampled = (cacheBytes: number): number =>
     Math.max(1, (distances.decodedBytes + reloadedBytes(cacheBytes)) / (dueBytes || 1));
   return { onceBytes, decodesWith: (cacheBytes) => (cacheBytes >= onceBytes ? 1 : sampled(cacheBytes)) };

@@ -48,7 +48,7 @@ export function resolveSettings(typed: TypedOptions, context: RunContext = creat
     output,
     paths: pathsForJob(output, format),
     format,
-    compression: chooseCompression(format, options.compression, options.compressionLevel),
+    compression: chooseCompression(format, options.compression, options.compressionLevel, output),
   };
 }
 

@@ -15,13 +15,19 @@ const SIDE_INPUT_NAMES: Readonly<Record<SideInput, string>> = {
   "intensity adjustments": "intensityAdjustments",
 };
 
-function brightnessOf({ sideInputs, sideFiles, gains, illuminations }: Brightness): JsonObject {
+function brightnessOf({ sideInputs, sideFiles, gains, illuminations, fades, shadings }: Brightness): JsonObject {
   const corrections = SIDE_INPUTS.flatMap((kind) =>
     sideInputs[kind] === undefined
       ? []
       : [[SIDE_INPUT_NAMES[kind], { files: sideFiles?.[kind], digest: sideInputs[kind] }]],
   );
-  return { ...Object.fromEntries(corrections), gainsAndOffsets: gains, illuminationsBySharpness: illuminations };
+  return {
+    ...Object.fromEntries(corrections),
+    gainsAndOffsets: gains,
+    illuminationsBySharpness: illuminations,
+    illuminationFades: fades,
+    estimatedFlatFields: shadings,
+  };
 }
 
 export function recordedSettings({ job, identity }: StoredJob): JsonObject {

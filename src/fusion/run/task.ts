@@ -29,6 +29,7 @@ import { joinLocation } from "../../storage/store/location.js";
 import { readersOfChunks } from "../block/chunk-refcount.js";
 import { HalvedVoxels, StoredVoxels } from "../block/derived.js";
 import { FusedVoxels, recipeOf } from "../block/fused.js";
+import { ProjectedVoxels } from "../block/projected.js";
 import { PyramidWriter } from "../block/pyramid-writer.js";
 import { chunksOfEach, fillPadded, writeInSlabs } from "../block/slabs.js";
 import type { VoxelSource } from "../block/voxel-source.js";
@@ -114,7 +115,12 @@ export class TaskRunner {
       return new HalvedVoxels(this.#sourceOf(level - 1), stepsBetween(job, level - 1, level), grain, reductionOf(job));
     }
     if ("stored" in from) return new StoredVoxels(from.stored, this.#context);
-    return new FusedVoxels(from.views, recipeOf(job, job.channels[volumeAt(job, task.volume).channel]), this.#context);
+    const fused = new FusedVoxels(
+      from.views,
+      recipeOf(job, job.channels[volumeAt(job, task.volume).channel]),
+      this.#context,
+    );
+    return job.projection ? new ProjectedVoxels(fused, job.projection) : fused;
   }
 
   /** Returns how many values were clipped. */

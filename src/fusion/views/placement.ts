@@ -11,7 +11,7 @@ import {
   transformBounds,
 } from "../../geometry/affine.js";
 import { type Bounds, type Box, centresOf, intersect } from "../../geometry/box.js";
-import { AXES, type Axis, perAxis, product, snap, type Vec3, ZERO } from "../../geometry/vector.js";
+import { AXES, type Axis, perAxis, product, snap, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
 import type { Sampler } from "../../kernels/codes.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
@@ -30,6 +30,8 @@ export interface Placement {
   readonly warp?: PlacedWarp;
   /** The view covers the positions low ≤ p < high. */
   readonly covered: Bounds;
+  /** The whole positions at which its ramps have fallen to nothing. They are its outermost voxels, unless it fades. */
+  readonly weighted: Bounds;
   readonly ramp: Vec3;
   readonly sampler: Sampler;
 }
@@ -123,7 +125,7 @@ export function place(
   frame: Frame,
   rules: PlacingRules,
 ): Placement {
-  const { array, factors } = level;
+  const { array, factors, fade } = level;
   const { size } = array.layout;
   const toGrid = withoutNoise(levelToGrid(voxelToWorld, factors, frame), size);
   const gridToView = invert(toGrid).map((value) => value + 0);
@@ -139,8 +141,12 @@ export function place(
     gridToView,
     warp: warp && { ...warp, origin: frame.origin, step: frame.step },
     covered,
+    weighted: {
+      low: fade ? withAxis(ZERO, fade.axis, fade.from) : ZERO,
+      high: perAxis((axis) => (axis === fade?.axis ? fade.to : size[axis] - 1)),
+    },
     // A ramp of no length is a step at the outermost voxel.
-    ramp: perAxis((axis) => Math.max(rules.blendRange[axis] / stretch[axis], 1e-9)),
+    ramp: perAxis((axis) => (axis === fade?.axis ? fade.ramp : Math.max(rules.blendRange[axis] / stretch[axis], 1e-9))),
     sampler: samplerFor(gridToView, level, rules.interpolation === "nearest", warp !== undefined),
   };
 }

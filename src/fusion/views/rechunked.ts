@@ -1,13 +1,11 @@
 import { DATA_TYPES } from "../../base/data-type.js";
-import type { Affine } from "../../geometry/affine.js";
-import { compose, invert, scaling, transformBounds } from "../../geometry/affine.js";
+import { type Affine, compose, invert, scaling, transformBounds } from "../../geometry/affine.js";
 import { boxOfSize, centresOf, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
-import { ONE, perAxis, product, ZERO } from "../../geometry/vector.js";
-import type { ArrayRef } from "../../loader/chunks/chunk.js";
-import { isRechunked, reserveArrayIds, storedArrayOf } from "../../loader/chunks/chunk.js";
+import { ONE, perAxis, product, withAxis, ZERO } from "../../geometry/vector.js";
+import { type ArrayRef, isRechunked, reserveArrayIds, storedArrayOf } from "../../loader/chunks/chunk.js";
 import { fileNameOf, fileSizeOf, RechunkedArrays } from "../../loader/rechunk/layout.js";
-import type { Job } from "../../output/volume/job.js";
+import { fusedBox, type Job } from "../../output/volume/job.js";
 import { stagesOf } from "../../output/volume/tasks.js";
 import type { InputView } from "./placement.js";
 import { ViewIndex } from "./view-index.js";
@@ -49,7 +47,7 @@ function storedToView(array: ArrayRef): Affine {
 
 /** The files of one volume, in the order in which their use ends. One that is needed after all is made again. */
 export function fileLifetimes(viewIndex: ViewIndex, job: Job, volume: number): FileLifetime[] {
-  const [[stage], whole] = [stagesOf(job), boxOfSize(job.grid.size)];
+  const [[stage], whole] = [stagesOf(job), fusedBox(job, boxOfSize(job.grid.size))];
   const files = new Map<string, FileLifetime>();
   for (const { array, box, gridToView, warp } of viewIndex.viewsIn(volume, whole)) {
     const [stored, covered] = [storedArrayOf(array), intersect(box, whole)];
@@ -65,7 +63,10 @@ export function fileLifetimes(viewIndex: ViewIndex, job: Job, volume: number): F
       const min = perAxis((a) => Math.floor(low[a]) - margin[a]);
       const reading = intersect({ min, size: perAxis((a) => Math.ceil(high[a]) + margin[a] + 1 - min[a]) }, covered);
       if (!reading) continue;
-      const tasks = centresOf(cellsUnder(cellsUnder(reading, stage.factors), stage.taskSize));
+      const written = job.projection
+        ? { min: withAxis(reading.min, 2, 0), size: withAxis(reading.size, 2, 1) }
+        : reading;
+      const tasks = centresOf(cellsUnder(cellsUnder(written, stage.factors), stage.taskSize));
       const name = fileNameOf(stored, cell);
       const { first = Infinity, last = 0 } = files.get(name) ?? {};
       files.set(name, {

@@ -1,7 +1,7 @@
 import { type Box, boxOfSize } from "../../geometry/box.js";
 import { SpatialIndex } from "../../geometry/spatial-index.js";
 import { ONE, perAxis } from "../../geometry/vector.js";
-import type { Job } from "../../output/volume/job.js";
+import { fusedBox, type Job } from "../../output/volume/job.js";
 import { type InputView, type Placement, place } from "./placement.js";
 
 /** Views grouped by the volume that they go into, each group in the order of its setups. */
@@ -52,13 +52,14 @@ export class ViewIndex {
     return Math.max(0, ...views.filter((_, i) => i % Math.ceil(views.length / 32) === 0).map(depthAt));
   }
 
-  /** The views of a volume that may cover some of a box, in their fixed order. */
+  /** The views of a volume that may cover some of a box of the output, in their fixed order. */
   viewsIn(volume: number, box: Box): Placement[] {
-    return this.#indexOf(volume).search(box);
+    return this.#indexOf(volume).search(fusedBox(this.#job, box));
   }
 
+  /** False if a box of the output is known to be all 0. */
   touches(volume: number, box: Box): boolean {
-    return this.#indexOf(volume).touches(box);
+    return Boolean(this.#job.background) || this.#indexOf(volume).touches(fusedBox(this.#job, box));
   }
 
   #indexOf(volume: number): SpatialIndex<Placement> {

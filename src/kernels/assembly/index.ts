@@ -11,7 +11,7 @@ export { findGaps, replaceNaN, setZerosAreGaps } from "./gaps";
 export { halveLabels } from "./labels";
 export { decodeBloscLz, decodeLz4, decodeSnappy } from "./lz-decode";
 export { encodeLz } from "./lz-encode";
-export { fusePiece, setFusion, setRange } from "./piece";
+export { fusePiece, setBackground, setFusion, setRange } from "./piece";
 export { halveRows } from "./pyramid";
 export { setAxisExtent, setAxisMap, setAxisWindow, setView } from "./view";
 export { setWarp, setWarpReach, setWarpSlack } from "./warp";

@@ -5,10 +5,11 @@ import { combine, takesMean } from "./combine";
 import { rescale, storeRow } from "./convert";
 import { fillWords } from "./lanes";
 import { combineMasked } from "./masked-combine";
-import { keepLanes } from "./sample";
+
 import { coverPiece, coverRow, locatePiece, ROW_BYTES, row, VIEW_BYTES, View } from "./view";
 import { keepInReach } from "./warp";
 import { prepareRamp } from "./weight";
+import { floatsToWords } from "./words";
 
 /** No piece has more views. */
 const MAX_VIEWS: i32 = 8192;
@@ -36,6 +37,22 @@ export function setRange(low: f64, top: f64, span: f64): void {
   rangeLow = low;
   rangeTop = top;
   rangeSpan = span;
+}
+
+/** The word of a voxel that no view covers. */
+const BACKGROUND: usize = memory.data(32, 16);
+
+/** It must follow `setFusion`. */
+export function setBackground(value: f32): void {
+  v128.store(BACKGROUND, f32x4.splat(value));
+  if (asWords) floatsToWords(BACKGROUND, 4);
+}
+
+function fillUncovered(words: usize, length: i32): void {
+  const background = v128.load(BACKGROUND);
+  for (let at: usize = 0, end: usize = length << 2; at < end; at += 16) {
+    v128.store(words + at, v128.bitselect(v128.load(words + at), background, v128.load(at, COVERED)));
+  }
 }
 
 /** How many views COVERING lists, and whether one of them covers only some voxels of its run. */
@@ -84,12 +101,12 @@ export function fuseRow(views: usize, viewsEnd: usize, length: i32, words: usize
     // A run overruns to the right, where the next one then writes.
     const out = words + (from << 2);
     if (count === 0) {
-      fillWords(out, to - from, i32x4.splat(0));
+      fillWords(out, to - from, v128.load(BACKGROUND));
     } else {
       if (isMasked) combineMasked(fusion, COVERING, count, from, to - from, asWords, out, COVERED);
       else combine(fusion, COVERING, count, from, to - from, asWords, out);
       if (rangeSpan !== 0) rescale(out, to - from, rangeLow, rangeTop, rangeSpan);
-      if (isMasked) keepLanes(out, to - from, COVERED);
+      if (isMasked) fillUncovered(out, to - from);
     }
   }
 }

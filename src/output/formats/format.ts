@@ -1,5 +1,6 @@
 // What an output format must provide. table.ts lists the formats.
 
+import type { DataType } from "../../base/data-type.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { ArrayAddress, ChunkedArray } from "../../storage/array/chunked-array.js";
 import type { BlockFormat, TargetArray } from "../../storage/array/target-array.js";
@@ -62,10 +63,15 @@ export interface OutputFormat extends ArrayScheme {
   readonly defaultCodec: CodecName;
   /** Set if the format's readers decode only these. */
   readonly codecs?: readonly CodecName[];
+  /** Set if the name of the file says how it is compressed. */
+  codecOfName?(output: string): CodecName;
+  /** Set if the format holds only these. */
+  readonly dataTypes?: readonly DataType[];
+  readonly takesJpeg?: boolean;
   readonly takesShards?: boolean;
   /** Set if BigDataViewer's XML is written beside the output. `suffix` is the container's, if the XML is named instead. */
   readonly xml?: { readonly storage: "N5" | "HDF5"; readonly suffix: string };
-  layout(grid: Grid, options: LayoutOptions): Layout;
+  layout(grid: Grid, options: LayoutOptions, dataType: DataType): Layout;
   /** Set if one writer must put the output together. The workers then write to OUTPUT.partial, which is packed at the end. */
   readonly packer?: FilePacker | PlanePacker;
 }
@@ -92,6 +98,7 @@ interface Packer {
 /** Packs the whole output into one file. */
 export interface FilePacker extends Packer {
   readonly kind: "file";
+  /** `sealBytes` is the length of the seal that will follow. */
   write(file: SealedFile, packing: Packing, sealBytes: number): Promise<void>;
 }
 

@@ -52,7 +52,7 @@ interface Image extends Level {
   readonly z: number;
 }
 
-function tagsOf({ levels, grid, dataType, compression }: Job, level: number): Directory {
+export function tagsOf({ levels, grid, dataType, compression }: Job, level: number): Directory {
   const { size, blockSize, factors } = levels[level];
   const unit = parseUnit(grid.unit);
   const scale = unit ? NANOMETERS_PER_CENTIMETER / unit.nanometers : 1;
@@ -204,4 +204,4 @@ export async function writeOmeTiff(file: SealedFile, packing: Packing): Promise<
   }
 }
 
-const HEADER = { position: 0, length: 16 };
+export const HEADER = { position: 0, length: 16 };

@@ -33,7 +33,7 @@ function lengths(name: string, vector: readonly number[], unit: string | undefin
 }
 
 function pixels(job: Job): string {
-  const { grid, dataType, channels, timepoints } = job;
+  const { grid, dataType, channels, timepoints, isRgb = false } = job;
   const [SizeX, SizeY, SizeZ] = grid.size;
   const { unit } = grid;
   const attributes = {
@@ -41,7 +41,7 @@ function pixels(job: Job): string {
     DimensionOrder: "XYZCT",
     Type: PIXEL_TYPES[dataType] ?? dataType,
     BigEndian: false,
-    Interleaved: false,
+    Interleaved: isRgb,
     ...{ SizeX, SizeY, SizeZ, SizeC: channels.length, SizeT: timepoints.length },
     ...lengths("PhysicalSize", grid.voxelSize, unit),
     ...(job.timeStep && { TimeIncrement: job.timeStep, TimeIncrementUnit: "s" }),
@@ -53,12 +53,20 @@ function pixels(job: Job): string {
       : {};
     return element("Channel", { ID: `Channel:0:${i}`, Name: name, SamplesPerPixel: 1, Color: signedRgba, ...light });
   });
-  const firstPlanes = Array.from({ length: volumeCount(job) }, (_, index) => {
-    const { channel: TheC, timepoint: TheT } = volumeAt(job, index);
+  // The three colours are one channel, and share their planes.
+  const samples = isRgb ? 3 : 1;
+  const firstPlanes = Array.from({ length: volumeCount(job) / samples }, (_, index) => {
+    const { channel: TheC, timepoint: TheT } = volumeAt(job, index * samples);
     return element("Plane", { TheZ: 0, TheT, TheC, ...lengths("Position", grid.physicalOrigin, unit) });
   });
-  const data = element("TiffData", { IFD: 0, PlaneCount: SizeZ * volumeCount(job) });
-  return element("Pixels", attributes, described.join(""), data, firstPlanes.join(""));
+  const data = element("TiffData", { IFD: 0, PlaneCount: SizeZ * firstPlanes.length });
+  return element(
+    "Pixels",
+    attributes,
+    isRgb ? element("Channel", { ID: "Channel:0:0", SamplesPerPixel: 3 }) : described.join(""),
+    data,
+    firstPlanes.join(""),
+  );
 }
 
 export function omeXml(job: Job, details: ImageDetails): string {

@@ -3,7 +3,9 @@ import { quote } from "../../base/format.js";
 import type { Job } from "../volume/job.js";
 import { bdvHdf5 } from "./bdv-hdf5.js";
 import type { OutputFormat } from "./format.js";
+import { imaris } from "./imaris.js";
 import { bdvN5, plainN5 } from "./n5.js";
+import { nifti } from "./nifti.js";
 import { omeTiff } from "./ome-tiff.js";
 import { omeZarr04, omeZarr05 } from "./ome-zarr.js";
 import { tiffSeries } from "./tiff-series.js";
@@ -16,6 +18,8 @@ export const OUTPUT_FORMATS = {
   "bdv-hdf5": bdvHdf5,
   "ome-tiff": omeTiff,
   "tiff-series": tiffSeries,
+  imaris,
+  nifti,
 } satisfies Record<string, OutputFormat>;
 
 export type Format = keyof typeof OUTPUT_FORMATS;

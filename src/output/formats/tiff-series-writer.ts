@@ -2,12 +2,9 @@
 
 import { promisify } from "node:util";
 import { deflate } from "node:zlib";
-import { DATA_TYPES } from "../../base/data-type.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { parseUnit } from "../../base/units.js";
 import { packageVersion } from "../../base/version.js";
-import { cellBox, cellsUnder } from "../../geometry/cells.js";
-import { withAxis } from "../../geometry/vector.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 import { roomToDeflate } from "../../storage/codecs/zlib.js";
 import {
@@ -22,10 +19,11 @@ import {
   text,
   tiffHeader,
 } from "../../storage/tiff/writer.js";
-import { type Extent, readExtents, type StoredChunks } from "../../storage/zarr/stored-chunks.js";
+import type { StoredChunks } from "../../storage/zarr/stored-chunks.js";
 import type { Packing } from "./format.js";
 import { stripRows } from "./partial-arrays.js";
 import { MARK, type SealedFile } from "./seal.js";
+import { readStrip } from "./strips.js";
 
 const deflateOnPool = promisify(deflate);
 const HEADER = { position: 0, length: 16 };
@@ -54,45 +52,6 @@ function calibrationOf({ job: { grid, dataType, timeStep }, ranges }: Packing, c
     resolutionUnit: short(noUnit),
     software: text(`volfuse ${packageVersion()}`),
   };
-}
-
-/** `rows` whole rows of a plane from `top` on. */
-async function readStrip(
-  chunks: StoredChunks,
-  z: number,
-  top: number,
-  rows: number,
-  scratch: Scratch,
-): Promise<Uint8Array> {
-  const { size, blockSize, dataType } = chunks.array;
-  const voxelBytes = DATA_TYPES[dataType].bytes;
-  const [rowBytes, tileRowBytes] = [size[0] * voxelBytes, blockSize[0] * voxelBytes];
-  const parts: (Extent & { firstByte: number; keptBytes: number })[] = [];
-  for await (const { first, extents } of chunks.locate(
-    cellsUnder({ min: [0, top, z], size: [size[0], rows, 1] }, blockSize),
-  )) {
-    for (const [i, tile] of extents.entries()) {
-      if (!tile) continue;
-      const box = cellBox(withAxis(first, 0, first[0] + i), blockSize, size);
-      const [from, to] = [Math.max(top, box.min[1]), Math.min(top + rows, box.min[1] + box.size[1])];
-      parts.push({
-        location: tile.location,
-        offset: tile.offset + (from - box.min[1]) * tileRowBytes,
-        length: (to - from) * tileRowBytes,
-        firstByte: (from - top) * rowBytes + box.min[0] * voxelBytes,
-        keptBytes: box.size[0] * voxelBytes,
-      });
-    }
-  }
-  const strip = scratch.take(rows * rowBytes).fill(0);
-  const stored = scratch.take(rows * Math.ceil(size[0] / blockSize[0]) * tileRowBytes);
-  await readExtents(parts, stored);
-  let at = 0;
-  for (const { length, firstByte, keptBytes } of parts) {
-    for (let row = 0; row < length / tileRowBytes; row++, at += tileRowBytes)
-      strip.set(stored.subarray(at, at + keptBytes), firstByte + row * rowBytes);
-  }
-  return strip;
 }
 
 export async function writePlane(

@@ -2,7 +2,8 @@
 // with the output, so that a later run continues it without deriving any default again.
 
 import type { DataType } from "../../base/data-type.js";
-import type { Vec3 } from "../../geometry/vector.js";
+import type { Box } from "../../geometry/box.js";
+import { type Vec3, withAxis } from "../../geometry/vector.js";
 import type { FusionType } from "../../kernels/codes.js";
 import type { ArrayForm } from "../../storage/array/target-array.js";
 import type { Compression } from "../../storage/codecs/registry.js";
@@ -18,6 +19,8 @@ export interface Grid {
   readonly physicalOrigin: Vec3;
   readonly voxelSize: Vec3;
   readonly unit?: string;
+  /** Brainglobe's letters for the sides of the specimen at which z, y and x begin, if they are known. */
+  readonly orientation?: string;
   /** A sentence that says why this grid was chosen. */
   readonly reason: string;
 }
@@ -69,6 +72,34 @@ export interface Numerics {
   readonly masks?: boolean;
   /** With `masks`, a view covers −offset ≤ p ≤ n − 1 + offset in voxels of its level 0, as in BigStitcher. */
   readonly maskOffset?: Vec3;
+  /** The value of the voxels that no view covers. */
+  readonly background?: number;
+}
+
+export const PROJECTION_KINDS = ["max", "mean", "min"] as const;
+
+/** The grid is then one plane, which stands for `depth` planes from there on. */
+export interface Projection {
+  readonly kind: (typeof PROJECTION_KINDS)[number];
+  readonly depth: number;
+}
+
+/** An estimated flat field: the exponential of a polynomial over a tile, which is 1 where it is brightest. */
+export interface Shading {
+  readonly size: Vec3;
+  /** There are none if the estimate was declined. */
+  readonly coefficients: readonly number[];
+  /** The camera's offset, which is not shaded. */
+  readonly dark: number;
+}
+
+/** Where one light sheet gives way to the other in a tile. */
+export interface Fade {
+  readonly axis: 0 | 1;
+  /** The illumination that is sharp at the start of that axis. */
+  readonly first: number;
+  /** The middle of the fade, as a share of the tile's length. */
+  readonly at: number;
 }
 
 export type SideInput = "flat field" | "dark field" | "intensity coefficients" | "intensity adjustments";
@@ -83,10 +114,17 @@ export interface Brightness {
   readonly gains?: Readonly<Record<number, readonly [number, number]>>;
   /** With `--illumination best`: by "tile,angle", the illuminations from the sharpest on. */
   readonly illuminations?: Readonly<Record<string, readonly number[]>>;
+  /** With `--illumination blend`: by "tile,angle". */
+  readonly fades?: Readonly<Record<string, Fade>>;
+  /** With `--flat-field auto`: by "channel:illumination". */
+  readonly shadings?: Readonly<Record<string, Shading>>;
 }
 
 export interface Job extends Numerics {
   readonly brightness?: Brightness;
+  readonly projection?: Projection;
+  /** True if the channels are the red, green and blue of 8-bit colour. */
+  readonly isRgb?: boolean;
   /** A name in the table of output formats, or "given" for arrays that exist already. */
   readonly format: string;
   /** It is set exactly if the format is "given". */
@@ -139,4 +177,9 @@ export interface GivenArrays {
   readonly volumes: readonly GivenVolume[];
   /** Stands for whatever else the voxels depend on. The job is begun anew if it changes. */
   readonly inputStamp?: string;
+}
+
+/** The voxels that are fused for a box of the output. */
+export function fusedBox({ projection }: Pick<Job, "projection">, box: Box): Box {
+  return projection ? { min: withAxis(box.min, 2, 0), size: withAxis(box.size, 2, projection.depth) } : box;
 }

@@ -2,8 +2,7 @@ import { isOutOfMemory, messageOf } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { corrupt } from "../store/read-errors.js";
-import type { BloscSettings, Codec } from "./codec.js";
-import { HIGHEST_OWN_ZSTD_LEVEL } from "./codec.js";
+import { type BloscSettings, type Codec, HIGHEST_OWN_ZSTD_LEVEL } from "./codec.js";
 
 /** The codecs that `--compression` offers. */
 export const CODEC_NAMES = ["blosc", "zstd", "gzip", "raw"] as const;
@@ -16,6 +15,8 @@ export interface Compression {
   /** If set, gzip's stream is written in zlib's frame instead of its own. */
   readonly useZlib?: boolean;
   readonly blosc?: BloscSettings;
+  /** If set, the blocks are raw until their colours are joined, and are then packed as JPEG. */
+  readonly jpegQuality?: number;
 }
 
 interface CodecInfo {

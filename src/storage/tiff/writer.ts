@@ -17,6 +17,7 @@ const TAGS = {
   stripByteCounts: 279,
   xResolution: 282,
   yResolution: 283,
+  planarConfiguration: 284,
   resolutionUnit: 296,
   software: 305,
   tileWidth: 322,
@@ -25,6 +26,7 @@ const TAGS = {
   tileByteCounts: 325,
   subDirectories: 330,
   sampleFormat: 339,
+  chromaSubsampling: 530,
 } as const;
 
 const TYPES = { text: 2, short: 3, long: 4, rational: 5, long8: 16, directory8: 18 } as const;
@@ -38,7 +40,7 @@ export interface Value {
 
 export type Directory = { readonly [Name in keyof typeof TAGS]?: Value };
 
-export const short = (value: number): Value => ({ type: "short", count: 1, content: u16(value) });
+export const short = (...values: number[]): Value => ({ type: "short", count: values.length, content: u16(...values) });
 export const long = (value: number): Value => ({ type: "long", count: 1, content: u32(value) });
 
 export function numbers(type: "long" | "long8" | "directory8", values: readonly number[]): Value {

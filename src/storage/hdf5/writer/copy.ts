@@ -3,7 +3,7 @@ import { DATA_TYPES, swapBytes } from "../../../base/data-type.js";
 import { collectGarbage, noteGarbage } from "../../../base/garbage.js";
 import { boxOfSize } from "../../../geometry/box.js";
 import { cellBox, cellCounts, cellIndex, cellsUnder, rasterOrder } from "../../../geometry/cells.js";
-import { product } from "../../../geometry/vector.js";
+import { product, type Vec3 } from "../../../geometry/vector.js";
 import { type ChunkedArray, reshape } from "../../array/chunked-array.js";
 import { Scratch } from "../../bytes/scratch.js";
 import type { Sink } from "../../bytes/sink.js";
@@ -37,14 +37,15 @@ export async function copyShards(
   }
 }
 
-/** Adds an array of ours by copying its chunks. */
+/** Adds an array of ours by copying its chunks. A larger `size` shows their padding. */
 export async function addShards(
   target: Hdf5Target,
   path: string,
   chunks: StoredChunks,
   attributes?: Attributes,
+  size: Vec3 = chunks.array.size,
 ): Promise<void> {
-  const { size, blockSize, dataType, compression } = chunks.array;
+  const { blockSize, dataType, compression } = chunks.array;
   const deflateLevel = compression.useZlib ? compression.level : undefined;
   const volume = target.hdf5.beginVolume(path, { size, chunkSize: blockSize, dataType, deflateLevel, attributes });
   await copyShards(target, chunks, volume);

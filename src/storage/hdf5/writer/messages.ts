@@ -6,13 +6,16 @@ import type { Sink } from "../../bytes/sink.js";
 const NUMBER_TYPES = {
   Uint8Array: "u1",
   Uint16Array: "u2",
+  Uint32Array: "u4",
   Int32Array: "i4",
+  BigUint64Array: "u8",
   BigInt64Array: "i8",
   Float32Array: "f4",
   Float64Array: "f8",
 } as const;
 
-export type Numbers = Uint8Array | Uint16Array | Int32Array | BigInt64Array | Float32Array | Float64Array;
+export type Numbers =
+  Uint8Array | Uint16Array | Uint32Array | Int32Array | BigUint64Array | BigInt64Array | Float32Array | Float64Array;
 
 /** Numbers in C order. A scalar has the shape []. */
 export interface Table {
@@ -20,7 +23,12 @@ export interface Table {
   readonly shape: readonly number[];
 }
 
-export type Attributes = Readonly<Record<string, string | Table>>;
+/** Text as Imaris wants it: an array of one-byte ASCII strings that count as null-terminated. */
+export interface Characters {
+  readonly characters: string;
+}
+
+export type Attributes = Readonly<Record<string, string | Table | Characters>>;
 
 const MESSAGES = { space: 1, type: 3, fill: 5, layout: 8, filters: 11, attribute: 12, symbolTable: 17 } as const;
 export type Message = readonly [kind: keyof typeof MESSAGES, body: Uint8Array];
@@ -74,11 +82,20 @@ function textValue(file: Sink, text: string): [type: Buffer, value: Buffer] {
   return [joined(u8(0x19, 1, 1, 0), u32(16), numberType("u1")), joined(u32(bytes.length), u64(heap), u32(1))];
 }
 
+function encodeAttribute(
+  file: Sink,
+  content: Attributes[string],
+): [type: Buffer, value: Buffer, shape: readonly number[]] {
+  if (typeof content === "string") return [...textValue(file, content), []];
+  if ("values" in content) return [typeOfTable(content), asBuffer(content.values), content.shape];
+  const bytes = Buffer.from(content.characters);
+  return [joined(u8(0x13, 0, 0, 0), u32(1)), bytes, [bytes.length]];
+}
+
 export function attributeMessages(file: Sink, attributes: Attributes = {}): Message[] {
   return Object.entries(attributes).map(([key, content]) => {
-    const [type, value] =
-      typeof content === "string" ? textValue(file, content) : [typeOfTable(content), asBuffer(content.values)];
-    const fields = [joined(key, u8(0)), type, dataspace(typeof content === "string" ? [] : content.shape)];
+    const [type, value, shape] = encodeAttribute(file, content);
+    const fields = [joined(key, u8(0)), type, dataspace(shape)];
     const lengths = u16(...fields.map(({ length }) => length));
     return ["attribute", joined(u8(1, 0), lengths, ...fields.map((field) => padded(field)), value)];
   });

@@ -1,0 +1,90 @@
+// Counts the values of a fused array, for a format that stores histograms.
+
+import { promisify } from "node:util";
+import { inflate as inflateWithCallback } from "node:zlib";
+import { asVoxels, DATA_TYPES, type DataType, type Voxels } from "../../base/data-type.js";
+import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { boxOfSize } from "../../geometry/box.js";
+import { cellBox, cellCounts } from "../../geometry/cells.js";
+import { product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { type Extent, readExtents, type StoredChunks } from "../../storage/zarr/stored-chunks.js";
+
+const inflateOnPool = promisify(inflateWithCallback);
+
+/** Is given the rows of a chunk that lie within the array, each with its first voxel. */
+export type RowVisitor = (row: Voxels, x: number, y: number, z: number) => void;
+
+/** Decodes the stored chunks of an array on Node's threads, and visits their rows. */
+export async function visitRows(
+  chunks: StoredChunks,
+  atOnce: number,
+  signal: AbortSignal | undefined,
+  visit: RowVisitor,
+): Promise<void> {
+  const { size, blockSize, dataType, compression } = chunks.array;
+  const chunkSize = Math.max(64, product(blockSize) * DATA_TYPES[dataType].bytes + 1);
+  const visitChunk = async (cell: Vec3, extent: Extent): Promise<void> => {
+    const stored = new Uint8Array(extent.length);
+    await readExtents([extent], stored);
+    const plain = compression.useZlib ? await inflateOnPool(stored, { chunkSize }) : stored;
+    const [voxels, box] = [asVoxels(plain, dataType), cellBox(cell, blockSize, size)];
+    for (let z = 0; z < box.size[2]; z++) {
+      for (let y = 0, at = z * blockSize[0] * blockSize[1]; y < box.size[1]; y++, at += blockSize[0])
+        visit(voxels.subarray(at, at + box.size[0]), box.min[0], box.min[1] + y, box.min[2] + z);
+    }
+    noteGarbage(stored.length + chunkSize);
+    await collectGarbage();
+  };
+  const pending: Promise<void>[] = [];
+  for await (const { first, extents } of chunks.locate(boxOfSize(cellCounts(size, blockSize)))) {
+    for (const [i, extent] of extents.entries()) {
+      signal?.throwIfAborted();
+      if (!extent) continue;
+      const visiting = visitChunk(withAxis(first, 0, first[0] + i), extent);
+      // A failure is raised when its turn comes.
+      visiting.catch(() => {});
+      if (pending.push(visiting) === atOnce) await pending.shift();
+    }
+  }
+  await Promise.all(pending);
+}
+
+export const HISTOGRAM_BINS = 1024;
+
+export interface Histogram {
+  readonly min: number;
+  readonly max: number;
+  /** The bins divide the range evenly, and the last one includes its end. */
+  readonly counts: Float64Array;
+}
+
+/** `eachRow` goes through the stored rows of an array of so many voxels. The others are 0. Wide types take two passes. */
+export async function histogramOf(
+  dataType: DataType,
+  voxels: number,
+  eachRow: (visit: RowVisitor) => Promise<void>,
+): Promise<Histogram> {
+  const table = DATA_TYPES[dataType].bytes <= 2 ? new Float64Array(DATA_TYPES[dataType].max + 1) : undefined;
+  let [min, max, zeros] = [Infinity, -Infinity, voxels];
+  const include = (value: number): void => {
+    if (value < min && value > -Infinity) min = value;
+    if (value > max && value < Infinity) max = value;
+  };
+  await eachRow((row) => {
+    zeros -= row.length;
+    if (table) for (let i = 0; i < row.length; i++) table[row[i]]++;
+    else for (let i = 0; i < row.length; i++) include(row[i]);
+  });
+  for (let value = 0; table && value < table.length; value++) if (table[value] > 0) include(value);
+  if (zeros > 0 || min > max) include(0);
+  if (dataType === "uint8") [min, max] = [0, 255];
+  if (max === min) max = min + 1;
+  const [counts, scale] = [new Float64Array(HISTOGRAM_BINS), HISTOGRAM_BINS / (max - min)];
+  const add = (value: number, count: number): void => {
+    if (value >= min && value <= max) counts[Math.min(HISTOGRAM_BINS - 1, Math.floor((value - min) * scale))] += count;
+  };
+  add(0, zeros);
+  if (table) table.forEach((count, value) => void add(value, count));
+  else await eachRow((row) => row.forEach((value) => void add(value, 1)));
+  return { min, max, counts };
+}
