@@ -29,6 +29,7 @@ interface Exports {
   readonly filterAxis: Procedure;
   readonly fourierAxis: Procedure;
   readonly multiplyValues: Procedure;
+  readonly projectExtremes: Procedure;
   readonly squareComplex: Procedure;
   readonly sumMoments: Procedure;
   readonly transposeFloats: Procedure;

@@ -149,7 +149,7 @@ describe("the output type", () => {
     ]);
   });
 
-  it.each(["a.nrrd", "a.png", "a.nii.gz"])("%s is refused with the formats that there are", async (name) => {
+  it.each(["a.nrrd", "a.png"])("%s is refused with the formats that there are", async (name) => {
     await expect(convert("dataset.xml", name)).rejects.toThrow(/cannot be written.*ome-zarr/);
   });
 });

@@ -179,7 +179,7 @@ test.each<[string, FuseOptions, RegExp]>([
   ["out.tif", { shard: 512 }, /no shards/],
   ["out", { format: "tiff-series", levels: 2 }, /no pyramid/],
   ["out.h5", { format: "ome-tiff" }, /is for --format bdv-hdf5/],
-  ["out.ims", {}, /Imaris/],
+  ["out.ims", { levels: 2 }, /Imaris has a rule of its own/],
   ["", { output: "s3://bucket/out.h5" }, /bdv-hdf5 cannot be written to a bucket/],
 ])("%s with %j is refused before any work", async (name, options, message) => {
   const folder = newFolder();

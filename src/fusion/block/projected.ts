@@ -80,7 +80,7 @@ export class ProjectedVoxels implements VoxelSource {
     const [{ kind, depth }, { dataType }, [width, height]] = [this.#job.projection, target, part.size];
     const { start, fold } = FOLDS[kind];
     buffers ??= {
-      cell: kernels().allocate(product(CELL) * DATA_TYPES[dataType].bytes),
+      cell: kernels().allocate(product(CELL) * DATA_TYPES[dataType].bytes + 16),
       results: new Float64Array(product(PART)),
     };
     const results = buffers.results.fill(start, 0, width * height);
@@ -94,8 +94,12 @@ export class ProjectedVoxels implements VoxelSource {
       };
       if (isEmpty) clear(raster, raster.box);
       else await this.#volume.fill(box, raster);
+      const [plane, { bytes }] = [box.size[0] * box.size[1], DATA_TYPES[dataType]];
+      const hasKernel = kind !== "mean" && (dataType === "uint8" || dataType === "uint16");
+      if (hasKernel)
+        kernels().call.projectExtremes(raster.address, plane * bytes, raster.box.size[2], bytes, kind === "min");
       const [voxels, corner] = [
-        asVoxels(bytesOf(raster), dataType),
+        asVoxels(bytesOf(raster), dataType).subarray(0, hasKernel ? plane : undefined),
         cellIndex(withAxis(subtractVectors(box.min, part.min), 2, 0), part.size),
       ];
       for (let from = 0, row = 0; from < voxels.length; from += box.size[0], row++)

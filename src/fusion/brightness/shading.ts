@@ -42,7 +42,9 @@ function spreadSample<T>(items: readonly T[], most: number): T[] {
 function slabOf({ min, size }: Box, { array }: ViewLevel): Box {
   const [width, height] = array.layout.size;
   const planes = Math.min(size[2], clamp(Math.floor(SLAB_VOXELS / (width * height)), 1, SLAB_PLANES));
-  return { min: withAxis(min, 2, min[2] + ((size[2] - planes) >> 1)), size: withAxis(size, 2, planes) };
+  // A slab that begins at a multiple of its depth seldom reaches into a second layer of chunks.
+  const start = clamp(planes * Math.floor((min[2] + size[2] / 2) / planes), min[2], min[2] + size[2] - planes);
+  return { min: withAxis(min, 2, start), size: withAxis(size, 2, planes) };
 }
 
 async function cellsOf(comparer: Comparer, level: ViewLevel, box: Box, most: number): Promise<Cells> {

@@ -22,6 +22,7 @@ export function heapBase(): usize {
   return __heap_base;
 }
 
+export { projectExtremes } from "./extremes";
 export { fourierAxis, squareComplex, transposeFloats } from "./fft";
 export { sumMoments } from "./moments";
 export { addScaled, despeckle, filterAxis, multiplyValues, sumValues } from "./separable";
