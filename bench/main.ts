@@ -1,9 +1,10 @@
-// npm run bench -- [speed] [copy] [register] [vendors] [deliverables] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
+// npm run bench -- [speed] [copy] [register] [angles] [vendors] [deliverables] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
 
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { angleBenchmark } from "./angles.js";
 import { clusterBenchmark } from "./cluster.js";
 import { copyBenchmark } from "./copy.js";
 import { coreBenchmark } from "./cores.js";
@@ -26,6 +27,7 @@ const BENCHMARKS: Readonly<Record<string, (folder: string) => Promise<void>>> = 
   speed: speedBenchmark,
   copy: copyBenchmark,
   register: registrationBenchmark,
+  angles: angleBenchmark,
   vendors: vendorBenchmark,
   deliverables: deliverableBenchmark,
   shapes: shapeBenchmark,

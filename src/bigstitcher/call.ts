@@ -19,8 +19,9 @@ import type {
 } from "./steps/command.js";
 import type { FlagTable, ValuesOf } from "./syntax/flag.js";
 import { helpText } from "./syntax/help.js";
+import { MATCH_INTENSITIES_FLAGS, SOLVE_INTENSITIES_FLAGS } from "./syntax/intensity-tables.js";
 import { expandArgumentFiles, parseFlags } from "./syntax/parse.js";
-import { CLEAR_REGISTRATIONS_FLAGS, SOLVER_FLAGS, STITCHING_FLAGS } from "./syntax/registration-tables.js";
+import * as registering from "./syntax/registration-tables.js";
 import * as tables from "./syntax/tables.js";
 
 export type Report = RunFacts & ((OutputSummary & Partial<Outcome>) | (XmlSummary & Partial<XmlOutcome>));
@@ -88,10 +89,37 @@ const DEFINITIONS: Readonly<Record<SparkCommand, Definition>> = {
       blockScale && !useSharding ? ["--blockScale"] : [],
   ),
   downsample: define(tables.DOWNSAMPLE_FLAGS, async () => (await import("./commands/downsample.js")).downsample),
-  stitching: define(STITCHING_FLAGS, async () => (await import("./commands/stitching.js")).stitching),
-  solver: define(SOLVER_FLAGS, async () => (await import("./commands/solver.js")).solver),
+  stitching: define(registering.STITCHING_FLAGS, async () => (await import("./commands/stitching.js")).stitching),
+  "detect-interestpoints": define(
+    registering.DETECT_FLAGS,
+    async () => (await import("./commands/detect-points.js")).detectInterestPoints,
+  ),
+  "match-interestpoints": define(
+    registering.MATCH_FLAGS,
+    async () => (await import("./commands/match-points.js")).matchInterestPoints,
+  ),
+  solver: define(
+    registering.SOLVER_FLAGS,
+    async () => (values, context) =>
+      values.source === "IP"
+        ? import("./commands/point-solver.js").then(({ pointSolver }) => pointSolver(values, context))
+        : import("./commands/solver.js").then(({ solver }) => solver(values, context)),
+  ),
+  "clear-interestpoints": define(
+    registering.CLEAR_POINTS_FLAGS,
+    async () => (await import("./commands/clear-points.js")).clearInterestPoints,
+  ),
+  "split-images": define(registering.SPLIT_FLAGS, async () => (await import("./commands/split-images.js")).splitImages),
+  "match-intensities": define(
+    MATCH_INTENSITIES_FLAGS,
+    async () => (await import("./commands/match-intensities.js")).matchIntensities,
+  ),
+  "solve-intensities": define(
+    SOLVE_INTENSITIES_FLAGS,
+    async () => (await import("./commands/solve-intensities.js")).solveIntensities,
+  ),
   "clear-registrations": define(
-    CLEAR_REGISTRATIONS_FLAGS,
+    registering.CLEAR_REGISTRATIONS_FLAGS,
     async () => (await import("./commands/clear-registrations.js")).clearRegistrations,
   ),
 };

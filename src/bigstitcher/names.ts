@@ -11,26 +11,20 @@ export const PURPOSES = {
   resave: "Copy all views into one container with pyramids, and point the XML at it",
   downsample: "Add coarser levels to a dataset",
   stitching: "Measure the shifts between tiles, and store them in the XML",
-  solver: "Turn the stored shifts into a new transform for each view",
+  "detect-interestpoints": "Find the beads or nuclei of each view, and store them",
+  "match-interestpoints": "Find which stored points are the same in two views",
+  solver: "Turn the stored shifts or matches into a new transform for each view",
+  "clear-interestpoints": "Remove the stored points, or only their matches",
+  "split-images": "Divide each view into overlapping pieces, without copying voxels",
+  "match-intensities": "Compare the values of overlapping views, cell by cell",
+  "solve-intensities": "Turn those comparisons into a grid of gains and offsets for each view",
   "clear-registrations": "Remove transforms from the views",
 } as const;
 
 export type SparkCommand = keyof typeof PURPOSES;
 
 /** The other commands that BigStitcher-Spark installs. */
-const OTHERS = [
-  "clear-interestpoints",
-  "create-dataset",
-  "detect-interestpoints",
-  "duplicate-transformation",
-  "filter-views",
-  "match-intensities",
-  "match-interestpoints",
-  "overlay-landmarks",
-  "solve-intensities",
-  "split-images",
-  "transform-points",
-];
+const OTHERS = ["create-dataset", "duplicate-transformation", "filter-views", "overlay-landmarks", "transform-points"];
 
 function isSparkCommand(word: string): word is SparkCommand {
   return Object.hasOwn(PURPOSES, word);

@@ -141,7 +141,10 @@ export function registrationText(result: RegisterResult): string {
       "aligned",
       `${formatCount(views, "view")} by ${formatCount(links, "link")}, with an RMS residual of ${rmsResidual.toFixed(3)} voxels`,
     ],
-    ["not placed", unplaced.length > 0 ? formatCount(unplaced.length, "tile") : undefined],
+    [
+      "not placed",
+      unplaced.length > 0 ? formatCount(unplaced.length, result.method === "points" ? "view" : "tile") : undefined,
+    ],
     ...findings.map((finding): Row => ["found", finding]),
     ["report", displayPath(report)],
     [

@@ -30,6 +30,8 @@ export function translation(shift: Vec3): Affine {
   return scaling([1, 1, 1], shift);
 }
 
+export const IDENTITY: Affine = translation(ZERO);
+
 /** The transform that applies `inner` first. */
 export function compose(outer: Affine, inner: Affine): Affine {
   return unload(mat4.multiply(result, load(left, outer), load(right, inner)));

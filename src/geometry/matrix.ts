@@ -57,6 +57,20 @@ export function invertMatrix(m: Matrix3): Matrix3 {
   return scaleMatrix(adjugate, 1 / (m[0] * adjugate[0] + m[1] * adjugate[3] + m[2] * adjugate[6]));
 }
 
+export function determinantOf(m: Matrix3): number {
+  return m[0] * (m[4] * m[8] - m[5] * m[7]) - m[1] * (m[3] * m[8] - m[5] * m[6]) + m[2] * (m[3] * m[7] - m[4] * m[6]);
+}
+
+/** The angle of a rotation, from 0 to 180. */
+export function degreesOf(rotation: Matrix3): number {
+  return (Math.acos(Math.max(-1, Math.min(1, (rotation[0] + rotation[4] + rotation[8] - 1) / 2))) * 180) / Math.PI;
+}
+
+/** The columns of a transform, each scaled to length 1. */
+export function directionsOf(m: Affine): Matrix3 {
+  return matrixOf((row, column) => m[4 * row + column] / Math.hypot(m[column], m[4 + column], m[8 + column]));
+}
+
 export function outerProduct(a: Vec3, b: Vec3): Matrix3 {
   return matrixOf((row, column) => a[row] * b[column]);
 }

@@ -102,17 +102,17 @@ export const OPTIONS = {
   },
   swapStageXy: { ...TILES, help: "The stage's x runs along the camera's y", ...SWITCH },
 
-  register: { ...REGISTRATION, help: "Align the tiles first", ...SWITCH },
+  register: { ...REGISTRATION, help: "Align the tiles and angles first", ...SWITCH },
   method: {
     ...REGISTRATION,
-    help: "tiles, to correlate their overlaps",
-    byDefault: "tiles",
-    parse: parse.oneOf(["tiles"]),
+    help: "tiles, to correlate their overlaps, or points, to match beads and nuclei",
+    byDefault: "points for several angles",
+    parse: parse.oneOf(["tiles", "points"]),
   },
   model: {
     ...REGISTRATION,
     help: `What may change: ${MODELS.join(", ")}`,
-    byDefault: "translation",
+    byDefault: "translation for tiles, and the simplest that fits for points",
     parse: parse.oneOf(MODELS),
   },
   registerChannel: {

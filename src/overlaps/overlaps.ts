@@ -1,7 +1,7 @@
 // Finds which views overlap, and where.
 
 import { groupBy } from "../base/group-by.js";
-import { type Affine, columnLengths, compose, invert, transformBounds } from "../geometry/affine.js";
+import { type Affine, columnLengths, compose, invert, transformBounds, transformPoint } from "../geometry/affine.js";
 import { type Bounds, type Box, boxOfSize, intersect } from "../geometry/box.js";
 import { SpatialIndex } from "../geometry/spatial-index.js";
 import { perAxis, product, type Vec3 } from "../geometry/vector.js";
@@ -97,4 +97,13 @@ export function* pairsOf(views: readonly SizedView[]): Generator<readonly [Sized
       yield voxelOf(view) <= 1.01 * voxelOf(other) ? [view, other] : [other, view];
     }
   }
+}
+
+/** Returns whether any of the views covers a point of the world. */
+export function coverageBy(views: readonly SizedView[]): (point: Vec3) => boolean {
+  const inverses = views.map(({ voxelToWorld }) => invert(voxelToWorld));
+  return (point) =>
+    views.some(({ size }, i) =>
+      transformPoint(inverses[i], point).every((at, axis) => at >= -0.5 && at <= size[axis] - 0.5),
+    );
 }

@@ -35,7 +35,7 @@ import { registrationPathsOf, runRegistrationJob, runWholeRegistration } from ".
 import { readRegisteredXml, registeredXmlText } from "./result/registered-xml.js";
 import { REPORT_MARK, reportHtml } from "./result/report.js";
 import { drawWorstSeams } from "./result/seams.js";
-import { nothingLinks, type RegistrationSummary, summarizeAlignment } from "./result/summary.js";
+import { isFailure, nothingLinks, type RegistrationSummary, summarizeAlignment } from "./result/summary.js";
 import type { Measurer } from "./tiles/measurer.js";
 
 export interface RegisterResult extends RegistrationSummary {
@@ -120,7 +120,7 @@ async function measureAndSave(
   context: RunContext,
 ): Promise<RegistrationSummary> {
   const tiles = sumOf(plan.first.mosaics, ({ length }) => length);
-  context.notice(`Registering ${formatCount(tiles, "tile")}.`);
+  context.notice(`Registering ${formatCount(tiles, plan.method === "points" ? "stack" : "tile")}.`);
   return runWholeRegistration(
     {
       plan,
@@ -131,7 +131,7 @@ async function measureAndSave(
       },
       async conclude({ alignment, seams }) {
         const summary = summarizeAlignment(alignment, plan.options);
-        if (summary.links === 0) return nothingLinks(alignment, plan.options);
+        if (isFailure(alignment, summary)) return nothingLinks(alignment, plan.options);
         await replaceFile(report, reportHtml(alignment, summary, seams));
         // The XML comes last, since it says that the job is finished.
         await saveXml(
@@ -180,7 +180,7 @@ export async function prepareFromTyped(typed: TypedOptions, context: RunContext)
 }
 
 /**
- * Aligns the tiles of a dataset, and saves it with its new transforms, or continues such a job.
+ * Aligns the tiles and angles of a dataset, and saves it with its new transforms, or continues such a job.
  * It rejects with a FuseError, whose `refused` is true if nothing was written.
  */
 export async function register(options: RegisterOptions = {}): Promise<RegisterResult> {

@@ -61,7 +61,9 @@ describe("flags", () => {
   });
 
   it.each(Object.keys(PURPOSES) as SparkCommand[])("of %s are in its help", async (command) => {
-    expect(await readCall(command, ["--help"])).toMatch(new RegExp(`^fuse ${command} .*-x, --xml.*--max-memory`, "s"));
+    expect(await readCall(command, ["--help"])).toMatch(
+      new RegExp(`^fuse ${command} .*(-x, --xml|-i, --n5PathIn).*--max-memory`, "s"),
+    );
   });
 });
 
@@ -141,7 +143,7 @@ describe("on a dataset", () => {
     save(join(root, "resave/a.tif"), "");
     const named = ["fusion", "./affine-fusion", join(root, "fusion"), join(root, "resave"), "s3://a/fusion", "info"];
     expect(named.map(sparkCommandOf)).toEqual(["fusion", "affine-fusion", "fusion", undefined, undefined, undefined]);
-    expect(() => sparkCommandOf("./split-images")).toThrow(/^split-images is not among.*BigStitcher-Spark/);
+    expect(() => sparkCommandOf("./filter-views")).toThrow(/^filter-views is not among.*BigStitcher-Spark/);
   });
 
   it.each([

@@ -4,8 +4,8 @@ import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { sumOf } from "../../base/math.js";
-import { type Affine, invert, transformBounds, transformPoint, translation } from "../../geometry/affine.js";
-import { type Bounds, boxOfSize, centresOf } from "../../geometry/box.js";
+import { type Affine, invert, transformPoint, translation } from "../../geometry/affine.js";
+import { boxOfSize } from "../../geometry/box.js";
 import { rasterOrder } from "../../geometry/cells.js";
 import { IDENTITY_MATRIX, scaleMatrix } from "../../geometry/matrix.js";
 import { addVectors, meanVector, ONE, perAxis, snap, subtractVectors, ZERO } from "../../geometry/vector.js";
@@ -22,6 +22,7 @@ import { correctionOf, modesOf } from "../../registration/solve/models.js";
 import { componentsOf, type Evidence } from "../../registration/solve/robust.js";
 import { overlappingPairsOf } from "../../registration/tiles/neighbours.js";
 import type { CommandContext, XmlCommand } from "../steps/command.js";
+import { boundsOf, fixedViewsOf, MODEL_OF, transformNameOf } from "../steps/solving.js";
 import { narrow, readXmlProject } from "../steps/views.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { SOLVER_FLAGS } from "../syntax/registration-tables.js";
@@ -31,8 +32,6 @@ type Values = ValuesOf<typeof SOLVER_FLAGS>;
 const [FIXED_TIE, LOOSE_TIE, METADATA_WEIGHT] = [1e9, 1e-9, 1e-4];
 /** An error below this many world units is never a reason to drop a link. */
 const HARMLESS_ERROR = 0.75;
-const MODEL_OF = { IDENTITY: "translation", TRANSLATION: "translation", RIGID: "rigid", AFFINE: "affine" } as const;
-const CLASS_OF = { TRANSLATION: "TranslationModel3D", RIGID: "RigidModel3D", AFFINE: "AffineModel3D" };
 
 interface StoredLink {
   readonly from: number;
@@ -46,10 +45,6 @@ interface Graph {
   /** The views of each node. */
   readonly tiles: readonly (readonly ViewEntry[])[];
   readonly links: readonly StoredLink[];
-}
-
-function boundsOf({ voxelToWorld, setup }: ViewEntry): Bounds {
-  return transformBounds(voxelToWorld, centresOf(boxOfSize(setup.size ?? ONE)));
 }
 
 /** Only those results count that were measured with the present transforms. */
@@ -92,19 +87,8 @@ function graphOf(all: Catalog, selected: Catalog, results: readonly StitchingRes
   return { tiles: [...tiles, ...[...rest].flatMap(([key, views]) => (linked.has(key) ? [] : [views]))], links };
 }
 
-function nodesOf({ tiles }: Graph, { views, path }: Catalog, { fixedViews, hasNoFixedViews }: Values): MovingNode[] {
-  const firsts = Array.from(groupBy(views, ({ timepoint }) => timepoint).values(), ([{ timepoint, setup }]) => [
-    timepoint,
-    setup.id,
-  ]);
-  const fixed = new Set(
-    (hasNoFixedViews ? [] : fixedViews.length > 0 ? fixedViews : firsts).map(([timepoint, setup]) =>
-      viewKey(timepoint, setup),
-    ),
-  );
-  const known = new Set(views.map(({ timepoint, setup }) => viewKey(timepoint, setup.id)));
-  const unknown = [...fixed].find((key) => !known.has(key));
-  if (unknown) throw badOption(`${path}: -fv names the view ${unknown}, which is not among the selected ones.`);
+function nodesOf({ tiles }: Graph, catalog: Catalog, values: Values): MovingNode[] {
+  const fixed = fixedViewsOf(catalog, values);
   return tiles.map((tile) => {
     const [{ low, high }, isStiff] = [
       boundsOf(tile[0]),
@@ -195,8 +179,12 @@ function solve(
 }
 
 export async function solver(values: Values, context: CommandContext): Promise<XmlCommand> {
-  if (values.source === "IP")
-    throw badOption("-s IP is not supported. Run it with BigStitcher-Spark: volfuse fuses what it saves in the XML.");
+  if (values.groupTiles || values.splitTimepoints)
+    throw badOption(
+      "the stored shifts are between tiles, which then could not move. Leave out --groupTiles and --splitTimepoints.",
+    );
+  if (values.labels.length + values.labelWeights.length > 0)
+    throw badOption("-l chooses interest points, and -s STITCHING uses none. Leave out -l and -lw.");
   if (values.groupIllums === false || values.groupChannels === false)
     throw badOption(
       "a stored shift holds for all channels and illuminations of a tile. Leave out --groupIllums and --groupChannels.",
@@ -217,7 +205,7 @@ export async function solver(values: Values, context: CommandContext): Promise<X
         return { links: 0, change: "nothing was changed." };
       }
       const [{ corrections, links, rmsResidual }, text] = [solve(graph, nodes, values), await XmlText.read(all.path)];
-      const name = values.regularizer === "NONE" ? CLASS_OF[values.model] : "InterpolatedAffineModel3D";
+      const name = transformNameOf(values);
       for (const [tile, views] of graph.tiles.entries())
         for (const view of views) addTransforms(text, view, [[name, corrections[tile]]]);
       await saveXml(all.path, text.toString());

@@ -5,16 +5,13 @@ import { formatCount } from "../../base/format.js";
 import { shiftOf } from "../../geometry/affine.js";
 import { perAxis } from "../../geometry/vector.js";
 import type { StitchingResult } from "../../loader/formats/spimdata/stitching-results.js";
-import { parseOptions } from "../../options/options.js";
-import { guardMemoryLog } from "../../output/state/guard.js";
 import { saveXml, XmlText } from "../../output/xml/editor.js";
 import { type Alignment, align } from "../../registration/job/align.js";
-import { planRegistration } from "../../registration/job/plan.js";
-import { registrationPathsOf, runWholeRegistration } from "../../registration/job/run.js";
 import { stitchingResultsOf, storeStitchingResults } from "../../registration/result/registered-xml.js";
 import { nothingLinks, summarizeAlignment } from "../../registration/result/summary.js";
 import type { MosaicResult } from "../../registration/tiles/mosaic.js";
 import type { CommandContext, XmlCommand, XmlOutcome } from "../steps/command.js";
+import { measuringCommand, planInPlace } from "../steps/measuring.js";
 import { narrow, readXmlProject } from "../steps/views.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { STITCHING_FLAGS } from "../syntax/registration-tables.js";
@@ -39,10 +36,8 @@ function withWholeShifts(result: MosaicResult): MosaicResult {
 
 export async function stitching(values: Values, context: CommandContext): Promise<XmlCommand> {
   const catalog = narrow(await readXmlProject(values, context), values, context);
-  // A shift cannot say that the stage's axes are reversed, so they are taken as stated.
-  const plan = await planRegistration(catalog, { ...parseOptions(context.resources), flipStage: [] }, context.signal);
-  await guardMemoryLog(plan.options.memoryLog);
-  const paths = registrationPathsOf(catalog.path);
+  const plan = await planInPlace(catalog, "tiles", context);
+
   const conclude = async (alignment: Alignment): Promise<XmlOutcome | FuseError> => {
     const summary = summarizeAlignment(alignment, plan.options);
     if (summary.links === 0) return nothingLinks(alignment, plan.options);
@@ -60,12 +55,5 @@ export async function stitching(values: Values, context: CommandContext): Promis
       change: `stored ${formatCount(results.length, "shift")}${left}. \`fuse solver -s STITCHING\` applies them.`,
     };
   };
-  return {
-    facts: { xml: catalog.path, views: catalog.views.length },
-    run: () =>
-      runWholeRegistration(
-        { plan, paths, measure: (measurer, expect) => align(plan, measurer, expect), conclude },
-        context,
-      ),
-  };
+  return measuringCommand({ plan, measure: (measurer, expect) => align(plan, measurer, expect), conclude }, context);
 }

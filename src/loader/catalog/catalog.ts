@@ -76,6 +76,8 @@ export interface InterestPointsEntry {
    * files relative to it.
    */
   readonly path: string;
+  /** Free text on how the points were detected. */
+  readonly params?: string;
   /** For a filtered label, the one that holds its points. */
   readonly base?: string;
 }

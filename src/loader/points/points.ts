@@ -16,6 +16,12 @@ export interface Matches extends Correspondences {
   readonly positions: Float64Array;
 }
 
+export interface WholeList {
+  readonly where: string;
+  readonly detections: Detections;
+  readonly correspondences: Correspondences;
+}
+
 const MATCH_AGAIN = "Detect and match the interest points again.";
 
 export function nameOfList({ timepoint, setup, label }: ListName): string {
@@ -96,15 +102,20 @@ export class PointLists {
     return this.#entries.has(nameOfList(name));
   }
 
-  readMatches(entry: InterestPointsEntry): Promise<Matches> {
-    return searching(this.#basePath, () => this.#readMatches(entry));
+  async readMatches(entry: InterestPointsEntry): Promise<Matches> {
+    const { where, detections, correspondences } = await this.read(entry);
+    return lookUp(where, detections, correspondences);
   }
 
-  async #readMatches(entry: InterestPointsEntry): Promise<Matches> {
+  read(entry: InterestPointsEntry): Promise<WholeList> {
+    return searching(this.#basePath, () => this.#read(entry));
+  }
+
+  async #read(entry: InterestPointsEntry): Promise<WholeList> {
     const [list, base] = [await this.#find(entry), await this.#find(this.#baseOf(entry))];
     const detections = await base.detections();
-    if (detections) return lookUp(list.where, detections, await list.correspondences());
-    const advice = "Copy them along with the XML, or fuse without --non-rigid.";
+    if (detections) return { where: list.where, detections, correspondences: await list.correspondences() };
+    const advice = "Copy them along with the XML, detect them again, or fuse without --non-rigid.";
     throw new FuseError(
       "MISSING_INPUT",
       `${base.where}: the interest points that the XML lists are not here. ${advice}`,

@@ -165,6 +165,33 @@ export async function datasetXmlAt(catalog: Catalog, xml: string): Promise<XmlTe
   return new XmlText(xml, text.toString());
 }
 
+/** Like `datasetXmlAt`, but with the folder of `xml` as the base path, which is where interest points are kept. */
+export async function datasetXmlBasedAt(catalog: Catalog, xml: string): Promise<XmlText> {
+  const folder = folderOf(xml);
+  if (!catalog.listed || catalog.basePath === folder) return datasetXmlAt(catalog, xml);
+  const relativePath = /<([\w.]+)([^<>]*?)\stype\s*=\s*["']relative["']([^<>]*)(?<!\/)>\s*(?![\s/]|\w+:\/)/g;
+  const moved = (await XmlText.read(catalog.path))
+    .toString()
+    .replace(relativePath, (_, tag: string, before: string, after: string) => {
+      const [, type, prefix] = /type="(\w+)">(.*)</s.exec(pathElement(tag, catalog.basePath, folder)) ?? [];
+      return `<${tag}${before} type="${type}"${after}>${prefix}/`;
+    });
+  const text = new XmlText(xml, moved);
+  text.set(BASE_PATH, '<BasePath type="relative">.</BasePath>');
+  return new XmlText(xml, text.toString());
+}
+
+/** Lists views as missing, so that no program fuses them. */
+export function addMissingViews(text: XmlText, views: readonly Pick<ViewEntry, "timepoint" | "setup">[]): void {
+  const [path, elements] = [
+    "/SequenceDescription/MissingViews",
+    views.map(({ timepoint, setup }) => `<MissingView timepoint="${timepoint}" setup="${setup.id}" />`),
+  ];
+  if (elements.length === 0) return;
+  if (text.has(path)) text.append(path, elements.join("\n"));
+  else text.set(path, parentElement("MissingViews", elements));
+}
+
 /** Adds transforms that are applied after all that a view has, in this order. */
 export function addTransforms(
   text: XmlText,

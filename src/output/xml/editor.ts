@@ -68,6 +68,12 @@ export class XmlText {
     return this.#spans.has(path.toLowerCase());
   }
 
+  /** An element as it is written, without the edits. It is empty if there is none. */
+  textOf(path: string): string {
+    const span = this.#spans.get(path.toLowerCase());
+    return span ? this.#text.slice(span.start, span.end) : "";
+  }
+
   /** The document without these elements. */
   textWithout(...paths: string[]): string {
     const spans = paths.flatMap((path) => this.#spans.get(path.toLowerCase()) ?? []).sort((a, b) => b.start - a.start);

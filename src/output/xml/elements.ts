@@ -128,12 +128,9 @@ export function missingViewsElement(views: readonly ViewEntry[]): string {
   return parentElement("MissingViews", missing);
 }
 
-export function projectXml(
-  loader: string,
-  views: readonly ProjectView[],
-  nameOf: (attribute: keyof typeof ATTRIBUTES, id: number) => string | undefined,
-  leadingElements: readonly string[] = [],
-): string {
+type AttributeNamer = (attribute: keyof typeof ATTRIBUTES, id: number) => string | undefined;
+
+export function setupsElement(views: readonly ProjectView[], nameOf: AttributeNamer): string {
   const setups = [...new Map(views.map(({ setup }) => [setup.id, setup])).values()];
   const entities = ATTRIBUTE_NAMES.map((name) =>
     parentElement(
@@ -141,12 +138,21 @@ export function projectXml(
       ascending(setups.map((setup) => setup[name])).map((id) => entityElement(ATTRIBUTES[name], id, nameOf(name, id))),
     ),
   );
+  return parentElement("ViewSetups", [...setups.map(setupElement), ...entities]);
+}
+
+export function projectXml(
+  loader: string,
+  views: readonly ProjectView[],
+  nameOf: AttributeNamer,
+  leadingElements: readonly string[] = [],
+): string {
   const root = parentElement('SpimData version="0.2"', [
     ...leadingElements,
     '<BasePath type="relative">.</BasePath>',
     parentElement("SequenceDescription", [
       loader,
-      parentElement("ViewSetups", [...setups.map(setupElement), ...entities]),
+      setupsElement(views, nameOf),
       timepointsElement(views),
       missingViewsElement(views),
     ]),

@@ -4,8 +4,10 @@ import { MIB } from "../../base/format.js";
 import type { Affine } from "../../geometry/affine.js";
 import type { Box } from "../../geometry/box.js";
 import type { Matrix3 } from "../../geometry/matrix.js";
-import type { Vec3 } from "../../geometry/vector.js";
+import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
+import type { Points } from "../points/cloud.js";
+import type { PointMatches, PointMatchSettings } from "../points/match-points.js";
 
 /** The offsets that the camera adds to each column and to each row of its frames. */
 export interface Stripes {
@@ -84,12 +86,82 @@ export interface SeamPicture {
   readonly second: Uint8Array;
 }
 
-export type RegistrationTask = MatchTask | StripesTask | PictureTask;
+/** Points are the extrema of a difference of Gaussians. */
+export interface DetectionSettings {
+  readonly bins: Vec3;
+  /** The sigmas of the two Gaussians, in binned voxels. */
+  readonly inner: Vec3;
+  readonly outer: Vec3;
+  /** The least difference. By default it follows the noise of each block. */
+  readonly threshold?: number;
+  /** 1 finds bright points, and −1 dark ones. */
+  readonly signs: readonly number[];
+  readonly isOnWholeVoxels?: boolean;
+}
+
+/** Its result has `PEAK_FIELDS` numbers for each point: x, y and z, the difference of Gaussians, and the voxel's value. */
+export interface DetectionTask extends DetectionSettings {
+  readonly kind: "detect";
+  readonly view: TaskView;
+  /** It is in binned voxels. */
+  readonly box: Box;
+}
+
+export const PEAK_FIELDS = 5;
+
+/** The binned voxels that are read around a block. */
+export function haloOf({ outer }: DetectionSettings): Vec3 {
+  return perAxis((axis) => Math.ceil(3 * outer[axis]) + 1);
+}
+
+export interface PointsTask extends PointMatchSettings {
+  readonly kind: "points";
+  readonly first: Points;
+  readonly second: Points;
+}
+
+export interface IntensitySettings {
+  /** The cells into which each view is divided. */
+  readonly cells: Vec3;
+  /** The distance between samples, in world units. */
+  readonly step: number;
+  /** Values outside this range are left out. */
+  readonly least: number;
+  readonly most?: number;
+  /** If true, the sorted values are compared, which needs no exact registration. */
+  readonly comparesHistograms: boolean;
+  readonly leastSamples: number;
+  /** A sample is an outlier if it lies off the line by more than both `maxError` and `maxTrust` medians. */
+  readonly maxError: number;
+  readonly maxTrust: number;
+  readonly leastInliers: number;
+  readonly leastInlierRatio: number;
+}
+
+export interface IntensityTask extends IntensitySettings {
+  readonly kind: "intensities";
+  readonly pair: ViewPair;
+  readonly bins: Vec3;
+}
+
+/** What a cell of each view shows where the two overlap. */
+export interface CellMatch {
+  readonly first: number;
+  readonly second: number;
+  readonly voxels: number;
+  /** Values of the first view, each followed by the one that the second has for it. */
+  readonly values: readonly number[];
+}
+
+export type RegistrationTask = MatchTask | StripesTask | PictureTask | DetectionTask | PointsTask | IntensityTask;
 
 export interface TaskResults {
   readonly match: Match[];
   readonly stripes: Stripes;
   readonly picture: SeamPicture;
+  readonly detect: number[];
+  readonly points: PointMatches;
+  readonly intensities: CellMatch[];
 }
 
 /** The most that a worker's images take. Their sizes never depend on the memory limit, so neither does the result. */

@@ -49,7 +49,7 @@ interface Cleaning {
   readonly parity?: number;
 }
 
-function partsOf(box: Box, shape: Vec3): Box[] {
+export function partsOf(box: Box, shape: Vec3): Box[] {
   return Array.from(rasterOrder(boxOfSize(cellCounts(box.size, shape))), (cell) =>
     moveBox(cellBox(cell, shape, box.size), box.min),
   );
@@ -112,7 +112,7 @@ export function storedReader(
 }
 
 /** A reader whose voxel p is the source's at toSource · p. */
-function resampledReader(source: ViewReader, toSource: Affine, size: Vec3): ViewReader {
+export function resampledReader(source: ViewReader, toSource: Affine, size: Vec3): ViewReader {
   return {
     sizeAt: (bins) => perAxis((axis) => Math.floor(size[axis] / bins[axis])),
     savingAt: source.savingAt,

@@ -4,17 +4,20 @@ import { groupBy } from "../../base/group-by.js";
 import { spreadOrder, sumOf } from "../../base/math.js";
 import { type Affine, compose, translation } from "../../geometry/affine.js";
 import { applyMatrix, linearPartOf } from "../../geometry/matrix.js";
-import { perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
+import { perAxis, product, type Vec3, ZERO } from "../../geometry/vector.js";
 import { type Catalog, viewKey } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
+import { coveredShare } from "../../overlaps/overlaps.js";
 import { alignChannels, type ChannelShift } from "../tiles/channels.js";
 import { alignTimepoints, type Drift, mostReliableTiles } from "../tiles/drift.js";
 import type { Measurer, SearchPolicy } from "../tiles/measurer.js";
 import { firstPairsOf, firstSearchOf, type MosaicResult, registerMosaic, viewPairsOf } from "../tiles/mosaic.js";
 import { usualRadius } from "../tiles/neighbours.js";
 import { type Survey, surveyMosaic } from "../tiles/survey.js";
-import { largestOf, type Mosaic } from "../tiles/tiles.js";
+import { hasSeveralAngles, largestOf, type Mosaic } from "../tiles/tiles.js";
 import { onWholeVoxels } from "../tiles/whole-voxels.js";
+import { alignViews, comparedViewsOf, type ViewAlignment } from "../views/align-views.js";
+import { detectAutomatically, findPointSizes } from "../views/detection.js";
 import type { ArrangedViews, RegistrationPlan } from "./plan.js";
 
 export interface Alignment {
@@ -26,6 +29,8 @@ export interface Alignment {
   readonly channels: readonly ChannelShift[];
   readonly drifts: readonly (Drift & { readonly series: readonly MosaicResult[] })[];
   readonly findings: readonly string[];
+  /** It is set if the mosaics were then aligned with each other by their points. */
+  readonly byPoints?: ViewAlignment;
 }
 
 interface Prepared extends ArrangedViews, Pick<Survey, "policy" | "findings"> {}
@@ -47,7 +52,27 @@ async function prepare(plan: RegistrationPlan, measurer: Measurer): Promise<Prep
   return { ...(findings.length > 0 ? plan.layoutIn(arrangement) : plan.first), policy, findings };
 }
 
-/** Does one share of the first search, and leaves the results in the log. */
+/** Makes each tile a mosaic of its own, so that only its points place it. */
+function withSingleTiles(plan: RegistrationPlan): RegistrationPlan {
+  return { ...plan, first: { ...plan.first, mosaics: plan.first.mosaics.flat().map((tile) => [tile]) } };
+}
+
+/** Detects the points of one share of the views, and returns how many views those are. */
+async function detectPart(
+  mosaics: readonly Mosaic[],
+  part: number,
+  parts: number,
+  measurer: Measurer,
+  expect: (voxels: number) => void,
+): Promise<number> {
+  const views = comparedViewsOf(mosaics);
+  const [sizes, own] = [await findPointSizes(views, measurer), views.filter((_, i) => i % parts === part % parts)];
+  expect(sumOf(own, ({ size }) => product(size)));
+  for (const view of own) await detectAutomatically(view, sizes.get(view.setup.channel)?.[0] as number, 0, measurer);
+  return own.length;
+}
+
+/** Does one share of the first search and of the detection, and leaves the results in the log. */
 export async function measurePart(
   plan: RegistrationPlan,
   part: number,
@@ -55,7 +80,11 @@ export async function measurePart(
   measurer: Measurer,
   expect: (voxels: number) => void,
 ): Promise<number> {
-  const { mosaics, policy } = await prepare(plan, measurer);
+  const byPoints = plan.method === "points";
+  const { mosaics, policy } = await prepare(
+    byPoints && !hasSeveralAngles(plan.first.mosaics) ? withSingleTiles(plan) : plan,
+    measurer,
+  );
   const all = mosaics.flatMap((mosaic) => firstPairsOf(mosaic, policy).map((pair) => ({ mosaic, pair })));
   const own = all.slice(Math.floor((part * all.length) / parts), Math.floor(((part + 1) * all.length) / parts));
   expect(sumOf(own, ({ pair }) => pair.voxels));
@@ -63,14 +92,14 @@ export async function measurePart(
     await measurer.match(viewPairsOf(mosaic, pair), firstSearchOf(mosaic, policy));
     measurer.advance(pair.voxels);
   });
-  return own.length;
+  return own.length + (byPoints ? await detectPart(mosaics, part, parts, measurer, expect) : 0);
 }
 
 function referenceChannel([{ compared }]: Mosaic): number {
   return Math.min(...compared.map(({ setup }) => setup.channel));
 }
 
-export async function align(
+async function alignTiles(
   plan: RegistrationPlan,
   measurer: Measurer,
   expect: (voxels: number) => void,
@@ -108,4 +137,39 @@ export async function align(
     }
   }
   return { catalog, mosaics: results, corrections, channels, drifts, findings };
+}
+
+/** Aligns the tiles within each angle, and then the angles. With one angle, the points align the tiles. */
+async function alignByPoints(
+  plan: RegistrationPlan,
+  measurer: Measurer,
+  expect: (voxels: number) => void,
+): Promise<Alignment> {
+  const areTiles = !hasSeveralAngles(plan.first.mosaics);
+  const withinAngles = {
+    ...(areTiles ? withSingleTiles(plan) : plan),
+    options: { ...plan.options, alignTimepoints: false },
+  };
+  const tiles = await alignTiles(withinAngles, measurer, expect);
+  const placed = { ...tiles, mosaics: tiles.mosaics.map(({ mosaic }) => mosaic), areTiles };
+  return { ...tiles, byPoints: await alignViews(placed, plan.options, measurer, expect) };
+}
+
+/** Stacks that all lie in one place are no mosaic. They may be views whose angles are not stated. */
+function lieInOnePlace([first, ...others]: Mosaic): boolean {
+  const [lead] = first.compared;
+  return others.length > 0 && lead.size[2] > 1 && others.every(({ compared }) => coveredShare(lead, compared[0]) > 0.7);
+}
+
+export async function align(
+  plan: RegistrationPlan,
+  measurer: Measurer,
+  expect: (voxels: number) => void,
+): Promise<Alignment> {
+  if (plan.method === "points") return alignByPoints(plan, measurer, expect);
+  const tiles = await alignTiles(plan, measurer, expect);
+  const isWhole = tiles.mosaics.every(({ components }) => new Set(components).size === 1);
+  if (isWhole || plan.options.method || !plan.first.mosaics.every(lieInOnePlace)) return tiles;
+  const views = await alignByPoints(plan, measurer, expect);
+  return views.byPoints?.pairs.some(({ residual }) => residual !== undefined) ? views : tiles;
 }

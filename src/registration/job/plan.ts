@@ -1,6 +1,6 @@
 // Decides what a registration compares, and how it is told from another one. It writes nothing.
-import { createHash } from "node:crypto";
 
+import { createHash } from "node:crypto";
 import { DATA_TYPES } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
@@ -19,7 +19,7 @@ import { inOnePlane, selectViews } from "../../options/selection.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 import { localStats } from "../../storage/io/file-system.js";
 import { UNKNOWN_OVERLAP } from "../tiles/survey.js";
-import { type Mosaic, mosaicsOf, type ViewPlacer } from "../tiles/tiles.js";
+import { hasSeveralAngles, type Mosaic, mosaicsOf, type ViewPlacer } from "../tiles/tiles.js";
 
 /** Raise it with any change to a measured shift or to the solution, so that no result mixes old and new ones. */
 const REGISTRATION_VERSION = 1;
@@ -38,6 +38,7 @@ export interface RegistrationPlan {
   /** The arrangement as far as it is stated. */
   readonly arrangement: Arrangement;
   readonly first: ArrangedViews;
+  readonly method: NonNullable<Options["method"]>;
   layoutIn(arrangement: Arrangement): ArrangedViews;
   placerFor(arrangement: Arrangement): ViewPlacer;
   levelsOf(view: SizedView): Promise<readonly ViewLevel[]>;
@@ -126,7 +127,10 @@ export async function planRegistration(
     const usable = catalog.views.filter(({ voxelToWorld }) => isInvertible(voxelToWorld));
     const { views } = inOnePlane({ views: usable, gridViews: usable, channels: [], timepoints: [] }, createContext());
     const sized = views.map((view) => ({ ...view, size: sizes.get(view.setup) ?? anySize }));
-    return { catalog, mosaics: mosaicsOf(catalog, sized, (view) => compared.has(keyOf(view))) };
+    return {
+      catalog,
+      mosaics: mosaicsOf(catalog, sized, (view) => compared.has(keyOf(view)), options.method !== "tiles"),
+    };
   };
   const first = layoutIn(arrangement);
   const leads = first.mosaics.flat().map(({ compared: [lead] }) => lead);
@@ -138,6 +142,7 @@ export async function planRegistration(
   const places = stated.views.map(({ timepoint, setup, voxelToWorld }) => digestOf(timepoint, setup, voxelToWorld));
   return {
     ...{ options, catalog: stated, arrangement, first, layoutIn, levelsOf },
+    method: options.method ?? (hasSeveralAngles(first.mosaics) ? "points" : "tiles"),
     placerFor(wanted) {
       const transformOf = arrangerOf(stated, withSomeOverlap(wanted));
       return (view) => {

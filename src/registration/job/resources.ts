@@ -14,12 +14,19 @@ import { chunkBytesOf } from "../../storage/array/chunked-array.js";
 import { hasLatency } from "../../storage/io/stores.js";
 import { CLIENT_BYTES, DEFAULT_TRANSFER_LIMITS } from "../../storage/remote/transfer-limits.js";
 import { IMAGE_BYTES } from "../images/protocol.js";
+import { comparedViewsOf } from "../views/align-views.js";
+import { mostPointsOf } from "../views/detection.js";
 import type { RegistrationPlan } from "./plan.js";
 
 /** What the main thread keeps for each tile: its links, their measurements, and the solver's equations. */
 const TILE_BYTES = { translation: 12 * KIB, blocks: 120 * KIB };
 /** A task reads each chunk within a short time, so a larger cache would hardly be used. */
 const [LEAST_CHUNKS, AMPLE_CHUNKS, AMPLE_CACHE_BYTES] = [2, 40, 64 * MIB];
+
+/** What the main thread keeps of a point with its matches, and what a worker takes to match one. */
+const POINT_BYTES = { kept: 160, matched: 400 };
+/** The blocks in which points are detected share chunks with a whole layer of others. */
+const AMPLE_CHUNKS_FOR_POINTS = 128;
 
 export interface RegistrationResources {
   readonly limit: Limit;
@@ -29,7 +36,7 @@ export interface RegistrationResources {
 }
 
 export function registrationResources(
-  { options, first, sampledLayouts, catalog }: RegistrationPlan,
+  { options, first, method, sampledLayouts, catalog }: RegistrationPlan,
   { retainedBytes = 0 }: RunContext,
 ): RegistrationResources {
   const machine = probeMachine();
@@ -44,13 +51,17 @@ export function registrationResources(
     ? CLIENT_BYTES + furtherLanesBytes(loadBytes, DEFAULT_TRANSFER_LIMITS)
     : 0;
   const loaderBytes = THREAD_BYTES + loadBytes + transferBytes;
+  const views = method === "points" ? comparedViewsOf(first.mosaics) : [];
+  const points = views.map((view) => mostPointsOf(view, views.length));
   const heldBytes =
+    sumOf(points, (count) => count * POINT_BYTES.kept) +
     process.memoryUsage.rss() -
     retainedBytes +
     MAIN_GROWTH_BYTES +
     tiles * TILE_BYTES[model === "translation" ? model : "blocks"];
   const fixedBytes = heldBytes + threads * loaderBytes;
-  const workerBytes = loaderBytes + IMAGE_BYTES;
+  const workerBytes =
+    loaderBytes + IMAGE_BYTES + points.reduce((most, count) => Math.max(most, count), 0) * POINT_BYTES.matched;
   const fitting = (cacheBytes: number): number => Math.floor((limit.bytes - fixedBytes) / (workerBytes + cacheBytes));
   if (fitting(LEAST_CHUNKS * chunkBytes) < 1) {
     const needed = formatLimit(1.03 * (fixedBytes + workerBytes + LEAST_CHUNKS * chunkBytes) + 6 * MIB);
@@ -58,8 +69,15 @@ export function registrationResources(
     throw new FuseError("OUT_OF_MEMORY", `${catalog.path}: ${problem}. Give --max-memory ${needed} or more.`);
   }
   // --workers is also meant for the fusion, so fewer are taken here without a word if memory is short.
-  const workers = clamp(fitting(8 * chunkBytes), 1, options.workers ?? Math.min(machine.cores, 2 * tiles));
+  const workers = clamp(
+    fitting(8 * chunkBytes),
+    1,
+    options.workers ?? (method === "points" ? machine.cores : Math.min(machine.cores, 2 * tiles)),
+  );
   const roomBytes = 0.98 * (limit.bytes - fixedBytes - workers * workerBytes);
-  const cacheBytes = Math.floor(Math.min(roomBytes, workers * Math.max(AMPLE_CACHE_BYTES, AMPLE_CHUNKS * chunkBytes)));
+  const ampleBytes = Math.max(AMPLE_CACHE_BYTES, AMPLE_CHUNKS * chunkBytes);
+  const cacheBytes = Math.floor(
+    Math.min(roomBytes, Math.max(workers * ampleBytes, method === "points" ? AMPLE_CHUNKS_FOR_POINTS * chunkBytes : 0)),
+  );
   return { limit, machine, workers, fetchers: { threads, cacheBytes } };
 }

@@ -1,12 +1,14 @@
 // Runs a registration as a resumable job. Each measurement is logged under a digest of all that decides it. A run that
 // continues takes the same steps again, and finds their results in the logs, as does one that follows parts.
 
+import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { spreadOrder } from "../../base/math.js";
+import { clamp, spreadOrder } from "../../base/math.js";
+import { columnLengths } from "../../geometry/affine.js";
 import type { Box } from "../../geometry/box.js";
-import { sameVector } from "../../geometry/vector.js";
+import { perAxis, sameVector } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
 import { markNothingWritten, withResumeHint } from "../../jobs/failures.js";
 import { limitsOf } from "../../jobs/machine.js";
@@ -21,6 +23,11 @@ import { removeEmptyFolders } from "../../storage/io/file-system.js";
 import { removeTree } from "../../storage/io/write.js";
 import { folderOf, joinLocation } from "../../storage/store/location.js";
 import {
+  type CellMatch,
+  type DetectionSettings,
+  type DetectionTask,
+  type IntensitySettings,
+  type IntensityTask,
   LEAST_PLANES,
   type Match,
   type MatchSettings,
@@ -31,8 +38,10 @@ import {
   type TaskView,
   type ViewPair,
 } from "../images/protocol.js";
+import type { Points } from "../points/cloud.js";
+import type { PointMatches, PointMatchSettings } from "../points/match-points.js";
 import type { Measurer } from "../tiles/measurer.js";
-import { largestOf } from "../tiles/tiles.js";
+import { largestOf, viewPairOf } from "../tiles/tiles.js";
 import { digestOf, type RegistrationPlan } from "./plan.js";
 import { registrationResources } from "./resources.js";
 
@@ -106,6 +115,49 @@ class LoggingMeasurer implements Measurer {
 
   async picture(pair: ViewPair<SizedView>, box: Box): Promise<SeamPicture> {
     return (await this.workers.run({ kind: "picture", pair: await this.#open(pair), box })) as SeamPicture;
+  }
+
+  async detect(view: SizedView, box: Box, settings: DetectionSettings): Promise<number[]> {
+    const taskOf = async (): Promise<DetectionTask> => ({
+      kind: "detect",
+      ...settings,
+      box,
+      view: { levels: await this.plan.levelsOf(view) },
+    });
+    return (await this.#measure(
+      this.#keyOf("detect", view.timepoint, view.setup.id, box, settings),
+      taskOf,
+    )) as number[];
+  }
+
+  async matchPoints(first: Points, second: Points, settings: PointMatchSettings): Promise<PointMatches> {
+    const key = this.#keyOf("points", asBuffer(first), asBuffer(second), settings);
+    return (await this.#measure(key, async () => ({ kind: "points", ...settings, first, second }))) as PointMatches;
+  }
+
+  async compareIntensities(first: SizedView, second: SizedView, settings: IntensitySettings): Promise<CellMatch[]> {
+    const key = this.#keyOf(
+      "intensities",
+      ...[first, second].flatMap(({ timepoint, setup }) => [timepoint, setup.id]),
+      settings,
+    );
+    const [lengths, { secondToFirst }] = [
+      columnLengths(first.voxelToWorld),
+      viewPairOf(first, second, (view) => view.voxelToWorld),
+    ];
+    const bins = perAxis((axis) =>
+      clamp(Math.round(settings.step / lengths[axis]), 1, Math.ceil(first.size[axis] / settings.cells[axis])),
+    );
+    const taskOf = async (): Promise<IntensityTask> => {
+      const [own, other] = [await this.plan.levelsOf(first), await this.plan.levelsOf(second)];
+      return {
+        kind: "intensities",
+        ...settings,
+        bins,
+        pair: { first: { levels: own }, second: { levels: other }, secondToFirst },
+      };
+    };
+    return (await this.#measure(key, taskOf)) as CellMatch[];
   }
 
   map<Item, Result>(items: Iterable<Item>, work: (item: Item) => Promise<Result>): Promise<Result[]> {

@@ -6,13 +6,28 @@ import { joinCache } from "../../loader/cache/cache.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { RemoteQueue } from "../../loader/fetch/remote.js";
 import type { RegistrationTask, TaskResults } from "../images/protocol.js";
+import { matchPoints } from "../points/match-points.js";
+import { compareIntensities } from "./intensities.js";
 import { matchViews } from "./pair.js";
+import { detectPeaks } from "./peaks.js";
 import { pictureOfSeam } from "./seam-picture.js";
 import { findStripes } from "./stripes.js";
 
-function perform(task: RegistrationTask, access: ChunkAccess): Promise<TaskResults[keyof TaskResults]> {
-  if (task.kind === "match") return matchViews(task, access);
-  return task.kind === "stripes" ? findStripes(task, access) : pictureOfSeam(task, access);
+async function perform(task: RegistrationTask, access: ChunkAccess): Promise<TaskResults[keyof TaskResults]> {
+  switch (task.kind) {
+    case "match":
+      return matchViews(task, access);
+    case "stripes":
+      return findStripes(task, access);
+    case "picture":
+      return pictureOfSeam(task, access);
+    case "detect":
+      return detectPeaks(task, access);
+    case "points":
+      return matchPoints(task.first, task.second, task);
+    case "intensities":
+      return compareIntensities(task, access);
+  }
 }
 
 export async function start(): Promise<TaskFunction<RegistrationTask, TaskResults[keyof TaskResults]>> {

@@ -1,28 +1,30 @@
 // The registered dataset: the input's XML with new transforms, the links, and a record of how it was made.
 
-import { type Affine, shiftOf, transformBounds, transformPoint, translation } from "../../geometry/affine.js";
+import { type Affine, IDENTITY, shiftOf, transformBounds, transformPoint, translation } from "../../geometry/affine.js";
 import { boxOfSize, centresOf } from "../../geometry/box.js";
 import { applyMatrix } from "../../geometry/matrix.js";
 import { AXES, perAxis, sameVector, subtractVectors, ZERO } from "../../geometry/vector.js";
 import { parseObject } from "../../jobs/state/state-files.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, type InterestPointsEntry, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { viewKeyOf } from "../../loader/formats/spimdata/lists.js";
-import { parseRegistration } from "../../loader/formats/spimdata/read.js";
+import { parsePointsEntry, parseRegistration } from "../../loader/formats/spimdata/read.js";
 import {
   hashOfTransforms,
   readStitchingResults,
   type StitchingResult,
 } from "../../loader/formats/spimdata/stitching-results.js";
 import { readXml } from "../../loader/images/xml.js";
-import { addTransforms, datasetXmlAt } from "../../output/xml/dataset-xml.js";
+import { addMissingViews, addTransforms, datasetXmlAt, datasetXmlBasedAt } from "../../output/xml/dataset-xml.js";
 import type { XmlText } from "../../output/xml/editor.js";
 import { stitchingResultsElement } from "../../output/xml/elements.js";
 import { escaped } from "../../output/xml/escape.js";
 import { markElement, XML_MARK } from "../../output/xml/fused-project.js";
 import { readHead } from "../../storage/io/read.js";
+import { folderOf } from "../../storage/store/location.js";
 import type { Alignment } from "../job/align.js";
 import type { RegistrationPlan } from "../job/plan.js";
 import { mosaicFrameOf, type Tile } from "../tiles/tiles.js";
+import { storePoints } from "./stored-points.js";
 import type { RegistrationSummary } from "./summary.js";
 
 const RECORD_VERSION = 1;
@@ -37,6 +39,8 @@ export interface RegisteredXml {
   readonly record?: RegistrationRecord;
   /** The key is `viewKey`. */
   readonly transforms: ReadonlyMap<string, Affine>;
+  /** It is set if the registration stored points of its own. */
+  readonly points?: Pick<Catalog, "basePath" | "interestPoints">;
 }
 
 /** The used links as BigStitcher stores them. `catalog` has the transforms against which they were measured. */
@@ -77,29 +81,45 @@ export async function storeStitchingResults(
   text.set("/StitchingResults", stitchingResultsElement([...kept, ...results]));
 }
 
+/** Stores the points, if there are any, and returns the text of the XML. */
 export async function registeredXmlText(
   plan: RegistrationPlan,
   alignment: Alignment,
   summary: RegistrationSummary,
   xml: string,
 ): Promise<string> {
-  const { catalog, corrections } = alignment;
+  const { catalog, corrections, byPoints } = alignment;
+  const groups = new Map(
+    byPoints?.groups.flatMap((group) =>
+      group.views.map(({ timepoint, setup }) => [viewKey(timepoint, setup.id), group]),
+    ),
+  );
   const correctionOf = ({ timepoint, setup }: ViewEntry): Affine | undefined =>
     corrections.get(viewKey(timepoint, setup.id));
   const [first] = catalog.views;
   const gridAnchor =
     catalog.gridAnchor && transformPoint(correctionOf(first) ?? translation(ZERO), shiftOf(first.voxelToWorld));
-  const text = await datasetXmlAt({ ...catalog, gridAnchor }, xml);
+  const text = await (byPoints ? datasetXmlBasedAt : datasetXmlAt)({ ...catalog, gridAnchor }, xml);
   for (const [i, view] of catalog.views.entries()) {
     // The XML of other inputs is written in the arrangement.
     const arranged = catalog.listed
       ? subtractVectors(shiftOf(view.voxelToWorld), shiftOf(plan.catalog.views[i].voxelToWorld))
       : ZERO;
-    const correction = correctionOf(view);
+    const [correction, group] = [correctionOf(view), groups.get(viewKey(view.timepoint, view.setup.id))];
     addTransforms(text, view, [
       ...(sameVector(arranged, ZERO) ? [] : [["Translation to Regular Grid", translation(arranged)] as const]),
-      ...(correction ? [["Stitching Transform", correction] as const] : []),
+      ...(correction && !(group && sameVector(correction, IDENTITY))
+        ? [["Stitching Transform", correction] as const]
+        : []),
+      ...(group?.isPlaced ? [["Interest Point Transform", group.correction] as const] : []),
     ]);
+  }
+  if (byPoints) {
+    addMissingViews(
+      text,
+      byPoints.groups.flatMap(({ isPlaced, views }) => (isPlaced ? [] : views)),
+    );
+    await storePoints(text, plan.catalog, xml, byPoints.lists);
   }
   await storeStitchingResults(text, catalog, corrections, stitchingResultsOf(alignment));
   for (const name of ["generatedBy", "Registration"]) text.removeChildren("", name);
@@ -114,26 +134,38 @@ export async function readRegisteredXml(xml: string): Promise<RegisteredXml | un
   if (!head) return undefined;
   const found: { record?: RegistrationRecord; transforms: Map<string, Affine> } = { transforms: new Map() };
   if (!head.includes(XML_MARK)) return found;
+  const interestPoints: InterestPointsEntry[] = [];
   await readXml(xml, () => {}, {
     "SpimData/ViewRegistrations/ViewRegistration": (element) =>
       found.transforms.set(viewKeyOf(element), parseRegistration(element)),
+    "SpimData/ViewInterestPoints/ViewInterestPointsFile": (element) => interestPoints.push(parsePointsEntry(element)),
     "SpimData/Registration": (element) => {
       const [request = "", stamp = ""] = [element.attribute("request"), element.attribute("stamp")];
       const summary = element.id("version") === RECORD_VERSION ? parseObject(element.text) : undefined;
       found.record = summary && { request, stamp, summary: summary as unknown as RegistrationSummary };
     },
   });
-  return found;
+  return found.record?.summary.method === "points"
+    ? { ...found, points: { basePath: folderOf(xml), interestPoints } }
+    : found;
 }
 
-/** The input with the transforms of its registered XML. */
-export function registeredCatalog(catalog: Catalog, { transforms }: RegisteredXml): Catalog {
-  const views = catalog.views.map((view) => ({
-    ...view,
-    voxelToWorld: transforms.get(viewKey(view.timepoint, view.setup.id)) ?? view.voxelToWorld,
-  }));
+/** The input with the transforms and points of its registered XML, and without the views that it leaves out. */
+export function registeredCatalog(catalog: Catalog, { transforms, points, record }: RegisteredXml): Catalog {
+  const leftOut = new Set(
+    record?.summary.unplaced.flatMap(({ isLeftOut, timepoint, setups }) =>
+      isLeftOut ? setups.map((setup) => viewKey(timepoint, setup)) : [],
+    ),
+  );
+  const views = catalog.views
+    .filter(({ timepoint, setup }) => !leftOut.has(viewKey(timepoint, setup.id)))
+    .map((view) => ({
+      ...view,
+      voxelToWorld: transforms.get(viewKey(view.timepoint, view.setup.id)) ?? view.voxelToWorld,
+    }));
   return {
     ...catalog,
+    ...points,
     views,
     gridAnchor: catalog.gridAnchor && shiftOf(views[0].voxelToWorld),
     conflictAmong: undefined,

@@ -6,6 +6,7 @@ import { nameOf } from "../../storage/store/location.js";
 import type { Alignment } from "../job/align.js";
 import { rmsResidualOf } from "../tiles/links.js";
 import type { MosaicResult } from "../tiles/mosaic.js";
+import type { ViewAlignment } from "../views/align-views.js";
 import { describeLink, mapOf, namesOfLink, RESIDUAL_CLASSES } from "./map.js";
 import type { Seam } from "./seams.js";
 import { type RegistrationSummary, unplacedIn } from "./summary.js";
@@ -88,8 +89,27 @@ function seamsOf(seams: readonly Seam[]): string[] {
   return seams.length > 0 ? [legend, `<div class="seams">${figures.join("\n")}</div>`] : [];
 }
 
+function pointsTableOf({ groups, pairs }: ViewAlignment): string[] {
+  const hasTimes = groups.some(({ views }) => views[0].timepoint !== groups[0].views[0].timepoint);
+  const titleAt = (node: number): string =>
+    `${groups[node].name}${hasTimes ? `, time point ${groups[node].views[0].timepoint}` : ""}`;
+  // The worst pairs come first if there are more than the table shows.
+  const ordered = pairs.length > MOST_ROWS ? pairs.toSorted((a, b) => (b.residual ?? 0) - (a.residual ?? 0)) : pairs;
+  const rows = ordered.map(({ from, to, candidates, inliers, residual }) => [
+    `${titleAt(from)} and ${titleAt(to)}`,
+    `${groups[from].points} and ${groups[to].points}`,
+    candidates,
+    inliers,
+    residual?.toFixed(3) ?? (inliers > 0 ? "not used" : "no match"),
+  ]);
+  return [
+    "<p>Candidates are points whose neighbours lie alike in both views. Inliers are all points that meet under one transform, and the residual is their RMS distance in voxels.</p>",
+    tableOf(["Views", "Points", "Candidates", "Inliers", "Residual"], rows),
+  ];
+}
+
 export function reportHtml(
-  { catalog, mosaics, drifts }: Alignment,
+  { catalog, mosaics, drifts, byPoints }: Alignment,
   summary: RegistrationSummary,
   seams: readonly Seam[],
 ): string {
@@ -99,7 +119,11 @@ export function reportHtml(
       link.isUsed ? [] : [[namesOfLink(result, link), titleOf(result), describeLink(link)]],
     ),
   );
-  const unplaced = summary.unplaced.map(({ name, timepoint, reason }) => [name, timepoint, reason]);
+  const [unplaced, leftOut] = [undefined, true].map((kind) =>
+    summary.unplaced
+      .filter(({ isLeftOut }) => isLeftOut === kind)
+      .map(({ name, timepoint, reason }) => [name, timepoint, reason]),
+  );
   const moves = drifts.flatMap(({ series, voxelShifts }) =>
     series.map((result, i) => [titleOf(result), ...voxelShifts[i].map((value) => value.toFixed(2))]),
   );
@@ -108,15 +132,20 @@ export function reportHtml(
     ["Links", formatNumber(summary.links)],
     [
       "RMS residual",
-      `${summary.rmsResidual.toFixed(3)} voxels. A residual is how far the solution departs from a measured shift.`,
+      `${summary.rmsResidual.toFixed(3)} voxels. A residual is how far the solution departs from a measured shift${byPoints ? ", or how far matched points stay apart" : ""}.`,
     ],
-    ["Not placed", formatCount(unplaced.length, "tile")],
+    ["Not placed", formatCount(summary.unplaced.length, byPoints ? "view" : "tile")],
   ];
   const body = [
     `<h1>${title}</h1>`,
     tableOf([], overview),
     ...summary.findings.map((text) => `<p>${escaped(text)}</p>`),
     ...summary.warnings.map((text) => `<p class="warning">${escaped(text)}</p>`),
+    section(
+      "Views that were not placed, and are not fused",
+      leftOut.length > 0 ? tableOf(["View", "Time point", "Why"], leftOut) : "",
+    ),
+    section("Pairs of views", ...(byPoints ? pointsTableOf(byPoints) : [])),
     section("Tiles and links", ...mapsOf(mosaics)),
     section(
       "Tiles that were not placed",

@@ -2,15 +2,20 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
-import { sumOf } from "../../base/math.js";
+import { median, sumOf } from "../../base/math.js";
 import { dotProduct, type Vec3 } from "../../geometry/vector.js";
 import type { Options } from "../../options/options.js";
 import type { Alignment } from "../job/align.js";
 import type { TileLink } from "../tiles/links.js";
 import type { MosaicResult } from "../tiles/mosaic.js";
+import type { ViewAlignment } from "../views/align-views.js";
+import { POINTS_LABEL } from "../views/detection.js";
 
 /** A residual above this many voxels shows in the seams. */
 const VISIBLE_RESIDUAL = 1;
+/** The distance between matched points also holds the error of finding them. */
+const VISIBLE_POINT_RESIDUAL = 2.5;
+const FEW_POINTS = 20;
 
 export interface UnplacedTile {
   readonly name: string;
@@ -18,14 +23,17 @@ export interface UnplacedTile {
   readonly timepoint: number;
   readonly setups: readonly number[];
   readonly reason: string;
+  /** It is set for views that no points place. The XML lists them as missing, and they are not fused. */
+  readonly isLeftOut?: true;
 }
 
 export interface RegistrationSummary {
+  readonly method: "tiles" | "points";
   /** The number of views that were registered. */
   readonly views: number;
-  /** The number of measured shifts that the solution rests on. */
+  /** The number of measured shifts, and of pairs matched by their points, that the solution rests on. */
   readonly links: number;
-  /** The tiles without a usable link. They follow the stage model. */
+  /** The tiles without a usable link, which follow the stage model, and the views that are left out. */
   readonly unplaced: readonly UnplacedTile[];
   /** The root mean square of the links' residuals, in voxels. */
   readonly rmsResidual: number;
@@ -75,7 +83,7 @@ function findingsOf({ findings, channels, drifts, mosaics }: Alignment): string[
 }
 
 function warningsOf(
-  { mosaics, channels, drifts }: Alignment,
+  { mosaics, channels, drifts, byPoints }: Alignment,
   unplaced: readonly UnplacedTile[],
   rmsResidual: number,
   { model }: Options,
@@ -91,6 +99,7 @@ function warningsOf(
   const lostTimes = drifts.flatMap(({ series, unlinked }) =>
     unlinked.map((index) => series[index].mosaic[0].views[0].timepoint),
   );
+  lostTimes.push(...(byPoints?.lostTimepoints ?? []));
   const names = formatList([...new Set(unplaced.map(({ name }) => name))], 6);
   const otherModel = model === "affine" ? "" : " If the tiles are turned or distorted, try --model affine.";
   return [
@@ -105,6 +114,7 @@ function warningsOf(
     rmsResidual > VISIBLE_RESIDUAL &&
       `The links disagree by ${rmsResidual.toFixed(1)} voxels, which may show in the seams.${otherModel}`,
     angles > 1 &&
+      !byPoints &&
       `The tiles were aligned within each of the ${angles} angles. The angles were not aligned with each other.`,
     ...channels.map(
       ({ channel, shift }) =>
@@ -114,6 +124,57 @@ function warningsOf(
     lostTimes.length > 0 &&
       `No link joins these time points to the first, so their drift is not known: ${formatList(lostTimes)}.`,
   ].filter((warning) => warning !== false);
+}
+
+function leftOutViews({ groups }: ViewAlignment): UnplacedTile[] {
+  return groups
+    .filter(({ isPlaced }) => !isPlaced)
+    .map(({ name, views, points }) => ({
+      name,
+      tile: views[0].setup.tile,
+      timepoint: views[0].timepoint,
+      setups: views.map(({ setup }) => setup.id),
+      reason:
+        points < FEW_POINTS
+          ? `It shows only ${formatCount(points, "point")}.`
+          : `Its ${formatCount(points, "point")} match those of no view that is placed.`,
+      isLeftOut: true,
+    }));
+}
+
+function pointWarnings(byPoints: ViewAlignment): string[] {
+  const names = leftOutViews(byPoints).map(({ name, timepoint }) => `${name} at time point ${timepoint}`);
+  const worst = byPoints.pairs.reduce((most, { residual = 0 }) => Math.max(most, residual), 0);
+  return [
+    names.length > 0 &&
+      `These views could not be placed by their points, so they are listed as missing and are not fused: ${formatList(names, 6)}.`,
+    worst > VISIBLE_POINT_RESIDUAL &&
+      `Matched points stay up to ${worst.toFixed(1)} voxels apart. Leave --model out, or fuse with --non-rigid ${POINTS_LABEL}.`,
+  ].filter((warning) => warning !== false);
+}
+
+/** Whether views were to be aligned by their points, and no two were. Links within the angles are then no result. */
+export function isFailure({ byPoints }: Alignment, { links }: RegistrationSummary): boolean {
+  return (
+    links === 0 ||
+    (byPoints !== undefined &&
+      byPoints.pairs.length > 0 &&
+      byPoints.pairs.every(({ residual }) => residual === undefined))
+  );
+}
+
+function whyNoPointsMatch({ groups }: ViewAlignment): string {
+  const counts = `${formatList(
+    groups.map(({ name, points }) => `${name} has ${points}`),
+    6,
+  )}`;
+  const advice =
+    "Look at them with `fuse view`. Name the channel with beads or nuclei by --register-channel, or align only the tiles of each angle with --method tiles";
+  const cause =
+    median(groups.map(({ points }) => points)) < FEW_POINTS
+      ? "the views show too few beads or nuclei"
+      : "no two views show the same points, in any rotation, mirrored, or with another z step";
+  return `${cause} (${counts}). ${advice}`;
 }
 
 export function summarizeAlignment(alignment: Alignment, options: Options): RegistrationSummary {
@@ -134,21 +195,27 @@ export function summarizeAlignment(alignment: Alignment, options: Options): Regi
       };
     }),
   );
-  const rmsResidual = Math.sqrt(sumOf(residuals, (residual) => residual ** 2) / Math.max(1, residuals.length));
-  const warnings = warningsOf(alignment, unplaced, rmsResidual, options);
+  const rmsOf = (values: readonly number[]): number =>
+    Math.sqrt(sumOf(values, (value) => value ** 2) / Math.max(1, values.length));
+  const { byPoints } = alignment;
+  const all = [...residuals, ...(byPoints?.pairs.flatMap(({ residual }) => residual ?? []) ?? [])];
   return {
+    method: byPoints ? "points" : "tiles",
     views: corrections.size,
-    links: residuals.length,
-    unplaced,
-    rmsResidual,
-    findings: findingsOf(alignment),
-    warnings,
+    links: all.length,
+    unplaced: [...unplaced, ...(byPoints ? leftOutViews(byPoints) : [])],
+    rmsResidual: rmsOf(all),
+    findings: [...findingsOf(alignment), ...(byPoints?.findings ?? [])],
+    warnings: [
+      ...warningsOf(alignment, unplaced, rmsOf(residuals), options),
+      ...(byPoints ? pointWarnings(byPoints) : []),
+    ],
   };
 }
 
 /** The error for a registration in which nothing links, with its likely cause. */
 export function nothingLinks(
-  { catalog, mosaics }: Alignment,
+  { catalog, mosaics, byPoints }: Alignment,
   { maxShift, registerChannel, grid, alignTimepoints, alignChannels }: Options,
 ): FuseError {
   const pairs = sumOf(mosaics, ({ links }) => links.length);
@@ -166,5 +233,8 @@ export function nothingLinks(
         : alignTimepoints || alignChannels
           ? "its time points or channels show no structure in common, or there is only one. Look at them with `fuse view`"
           : "it has only one tile at each time point and angle. To correct drift or chromatic shift, give --align-timepoints or --align-channels";
-  return new FuseError("REGISTRATION_FAILED", `${catalog.path}: nothing could be registered: ${problem}.`);
+  return new FuseError(
+    "REGISTRATION_FAILED",
+    `${catalog.path}: nothing could be registered: ${byPoints?.pairs.length ? whyNoPointsMatch(byPoints) : problem}.`,
+  );
 }

@@ -13,13 +13,26 @@ import {
 import { addVectors, meanVector, subtractVectors, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import type { RegistrationModel } from "../../options/table.js";
-import type { Match, MatchSettings, SeamPicture, ViewPair } from "../images/protocol.js";
+import type {
+  CellMatch,
+  DetectionSettings,
+  IntensitySettings,
+  Match,
+  MatchSettings,
+  SeamPicture,
+  ViewPair,
+} from "../images/protocol.js";
+import type { Points } from "../points/cloud.js";
+import type { PointMatches, PointMatchSettings } from "../points/match-points.js";
 import type { Evidence } from "../solve/robust.js";
 
 /** Has views compared by the workers. What an earlier run has measured is not measured again. */
 export interface Measurer {
   match(pairs: readonly ViewPair<SizedView>[], settings: MatchSettings): Promise<Match[]>;
   picture(pair: ViewPair<SizedView>, box: Box): Promise<SeamPicture>;
+  detect(view: SizedView, box: Box, settings: DetectionSettings): Promise<number[]>;
+  matchPoints(first: Points, second: Points, settings: PointMatchSettings): Promise<PointMatches>;
+  compareIntensities(first: SizedView, second: SizedView, settings: IntensitySettings): Promise<CellMatch[]>;
   /** Maps items through work that measures, enough at a time to keep the workers busy. */
   map<Item, Result>(items: Iterable<Item>, work: (item: Item) => Promise<Result>): Promise<Result[]>;
   /** Reports that this many voxels of the overlaps are done. */

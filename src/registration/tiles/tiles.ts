@@ -3,7 +3,7 @@
 import { groupBy } from "../../base/group-by.js";
 import { type Affine, compose, invert, transformBounds } from "../../geometry/affine.js";
 import { type Box, boxOfSize, centresOf } from "../../geometry/box.js";
-import { affineOf, invertMatrix, linearPartOf, type Matrix3 } from "../../geometry/matrix.js";
+import { affineOf, directionsOf, invertMatrix, linearPartOf, type Matrix3 } from "../../geometry/matrix.js";
 import { perAxis, ZERO } from "../../geometry/vector.js";
 import { type Catalog, type SizedView, viewKey } from "../../loader/catalog/catalog.js";
 import { coveredShare, neighbourFinder } from "../../overlaps/overlaps.js";
@@ -12,6 +12,8 @@ import type { ViewPair } from "../images/protocol.js";
 /** Views of one tile id belong together if each covers the first share of the other, and any views at the second. */
 const [SAME_ID_SHARE, SAME_PLACE_SHARE] = [0.5, 0.9];
 const MOST_COMPARED = 6;
+/** Views whose axes differ by more than this sine are not tiles of one mosaic. It is about 5°. */
+const MOST_TURN = 0.09;
 
 export interface Tile {
   readonly name: string;
@@ -45,18 +47,34 @@ function groupByPlace(views: readonly SizedView[]): SizedView[][] {
   });
 }
 
+function groupByOrientation(views: readonly SizedView[]): SizedView[][] {
+  const groups: { readonly directions: Matrix3; readonly views: SizedView[] }[] = [];
+  for (const view of views) {
+    const directions = directionsOf(view.voxelToWorld);
+    const group = groups.find((each) =>
+      each.directions.every((value, i) => Math.abs(value - directions[i]) < MOST_TURN),
+    );
+    if (group) group.views.push(view);
+    else groups.push({ directions, views: [view] });
+  }
+  return groups.map((group) => group.views);
+}
+
 /** A tile none of whose views is to be compared is left out. */
 export function mosaicsOf(
   { names }: Catalog,
   views: readonly SizedView[],
   isCompared: (view: SizedView) => boolean,
+  separatesTurns: boolean,
 ): Mosaic[] {
   const nameOf = ({ setup }: SizedView): string => {
     const name = names.tile.get(setup.tile) ?? String(setup.tile);
     return /^\d+$/.test(name) ? `tile ${name}` : name;
   };
   const mosaics = Array.from(
-    groupBy(views, ({ timepoint, setup }) => viewKey(timepoint, setup.angle)).values(),
+    [...groupBy(views, ({ timepoint, setup }) => viewKey(timepoint, setup.angle)).values()].flatMap((own) =>
+      separatesTurns ? groupByOrientation(own) : [own],
+    ),
     (own) => {
       const groups = groupByPlace(own).filter((group) => group.some(isCompared));
       const namesakes = groupBy(groups, ([lead]) => nameOf(lead));
@@ -109,4 +127,9 @@ export function boxesOf(mosaic: Mosaic, place: ViewPlacer): Box[] {
 
 export function largestOf(mosaics: readonly Mosaic[]): Mosaic {
   return mosaics.reduce((largest, mosaic) => (mosaic.length > largest.length ? mosaic : largest));
+}
+
+/** Whether some time point has several mosaics, which only their points can align. */
+export function hasSeveralAngles(mosaics: readonly Mosaic[]): boolean {
+  return groupBy(mosaics, ([{ views }]) => views[0].timepoint).size < mosaics.length;
 }

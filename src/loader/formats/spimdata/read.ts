@@ -20,6 +20,18 @@ import { loaderName, openLoader } from "./loaders.js";
 import { missingElement, type Sequence, sequenceOf } from "./sequence.js";
 
 /** The transform listed last acts first. */
+export function parsePointsEntry(element: XmlElement): InterestPointsEntry {
+  const [label = "", params, base] = ["label", "params", "base"].map((name) => element.attribute(name));
+  return {
+    timepoint: element.id("timepoint"),
+    setup: element.id("setup"),
+    label,
+    path: element.text,
+    ...(params && { params }),
+    ...(base && { base }),
+  };
+}
+
 export function parseRegistration(element: XmlElement): Affine {
   let model = translation(ZERO);
   const stray = element.child("affine");
@@ -55,14 +67,7 @@ class Sections {
         low: vectorOf(e.required("min")),
         high: vectorOf(e.required("max")),
       }),
-    "SpimData/ViewInterestPoints/ViewInterestPointsFile": (e) =>
-      this.interestPoints.push({
-        timepoint: e.id("timepoint"),
-        setup: e.id("setup"),
-        label: e.attribute("label") ?? "",
-        path: e.text,
-        ...(e.attribute("base") && { base: e.attribute("base") }),
-      }),
+    "SpimData/ViewInterestPoints/ViewInterestPointsFile": (e) => this.interestPoints.push(parsePointsEntry(e)),
     "SpimData/IntensityAdjustments/IntensityAdjustments": (e) => {
       const [scale, offset] = e.required("model").numbers(2);
       addOnce(this.intensityAdjustments, viewKeyOf(e), { scale, offset }, e);

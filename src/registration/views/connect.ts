@@ -1,0 +1,174 @@
+// Matches groups of views by their points. Where they do not connect, it tries harder, and then other z steps.
+
+import { groupBy } from "../../base/group-by.js";
+import { spreadOrder, sumOf } from "../../base/math.js";
+import { type Affine, compose, invert, scaling } from "../../geometry/affine.js";
+import { linearPartOf } from "../../geometry/matrix.js";
+import { countOf, type Points, transformPoints } from "../points/cloud.js";
+import { distortionOf } from "../points/fit.js";
+import { type PointLink, pointLinkOf } from "../points/graph.js";
+import type { PointMatches, PointMatchSettings } from "../points/match-points.js";
+import { componentsOf } from "../solve/robust.js";
+import type { Measurer } from "../tiles/measurer.js";
+
+/** Constellations still match if the z step is 6% off, so steps of 12% miss none. They go up to eight times either way. */
+const Z_SCALES = Array.from({ length: 36 }, (_, i) => 1.12 ** ((1 + (i >> 1)) * (i % 2 === 0 ? 1 : -1)));
+/** A z step that is off by less is left to the affine model. */
+const LEAST_Z_ERROR = 0.03;
+const [TRIED_PAIRS, TRIED_POINTS, JUDGED_LINKS] = [3, 3000, 64];
+
+/** Views that move together. Lengths are in the finest side of a voxel. */
+export interface PointNode {
+  readonly points: Points;
+  /** The transform of its first view, whose third column is the z step. */
+  readonly frame: Affine;
+}
+
+export interface NodePair {
+  readonly from: number;
+  readonly to: number;
+}
+
+export interface Connection {
+  /** The true z step over the stated one. */
+  readonly zScale: number;
+  /** There is one for each pair. */
+  readonly matches: readonly PointMatches[];
+}
+
+export function nearMatching(maxError: number): PointMatchSettings {
+  return { model: "affine", maxError, leastInliers: 10, leastInlierRatio: 0, trials: 1000, rounds: 10 };
+}
+
+export function rotatedMatching(maxError: number, redundancy: number, describedShare = 1): PointMatchSettings {
+  return {
+    ...nearMatching(maxError),
+    mayMirror: true,
+    describedShare,
+    descriptors: { search: "rotation", neighbours: 3, redundancy, significance: 2 },
+  };
+}
+
+/** The transform of the world that scales a node's z step. */
+export function zStretchOf({ frame }: PointNode, zScale: number): Affine {
+  return compose(frame, compose(scaling([1, 1, zScale]), invert(frame)));
+}
+
+export function pointLinksOf(
+  clouds: readonly Points[],
+  pairs: readonly NodePair[],
+  matches: readonly PointMatches[],
+): PointLink[] {
+  return pairs.flatMap(({ from, to }, i) =>
+    matches[i].pairs.length > 0 ? [pointLinkOf(from, to, clouds[from], clouds[to], matches[i].pairs)] : [],
+  );
+}
+
+/** The indices of the pairs whose nodes no chain of matches joins. */
+export function openPairsOf(count: number, pairs: readonly NodePair[], matches: readonly PointMatches[]): number[] {
+  const components = componentsOf(
+    count,
+    pairs.filter((_, i) => matches[i].pairs.length > 0),
+  );
+  return [...pairs.keys()].filter((i) => components[pairs[i].from] !== components[pairs[i].to]);
+}
+
+/** The scale of z at which the links are most nearly rigid, if that explains most of their distortion. */
+function fitZScale(nodes: readonly PointNode[], links: readonly PointLink[], near: number): number {
+  const judged = [...spreadOrder(links.length)].slice(0, JUDGED_LINKS).map((i) => links[i]);
+  const distortionAt = (scale: number): number =>
+    sumOf(judged, ({ from, to, transform }) =>
+      distortionOf(
+        linearPartOf(compose(zStretchOf(nodes[from], scale), compose(transform, zStretchOf(nodes[to], 1 / scale)))),
+      ),
+    );
+  const tried = Array.from({ length: 201 }, (_, i) => near * 1.002 ** (i - 100)).map((scale) => ({
+    scale,
+    distortion: distortionAt(scale),
+  }));
+  const best = tried.reduce((least, each) => (each.distortion < least.distortion ? each : least));
+  const stated = distortionAt(1);
+  // Opposite views fit at any scale.
+  const isClear =
+    Math.abs(best.scale - 1) > LEAST_Z_ERROR &&
+    best.distortion < stated / 4 &&
+    stated > LEAST_Z_ERROR ** 2 * judged.length;
+  return isClear ? best.scale : 1;
+}
+
+export async function connectNodes(
+  nodes: readonly PointNode[],
+  pairs: readonly NodePair[],
+  { maxError, mayScale }: { readonly maxError: number; readonly mayScale: boolean },
+  measurer: Measurer,
+): Promise<Connection> {
+  const cloudOf = (node: number, zScale: number): Points =>
+    zScale === 1 ? nodes[node].points : transformPoints(zStretchOf(nodes[node], zScale), nodes[node].points);
+  const match = (
+    { from, to }: NodePair,
+    zScale: number,
+    settings: PointMatchSettings,
+    most = Infinity,
+  ): Promise<PointMatches> => {
+    const [first, second] = [from, to].map((node) => cloudOf(node, zScale).slice(0, 3 * most));
+    return measurer.matchPoints(first, second, settings);
+  };
+  const matchAll = async (zScale: number): Promise<PointMatches[]> => {
+    const matches = await measurer.map(pairs, (pair) => match(pair, zScale, rotatedMatching(maxError, 1)));
+    // More neighbours help where each view lacks many points, and the strongest points where many are spurious.
+    for (const share of [1, 0.25]) {
+      await measurer.map(openPairsOf(nodes.length, pairs, matches), async (i) => {
+        const most = Math.max(countOf(nodes[pairs[i].from].points), countOf(nodes[pairs[i].to].points));
+        const again = await match(
+          pairs[i],
+          zScale,
+          rotatedMatching(maxError, 3, Math.min(share, (4 * TRIED_POINTS * share) / most)),
+        );
+        if (again.pairs.length > 0) matches[i] = again;
+      });
+    }
+    return matches;
+  };
+  let [roughScale, matches] = [1, await matchAll(1)];
+  if (!mayScale) return { zScale: 1, matches };
+  const open = openPairsOf(nodes.length, pairs, matches);
+  // Pairs of many points have the best chance.
+  const fewestOf = (i: number): number =>
+    Math.min(nodes[pairs[i].from].points.length, nodes[pairs[i].to].points.length);
+  const tried = [
+    ...groupBy(
+      open.toSorted((a, b) => fewestOf(b) - fewestOf(a)),
+      (i) => pairs[i].to,
+    ).values(),
+  ]
+    .slice(0, TRIED_PAIRS)
+    .map(([i]) => pairs[i]);
+  for (const scale of tried.length > 0 ? Z_SCALES : []) {
+    const found = await measurer.map(tried, (pair) => match(pair, scale, rotatedMatching(maxError, 2), TRIED_POINTS));
+    if (found.every((each) => each.pairs.length === 0)) continue;
+    const better = fitZScale(
+      nodes,
+      pointLinksOf(
+        nodes.map(({ points }) => points),
+        tried,
+        found,
+      ),
+      scale,
+    );
+    const again = await matchAll(better === 1 ? scale : better);
+    if (openPairsOf(nodes.length, pairs, again).length < open.length) [roughScale, matches] = [better, again];
+    break;
+  }
+  return {
+    zScale: fitZScale(
+      nodes,
+      pointLinksOf(
+        nodes.map(({ points }) => points),
+        pairs,
+        matches,
+      ),
+      roughScale,
+    ),
+    matches,
+  };
+}
