@@ -34,7 +34,6 @@ describe("interest points", { timeout: 120_000 }, () => {
     for (const line of ["resave", DETECT, "match-interestpoints -l beads -m FAST_ROTATION", "solver -s IP -l beads"])
       expect((await spark(`${line} -x`, [xml])).warnings).toEqual([]);
     const errors = errorsOf(transformsIn(xml), recorded);
-    if (process.env.VOLFUSE_SEED) save(`/tmp/dbg/${SEED}-spark`, `${JSON.stringify(errors)}\n`);
     expect(errors.rms).toBeLessThan(0.15);
     expect(errors.scale).toBeLessThan(0.03);
     await spark("create-fusion-container -d UINT16 -x", [xml, "-o", output]);

@@ -8,7 +8,7 @@ import { type AngleScene, errorsOf, recordAngles, transformsIn } from "../suppor
 import { runCli } from "../support/cli.js";
 import { type TestView, writeDataset } from "../support/datasets.js";
 import { Random } from "../support/random.js";
-import { readJson, save, scratchFolders, snapshot } from "../support/scratch.js";
+import { readJson, scratchFolders, snapshot } from "../support/scratch.js";
 import { chain, scale, shift } from "../support/transforms.js";
 import { crop } from "../support/volumes.js";
 
@@ -34,13 +34,18 @@ describe("rotated views", { timeout: 120_000 }, () => {
       /the other way than stated for angle 1, angle 2/,
     ],
     ["a z step that is not stated", { ...SMALL, statedZStep: 1 }, 0.15, /z step is (2\.9|3\.0)\d times/],
+    [
+      "a z step at which one plane still fits",
+      { ...SMALL, seed: 6, angles: [0, 90, 180, 270], statedZStep: 2 },
+      0.15,
+      /z step is 1\.[45]/,
+    ],
     ["a z step that is 8% off", { ...SMALL, statedZStep: 3.24 }, 0.15, /z step is 0\.9[1-4]/],
     ["views of the right scale", { ...SMALL, isRigid: true }, 0.15, /a rigid transform/],
-  ])("%s", async (name, scene, tolerance, finding) => {
+  ])("%s", async (_, scene, tolerance, finding) => {
     const recorded = recordAngles({ seed: SEED, ...scene });
     const { transforms, said, unplaced, warnings } = await registered(recorded.views);
     const errors = errorsOf(transforms, recorded);
-    if (process.env.VOLFUSE_SEED) save(`/tmp/dbg/${SEED}-${name}`, `${JSON.stringify(errors)} ${said}\n`);
     expect([unplaced, warnings]).toEqual([[], []]);
     expect(errors.rms).toBeLessThan(tolerance);
     expect(errors.scale).toBeLessThan(0.03);

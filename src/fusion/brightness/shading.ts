@@ -6,7 +6,8 @@ import { mapConcurrent } from "../../base/map-concurrent.js";
 import { clamp, spreadOrder } from "../../base/math.js";
 import { compose, invert, shiftOf } from "../../geometry/affine.js";
 import { type Box, boxOfSize, intersect, moveBox } from "../../geometry/box.js";
-import { type Axis, perAxis, product, scaleVector, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
+import { rasterOrder } from "../../geometry/cells.js";
+import { type Axis, ONE, perAxis, product, scaleVector, type Vec3, withAxis, ZERO } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import { FloatLayouts } from "../../loader/chunks/chunk.js";
@@ -24,6 +25,7 @@ const [MOST_TILES, MOST_PAIRS] = [64, 128];
 /** A tile is read on its coarsest level that is this wide, and there in a slab of at most so many voxels and planes. */
 const [LEAST_WIDTH, SLAB_VOXELS, SLAB_PLANES] = [256, 2 ** 24, 32];
 const [TILE_CELLS, PAIR_CELLS, LEAST_CELL] = [16, 12, 4];
+const [WINDOWS, WINDOW_SIDE] = [8, 128];
 /** An estimate whose logarithm is less certain than this could do more harm than good. */
 const MOST_UNCERTAINTY = 0.025;
 /** A field is applied only if it is this many times its own error, and more than the least. */
@@ -66,6 +68,28 @@ async function cellsOf(comparer: Comparer, level: ViewLevel, box: Box, most: num
   }));
 }
 
+/** A camera's whole frame is sampled in windows from edge to edge, which spares decoding most of its chunks. */
+async function cellsOfTile(comparer: Comparer, level: ViewLevel): Promise<Cells> {
+  const { size } = level.array.layout;
+  const slab = slabOf(boxOfSize(size), level);
+  if (Math.min(size[0], size[1]) < 2 * WINDOWS * WINDOW_SIDE) return cellsOf(comparer, level, slab, TILE_CELLS);
+  const windows = Array.from(rasterOrder(boxOfSize([WINDOWS, WINDOWS, 1])), (cell): Box => {
+    const startAlong = (axis: Axis): number =>
+      WINDOW_SIDE * Math.round((cell[axis] * (Math.floor(size[axis] / WINDOW_SIDE) - 1)) / (WINDOWS - 1));
+    return { min: [startAlong(0), startAlong(1), slab.min[2]], size: [WINDOW_SIDE, WINDOW_SIDE, slab.size[2]] };
+  });
+  const cells = await mapConcurrent(
+    windows,
+    async (box) => ({
+      x: (box.min[0] + WINDOW_SIDE / 2) / size[0],
+      y: (box.min[1] + WINDOW_SIDE / 2) / size[1],
+      value: (await comparer.cellMeans(level.array, box, ONE))[0],
+    }),
+    1,
+  );
+  return cells;
+}
+
 /** Returns the fit, or why there is none. */
 async function estimate(
   all: readonly SizedView[],
@@ -103,7 +127,7 @@ async function estimate(
   if (pairs.length === 0) return "it has no tiles that overlap side by side";
   const wholeCells = async (view: SizedView): Promise<Cells[]> => {
     const level = await levelOf(view);
-    return level ? [await cellsOf(comparer, level, slabOf(boxOfSize(level.array.layout.size), level), TILE_CELLS)] : [];
+    return level ? [await cellsOfTile(comparer, level)] : [];
   };
   // The time points of a tile show the same specimen.
   const distinct = [...new Map(all.map((view) => [view.setup.id, view])).values()];

@@ -47,7 +47,9 @@ async function withinLimit<T>(plan: Plan, compare: (workers: number) => Promise<
     Math.min(Math.floor(resources.mostCacheBytes), MOST_CACHE_BYTES),
   );
   const spareBytes = Math.max(0, resources.limit.bytes - resources.peakBytes - cacheBytes);
-  const affordable = Math.min(resources.workers, Math.floor(spareBytes / (THREAD_BYTES + reservedBytes)));
+  // The fusion's own cache is not taken yet.
+  const idleBytes = Math.max(spareBytes, resources.cacheBytes - cacheBytes);
+  const affordable = Math.min(resources.workers, Math.floor(idleBytes / (THREAD_BYTES + reservedBytes)));
   const isWorthThreads = affordable > 1 && (voxels > THREADED_VOXELS || views.length > THREADED_VIEWS);
   // The main thread never compares, because its heap would stay about 40 MiB larger. One thread fits into the memory of
   // a worker that has not started yet.

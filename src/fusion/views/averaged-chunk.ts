@@ -41,12 +41,33 @@ function addRow(
   }
 }
 
+/** The same for integers of up to 16 bits that all count, which need no test. */
+function addWholeRow(
+  voxels: Voxels,
+  from: number,
+  to: number,
+  lead: number,
+  step: number,
+  cell: number,
+  totals: Totals,
+): void {
+  for (let at = from, end = from + lead; at < to; end += step, cell++) {
+    const stop = Math.min(end, to);
+    let sum = 0;
+    totals.counts[cell] += stop - at;
+    for (; at + 3 < stop; at += 4) sum += voxels[at] + voxels[at + 1] + voxels[at + 2] + voxels[at + 3];
+    for (; at < stop; at++) sum += voxels[at];
+    totals.sums[cell] += sum;
+  }
+}
+
 export const computeChunk: ComputeChunk = async (chunk, recipe, { access, checkpoint }) => {
   const { inputs: [finer] = [], factors: steps = ONE } = chunk.array.computed ?? {};
   const { ignoresZeros } = recipe as AveragingRecipe;
   const box = boxOfChunk(chunk);
   const [under, count] = [scaleBox(box, steps), product(box.size)];
   const { dataType } = finer.layout;
+  const add = ignoresZeros || DATA_TYPES[dataType].bytes > 2 ? addRow : addWholeRow;
   results.reset();
   const totals = {
     sums: asVoxels(results.take(8 * count), "float64").fill(0) as Float64Array,
@@ -68,16 +89,7 @@ export const computeChunk: ComputeChunk = async (chunk, recipe, { access, checkp
           [Math.floor(x0 / steps[0]), Math.floor((y0 + y) / steps[1]), Math.floor((z0 + z) / steps[2])],
           box.size,
         );
-        addRow(
-          voxels,
-          at,
-          at + width,
-          steps[0] - (x0 % steps[0]),
-          steps[0],
-          cell,
-          totals,
-          ignoresZeros ? 0 : Number.NaN,
-        );
+        add(voxels, at, at + width, steps[0] - (x0 % steps[0]), steps[0], cell, totals, ignoresZeros ? 0 : Number.NaN);
       }
     }
   }

@@ -4,6 +4,7 @@ import { promisify } from "node:util";
 import { inflate as inflateWithCallback } from "node:zlib";
 import { asVoxels, DATA_TYPES, type DataType, type Voxels } from "../../base/data-type.js";
 import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { mapConcurrent } from "../../base/map-concurrent.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellCounts } from "../../geometry/cells.js";
 import { product, type Vec3, withAxis } from "../../geometry/vector.js";
@@ -25,6 +26,8 @@ export async function visitRows(
   const chunkSize = Math.max(64, product(blockSize) * DATA_TYPES[dataType].bytes + 1);
   const visitChunk = async (cell: Vec3, extent: Extent): Promise<void> => {
     const stored = new Uint8Array(extent.length);
+    // They are counted before they exist, so that the heap's growth is not taken for a reason for a full collection.
+    noteGarbage(stored.length + chunkSize);
     await readExtents([extent], stored);
     const plain = compression.useZlib ? await inflateOnPool(stored, { chunkSize }) : stored;
     const [voxels, box] = [asVoxels(plain, dataType), cellBox(cell, blockSize, size)];
@@ -32,21 +35,20 @@ export async function visitRows(
       for (let y = 0, at = z * blockSize[0] * blockSize[1]; y < box.size[1]; y++, at += blockSize[0])
         visit(voxels.subarray(at, at + box.size[0]), box.min[0], box.min[1] + y, box.min[2] + z);
     }
-    noteGarbage(stored.length + chunkSize);
+  };
+  const pending: (readonly [Vec3, Extent])[] = [];
+  // Buffers that are in use during a collection grow old, and then take a full one. So it waits for the whole batch.
+  const visitPending = async (): Promise<void> => {
+    await mapConcurrent(pending.splice(0), ([cell, extent]) => visitChunk(cell, extent));
     await collectGarbage();
   };
-  const pending: Promise<void>[] = [];
   for await (const { first, extents } of chunks.locate(boxOfSize(cellCounts(size, blockSize)))) {
     for (const [i, extent] of extents.entries()) {
       signal?.throwIfAborted();
-      if (!extent) continue;
-      const visiting = visitChunk(withAxis(first, 0, first[0] + i), extent);
-      // A failure is raised when its turn comes.
-      visiting.catch(() => {});
-      if (pending.push(visiting) === atOnce) await pending.shift();
+      if (extent && pending.push([withAxis(first, 0, first[0] + i), extent]) === atOnce) await visitPending();
     }
   }
-  await Promise.all(pending);
+  await visitPending();
 }
 
 export const HISTOGRAM_BINS = 1024;
@@ -56,6 +58,10 @@ export interface Histogram {
   readonly max: number;
   /** The bins divide the range evenly, and the last one includes its end. */
   readonly counts: Float64Array;
+}
+
+function countValues(row: Voxels, table: Float64Array): void {
+  for (let i = 0, { length } = row; i < length; i++) table[row[i]]++;
 }
 
 /** `eachRow` goes through the stored rows of an array of so many voxels. The others are 0. Wide types take two passes. */
@@ -72,7 +78,7 @@ export async function histogramOf(
   };
   await eachRow((row) => {
     zeros -= row.length;
-    if (table) for (let i = 0; i < row.length; i++) table[row[i]]++;
+    if (table) countValues(row, table);
     else for (let i = 0; i < row.length; i++) include(row[i]);
   });
   for (let value = 0; table && value < table.length; value++) if (table[value] > 0) include(value);

@@ -20,7 +20,7 @@ const ABOVE_CHANCE = 2.5;
 const [TRIMMING_MEDIANS, LEAST_TOLERANCE, MOST_DISTORTION] = [3, 1, 1];
 
 /** A point lies in the overlap if the other list has one within this many of the largest errors. */
-const [OVERLAP_ERRORS, SURE_SHARE, THIN_SHARE] = [8, 0.3, 0.25];
+const [OVERLAP_ERRORS, SURE_SHARE, THIN_SHARE, LEAST_TO_JUDGE] = [8, 0.25, 0.4, 40];
 
 export interface PointMatchSettings {
   /** Without descriptors, the lists are taken to lie nearly right already. */
@@ -108,9 +108,9 @@ function nearPairs(tree: KdTree, moved: Points, tolerance: number): number[] {
 
 /**
  * A transform with a wrong mirror or z step is still right in one plane. Its matches are then a small share of the
- * points that it brings into the overlap, and lie in a far thinner layer than those.
+ * points that it brings into the overlap, and lie in a far thinner layer than those. A few matches cannot show that they do not.
  */
-function fitsOnlyOnePlane(
+function mayFitOnlyOnePlane(
   first: Points,
   tree: KdTree,
   moved: Points,
@@ -124,6 +124,7 @@ function fitsOnlyOnePlane(
     if (found.indices[0] >= 0) inOverlap.push(found.indices[0], b);
   }
   if (pairs.length > SURE_SHARE * step * inOverlap.length) return false;
+  if (pairs.length < 2 * LEAST_TO_JUDGE) return true;
   const [own, all] = [pairs, inOverlap].map((some) =>
     Math.sqrt(decompose(pairMoments(first, moved, some).spread).values[2] / some.length),
   );
@@ -157,7 +158,7 @@ function refine(
   const isSound =
     pairs.length >= Math.max(2 * leastInliers, ABOVE_CHANCE * byChance.length) &&
     distortionOf(linearPartOf(transform)) < MOST_DISTORTION;
-  return isSound && !fitsOnlyOnePlane(first, tree, transformPoints(transform, second), pairs, maxError) ? pairs : [];
+  return isSound && !mayFitOnlyOnePlane(first, tree, transformPoints(transform, second), pairs, maxError) ? pairs : [];
 }
 
 export function matchPoints(first: Points, second: Points, settings: PointMatchSettings): PointMatches {

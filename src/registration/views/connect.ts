@@ -15,7 +15,8 @@ import type { Measurer } from "../tiles/measurer.js";
 const Z_SCALES = Array.from({ length: 36 }, (_, i) => 1.12 ** ((1 + (i >> 1)) * (i % 2 === 0 ? 1 : -1)));
 /** A z step that is off by less is left to the affine model. */
 const LEAST_Z_ERROR = 0.03;
-const [TRIED_PAIRS, TRIED_POINTS, JUDGED_LINKS] = [3, 3000, 64];
+/** A z step is tried on a few pairs, and only one that fits them on all. */
+const [TRIED_PAIRS, TRIED_POINTS, FULL_ATTEMPTS, JUDGED_LINKS] = [3, 3000, 6, 64];
 
 /** Views that move together. Lengths are in the finest side of a voxel. */
 export interface PointNode {
@@ -74,19 +75,32 @@ export function openPairsOf(count: number, pairs: readonly NodePair[], matches: 
 }
 
 /** The scale of z at which the links are most nearly rigid, if that explains most of their distortion. */
-function fitZScale(nodes: readonly PointNode[], links: readonly PointLink[], near: number): number {
+function fitZScale(
+  nodes: readonly PointNode[],
+  pairs: readonly NodePair[],
+  matches: readonly PointMatches[],
+  near: number,
+): number {
+  // A fit leans towards a rigid one, so it is made where the views are nearly that.
+  const links = pointLinksOf(
+    nodes.map((node) => transformPoints(zStretchOf(node, near), node.points)),
+    pairs,
+    matches,
+  );
   const judged = [...spreadOrder(links.length)].slice(0, JUDGED_LINKS).map((i) => links[i]);
   const distortionAt = (scale: number): number =>
     sumOf(judged, ({ from, to, transform }) =>
       distortionOf(
-        linearPartOf(compose(zStretchOf(nodes[from], scale), compose(transform, zStretchOf(nodes[to], 1 / scale)))),
+        linearPartOf(
+          compose(zStretchOf(nodes[from], scale / near), compose(transform, zStretchOf(nodes[to], near / scale))),
+        ),
       ),
     );
-  const tried = Array.from({ length: 201 }, (_, i) => near * 1.002 ** (i - 100)).map((scale) => ({
-    scale,
-    distortion: distortionAt(scale),
-  }));
-  const best = tried.reduce((least, each) => (each.distortion < least.distortion ? each : least));
+  const bestAround = (middle: number, step: number, reach: number): { scale: number; distortion: number } =>
+    Array.from({ length: 2 * reach + 1 }, (_, i) => middle * step ** (i - reach))
+      .map((scale) => ({ scale, distortion: distortionAt(scale) }))
+      .reduce((least, each) => (each.distortion < least.distortion ? each : least));
+  const best = bestAround(bestAround(1, 1.03, 75).scale, 1.002, 15);
   const stated = distortionAt(1);
   // Opposite views fit at any scale.
   const isClear =
@@ -143,32 +157,24 @@ export async function connectNodes(
   ]
     .slice(0, TRIED_PAIRS)
     .map(([i]) => pairs[i]);
-  for (const scale of tried.length > 0 ? Z_SCALES : []) {
+  for (
+    let step = 0, fewest = open.length, attempts = 0;
+    fewest > 0 && step < Z_SCALES.length && attempts < FULL_ATTEMPTS;
+    step++
+  ) {
+    const scale = Z_SCALES[step];
     const found = await measurer.map(tried, (pair) => match(pair, scale, rotatedMatching(maxError, 2), TRIED_POINTS));
-    if (found.every((each) => each.pairs.length === 0)) continue;
-    const better = fitZScale(
-      nodes,
-      pointLinksOf(
-        nodes.map(({ points }) => points),
-        tried,
-        found,
-      ),
-      scale,
-    );
-    const again = await matchAll(better === 1 ? scale : better);
-    if (openPairsOf(nodes.length, pairs, again).length < open.length) [roughScale, matches] = [better, again];
-    break;
+    const better = found.some((each) => each.pairs.length > 0) ? fitZScale(nodes, tried, found, scale) : 1;
+    if (better === 1) continue;
+    const again = await matchAll(better);
+    const left = openPairsOf(nodes.length, pairs, again).length;
+    if (left < fewest) [roughScale, matches, fewest] = [better, again, left];
+    attempts++;
   }
-  return {
-    zScale: fitZScale(
-      nodes,
-      pointLinksOf(
-        nodes.map(({ points }) => points),
-        pairs,
-        matches,
-      ),
-      roughScale,
-    ),
-    matches,
-  };
+  const zScale = fitZScale(nodes, pairs, matches, roughScale);
+  // Views may also match by luck under a z step that is far off, but then by few points.
+  if (Math.abs(zScale / roughScale - 1) < LEAST_Z_ERROR) return { zScale, matches };
+  const closer = await matchAll(zScale);
+  const isBetter = openPairsOf(nodes.length, pairs, closer).length <= openPairsOf(nodes.length, pairs, matches).length;
+  return isBetter ? { zScale: fitZScale(nodes, pairs, closer, zScale), matches: closer } : { zScale, matches };
 }

@@ -31,7 +31,10 @@ describe("--flat-field auto", () => {
   const bell = (x: number, y: number) => Math.exp((-0.51 * ((x - 60) ** 2 + (y - 75) ** 2)) / (100 ** 2 + 75 ** 2));
 
   /** The specimen has structure at every scale, up to that of several tiles. */
-  function tilesWith(shading: (x: number, y: number) => number, { columns = 5, rows = 4, offset = 0, seed = 1 } = {}) {
+  function tilesWith(
+    shading: (x: number, y: number) => number,
+    { columns = 5, rows = 4, offset = 0, seed = 1, zoom = 1 } = {},
+  ) {
     const random = new Random(seed);
     const waves = [900, 400, 230, 130, 70, 31, 13, 7].map((length) => ({
       length,
@@ -50,13 +53,32 @@ describe("--flat-field auto", () => {
       );
     const views = Array.from({ length: columns * rows }, (_, i) => {
       const [left, top] = [(i % columns) * 144, Math.floor(i / columns) * 115];
-      const tile = volume([width, height, 1], "uint16", (x, y) =>
+      const small = volume([width, height, 1], "uint16", (x, y) =>
         Math.round(offset + specimen(left + x, top + y) * shading(x, y) + random.real(-25, 25)),
       );
-      return { ...tile, transform: shift(left, top, 0) };
+      const data = new Uint16Array(small.data.length * zoom ** 2);
+      for (let y = 0, at = 0; y < height * zoom; y++)
+        for (let x = 0; x < width * zoom; x++)
+          data[at++] = small.data[Math.floor(x / zoom) + width * Math.floor(y / zoom)];
+      return { size: [width * zoom, height * zoom, 1] as const, data, transform: shift(left * zoom, top * zoom, 0) };
     });
-    return writeDataset(folder(), { views });
+    return writeDataset(folder(), { views, chunk: [32 * zoom, 32 * zoom, 1] });
   }
+
+  it("finds the field of a camera's whole frame, which is only sampled", { timeout: 120_000 }, async () => {
+    const { output } = await fused({
+      input: tilesWith(vignette, { zoom: 16 }),
+      flatField: "auto",
+      boundingBox: "0,0,0,9,9,0",
+    });
+    const field = await readWhole((await openDataset(join(output, "../out.flat-field-c0-i0.tif"))).views[0]);
+    expect(
+      errorOf(
+        field,
+        volume(field.size, "float32", (x, y) => vignette((x - 7.5) / 16, (y - 7.5) / 16)),
+      ),
+    ).toBeLessThan(0.02);
+  });
 
   it.each([
     ["a parabola", vignette, { seed: 1 }],
