@@ -57,7 +57,7 @@ function findConsensus(
   isMirrored: boolean,
 ): Affine | undefined {
   const { model, maxError, trials, leastInliers, leastInlierRatio, descriptors } = settings;
-  const centres = Int32Array.from(candidates.flatMap(([a, b]) => [a, b]));
+  const centres = Int32Array.from(candidates.flatMap((candidate) => candidate.slice(0, 2)));
   const agreeing = (m: Affine, seed: Candidate, slack: number): number[] => {
     const [errors, pairs] = [pairErrors(m, first, second, centres), [] as number[]];
     for (let i = 0; i < errors.length; i++) {
