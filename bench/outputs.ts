@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { readdirSync, type Stats, statSync } from "node:fs";
 import { join, relative } from "node:path";
-import { collectGarbage } from "../dist/base/garbage.js";
 import { boxOfSize } from "../dist/geometry/box.js";
 import { cellCounts, rasterOrder } from "../dist/geometry/cells.js";
 import { openDataset } from "../dist/index.js";
@@ -9,6 +8,7 @@ import { jobPathsOf } from "../dist/jobs/state/paths.js";
 import { arrayOf } from "../dist/output/formats/arrays.js";
 import { addressOfArray } from "../dist/output/formats/format.js";
 import { requireStoredJob } from "../dist/output/state/stored-job.js";
+import { collectGarbage } from "../dist/runtime/garbage.js";
 import { Scratch } from "../dist/storage/bytes/scratch.js";
 import { openArray } from "../dist/storage/formats/array-formats.js";
 

@@ -1,4 +1,4 @@
-// Compiles src/ into a folder: the TypeScript, the files of the viewer's page, and the kernels.
+// Compiles src/ into a folder: the TypeScript, the files of the viewer's page, the kernels, and the bundle for browsers.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -30,5 +30,7 @@ export async function compile(folder, tscFlags = []) {
   if (spawnSync(process.execPath, tsc, { stdio: ["ignore", 2, 2] }).status !== 0) throw new Error("tsc failed.");
   chmodSync(join(folder, "cli/main.js"), 0o755);
   cpSync("src/viewer/page", join(folder, "viewer/page"), { recursive: true, filter: (path) => !path.endsWith(".ts") });
-  cpSync(await compiledKernels(), join(folder, "kernels/kernels.wasm"));
+  const kernels = join(folder, "kernels/kernels.wasm");
+  cpSync(await compiledKernels(), kernels);
+  await (await import("./bundle.js")).bundleForBrowsers(join(folder, "browser"), kernels);
 }

@@ -10,5 +10,6 @@ export type { View } from "./loader/view.js";
 export { type ZarrStore, zarrStore } from "./loader/zarr-store.js";
 export type { FuseOptions, RegisterOptions } from "./options/options.js";
 export { type RegisterResult, register } from "./registration/register.js";
+export type { ReadableStore } from "./storage/given/files.js";
 export { type FuseResult, fuse } from "./workflow/fuse.js";
 export { type DatasetOptions, openDataset } from "./workflow/open-dataset.js";

@@ -6,6 +6,7 @@ import * as api from "../src/index.js";
 /** Each imports only from itself and from the layers before it. */
 const LAYERS = [
   ["base"],
+  ["runtime"],
   ["geometry"],
   ["kernels"],
   ["storage"],
@@ -17,7 +18,7 @@ const LAYERS = [
   ["workflow"],
   ["cluster", "viewer"],
   ["bigstitcher"],
-  ["index"],
+  ["index", "browser"],
   ["cli"],
 ];
 

@@ -1,10 +1,10 @@
 // Parses and runs a command line of BigStitcher-Spark.
 
 import { FuseError, toFuseError } from "../base/errors.js";
-import { peakMemoryBytes } from "../base/peak-memory.js";
 import { createContext, type RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { parseOptions } from "../options/options.js";
+import { peakMemoryBytes } from "../runtime/peak-memory.js";
 import { setDefaultRegion, withAccess } from "../storage/store/access.js";
 import { displayLocation } from "../storage/store/location.js";
 import { PURPOSES, type SparkCommand } from "./names.js";

@@ -3,7 +3,7 @@
 
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
-import { addressSpaceLimit } from "../base/peak-memory.js";
+import { addressSpaceLimit } from "../runtime/peak-memory.js";
 import { TERMINATION_SIGNALS } from "./signals.js";
 
 const FLAG = "--disable-wasm-trap-handler";

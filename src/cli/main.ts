@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { codeOf, toFuseError } from "../base/errors.js";
-import { claimProcess } from "../base/runtime.js";
-import { packageVersion } from "../base/version.js";
 import { sparkCommandOf } from "../bigstitcher/names.js";
+import { claimProcess } from "../runtime/process.js";
+import { packageVersion } from "../runtime/version.js";
 import { followParent, needsRestart, restartWithBoundsChecks } from "./address-space.js";
 import { parseCommand } from "./parse.js";
 import { catchTermination, signalStatus, stopSignal } from "./signals.js";

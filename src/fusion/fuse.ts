@@ -1,5 +1,3 @@
-import { collectEverything } from "../base/garbage.js";
-import { peakMemoryBytes } from "../base/peak-memory.js";
 import { markNothingWritten, withResumeHint } from "../jobs/failures.js";
 import { limitsOf } from "../jobs/machine.js";
 import type { JobLock } from "../jobs/state/lock.js";
@@ -8,6 +6,8 @@ import { voxelsToFinish } from "../output/formats/arrays.js";
 import { cleanUpOutput, findFinished, finishOutput, lockOutput, prepareOutput } from "../output/state/lifecycle.js";
 import type { Totals } from "../output/state/stored-job.js";
 import { taskCount } from "../output/volume/tasks.js";
+import { collectEverything } from "../runtime/garbage.js";
+import { peakMemoryBytes } from "../runtime/peak-memory.js";
 import { absolute } from "../storage/store/location.js";
 import type { Plan } from "./plan/plan.js";
 import { planFusion } from "./plan/plan-fusion.js";

@@ -1,7 +1,6 @@
 // `fuse FINISHED --preview FILE` without -o draws an output that is finished, and copies nothing.
 
 import { FuseError } from "../base/errors.js";
-import { peakMemoryBytes } from "../base/peak-memory.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import { jobPathsOf } from "../jobs/state/paths.js";
 import { NO_ANNOTATIONS } from "../loader/catalog/catalog.js";
@@ -13,6 +12,7 @@ import { readPackedJobRecord } from "../output/state/packed-output.js";
 import { readStoredJob, readTotals, type StoredJob, type Totals } from "../output/state/stored-job.js";
 import type { Job } from "../output/volume/job.js";
 import { taskCount } from "../output/volume/tasks.js";
+import { peakMemoryBytes } from "../runtime/peak-memory.js";
 import { absolute } from "../storage/store/location.js";
 import { type FusionResult, factsOfJob } from "./plan/report.js";
 import type { Settings } from "./plan/settings.js";

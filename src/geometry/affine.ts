@@ -1,5 +1,5 @@
 import type { mat4 as Mat4, ReadonlyMat4 } from "gl-matrix";
-import { requirePackage } from "../base/packages.js";
+import { requirePackage } from "../runtime/packages.js";
 import type { Bounds } from "./box.js";
 import { AXES, type Axis, perAxis, snap, type Vec3, ZERO } from "./vector.js";
 

@@ -1,5 +1,5 @@
 import type * as MlMatrix from "ml-matrix";
-import { requirePackage } from "../base/packages.js";
+import { requirePackage } from "../runtime/packages.js";
 import { addMatrices, type Matrix3, outerProduct, ZERO_MATRIX } from "./matrix.js";
 import { AXES, perAxis, type Vec3 } from "./vector.js";
 

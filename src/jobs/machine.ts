@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { availableParallelism, freemem, totalmem } from "node:os";
 import { posix } from "node:path";
 import { GIB, MIB } from "../base/format.js";
-import { addressSpaceLimit } from "../base/peak-memory.js";
+import { addressSpaceLimit } from "../runtime/peak-memory.js";
 
 export interface Limit {
   readonly bytes: number;

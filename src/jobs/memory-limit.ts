@@ -1,7 +1,7 @@
 // The memory limit of a job, and what the runtime takes of it.
 
 import { MIB } from "../base/format.js";
-import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../base/garbage.js";
+import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../runtime/allowances.js";
 import type { Limit, Machine } from "./machine.js";
 
 /** The memory of an idle thread with our code loaded and compiled, including its allowances for garbage. */

@@ -1,4 +1,4 @@
-import { collectEverything } from "../base/garbage.js";
+import { collectEverything } from "../runtime/garbage.js";
 import type { RunContext } from "./context.js";
 
 /**

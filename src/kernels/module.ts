@@ -1,7 +1,6 @@
 // This thread's instance of the kernels, and its memory. The arguments are described in assembly/.
 
-import { readFileSync } from "node:fs";
-import { builtFile } from "../base/built-files.js";
+import { kernelsBinary } from "../runtime/packages.js";
 
 type Procedure = (...args: (number | boolean)[]) => void;
 type Decoder = (source: number, length: number, out: number, capacity: number) => number;
@@ -89,7 +88,7 @@ export class Kernels {
   #heap: Uint8Array;
 
   constructor() {
-    compiled ??= new WebAssembly.Module(readFileSync(builtFile("kernels/kernels.wasm")));
+    compiled ??= new WebAssembly.Module(kernelsBinary());
     this.call = new WebAssembly.Instance(compiled).exports as unknown as Exports;
     this.#top = this.call.heapBase();
     this.#heap = new Uint8Array(this.call.memory.buffer);

@@ -1,8 +1,8 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { asVoxels, type DataType } from "../base/data-type.js";
 import { lruCache } from "../base/lru-cache.js";
 import { intersect } from "../geometry/box.js";
 import type { Vec3 } from "../geometry/vector.js";
+import { nextTurn } from "../runtime/turns.js";
 import { boxOfChunk, bytesOfChunk, type Chunk, chunksUnder, keyOfChunk } from "./chunks/chunk.js";
 import { copyChunk, type Region } from "./chunks/region.js";
 import type { Client } from "./client.js";
@@ -39,6 +39,18 @@ function recentFailure(chunk: Chunk): { readonly error: unknown } | undefined {
 
 export type Placing = Pick<Source, "voxelSize" | "origin" | "unit" | "transform">;
 
+/** The pyramids of a source, which all have the same sizes and data type. */
+export interface Pyramids extends Pick<Source, "channels" | "timepoints"> {
+  /** The time step is in seconds. */
+  readonly timeStep?: number;
+  /** Takes positions among the ids. */
+  of(channel: number, timepoint: number): readonly ViewLevel[];
+}
+
+export function onePyramid(pyramid: readonly ViewLevel[], channel: number, timepoint: number): Pyramids {
+  return { channels: [channel], timepoints: [timepoint], of: () => pyramid };
+}
+
 /** A source whose levels are arrays of chunks, stored or computed, that pass through the one queue and cache. */
 export class ChunkedSource implements Source {
   readonly size: Vec3;
@@ -48,10 +60,17 @@ export class ChunkedSource implements Source {
   readonly unit: string | undefined;
   readonly transform: readonly number[];
   readonly levels: readonly Level[];
-  readonly #pyramid: readonly ViewLevel[];
+  readonly channels: readonly number[];
+  readonly timepoints: readonly number[];
+  readonly timeStep: number | undefined;
+  readonly #pyramids: Pyramids;
   readonly #client: Client;
 
-  constructor(pyramid: readonly ViewLevel[], placing: Placing, client: Client) {
+  constructor(pyramids: Pyramids, placing: Placing, client: Client) {
+    const pyramid = pyramids.of(0, 0);
+    this.channels = pyramids.channels;
+    this.timepoints = pyramids.timepoints;
+    this.timeStep = pyramids.timeStep;
     this.size = pyramid[0].array.layout.size;
     this.dataType = pyramid[0].array.layout.dataType;
     this.voxelSize = placing.voxelSize;
@@ -63,26 +82,30 @@ export class ChunkedSource implements Source {
       size: layout.size,
       chunkSize: layout.chunkSize,
     }));
-    this.#pyramid = pyramid;
+    this.#pyramids = pyramids;
     this.#client = client;
   }
 
   async read(request: ReadRequest): Promise<ReadResult> {
-    const region = allocateRegion(checkRequest(this.levels, request).box, this.dataType);
+    const region = allocateRegion(checkRequest(this, request).box, this.dataType);
     await this.readInto(request, region);
     return { data: asVoxels(region.bytes, this.dataType), size: region.box.size };
   }
 
   /** Reads into the caller's memory, which holds at least the requested box. */
   async readInto(request: ReadRequest, region: Region): Promise<void> {
-    const { box, level, priority, signal } = checkRequest(this.levels, request);
-    await readRegion(this.#pyramid[level].array, box, region, { priority, signal, client: this.#client });
+    const { channel, timepoint, box, level, priority, signal } = checkRequest(this, request);
+    await readRegion(this.#pyramids.of(channel, timepoint)[level].array, box, region, {
+      priority,
+      signal,
+      client: this.#client,
+    });
   }
 
   peek(request: ReadRequest): PeekResult {
-    const { box, level, priority, signal } = checkRequest(this.levels, request);
+    const { channel, timepoint, box, level, priority, signal } = checkRequest(this, request);
     this.#client.checkOpen();
-    const [fine, ...coarser] = this.#pyramid.slice(level);
+    const [fine, ...coarser] = this.#pyramids.of(channel, timepoint).slice(level);
     const region = allocateRegion(box, this.dataType);
     const cache = sharedCache();
     const missing: Chunk[] = [];
@@ -99,9 +122,9 @@ export class ChunkedSource implements Source {
   }
 
   prefetch(request: Omit<ReadRequest, "priority">): void {
-    const { box, level, signal } = checkRequest(this.levels, request);
+    const { channel, timepoint, box, level, signal } = checkRequest(this, request);
     this.#client.checkOpen();
-    void this.#hint(chunksUnder(this.#pyramid[level].array, box), PREFETCH, signal);
+    void this.#hint(chunksUnder(this.#pyramids.of(channel, timepoint)[level].array, box), PREFETCH, signal);
   }
 
   /** Queues the first chunks at once and the others in later turns, up to as many as the queue keeps. */

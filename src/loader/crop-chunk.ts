@@ -1,8 +1,8 @@
 // A box of an array, as an array of its own. It is cut from the cached chunks of the whole, so the pieces of a split
 // view share the decoding of the chunks between them.
 import { DATA_TYPES } from "../base/data-type.js";
-import { noteGarbage } from "../base/garbage.js";
 import { product } from "../geometry/vector.js";
+import { noteGarbage } from "../runtime/garbage.js";
 import { type Chunk, type CutSource, chunksUnder, sourceOfCut } from "./chunks/chunk.js";
 import { copyChunk } from "./chunks/region.js";
 import { useChunk } from "./fetch/access.js";

@@ -1,6 +1,6 @@
 // Keeps the main thread responsive. All long work of the loader draws on one time budget for each turn of the event
 // loop, so the loop turns in time however many reads are under way.
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { nextTurn } from "../runtime/turns.js";
 
 const TURN_BUDGET_MS = 3;
 

@@ -1,7 +1,7 @@
-import { fileURLToPath } from "node:url";
 import { badOption, FuseError } from "../base/errors.js";
 import { formatList } from "../base/format.js";
 import type { Vec3 } from "../geometry/vector.js";
+import { fileURLToPath } from "../runtime/paths.js";
 import { kindAt, namesIn, readHead } from "../storage/io/read.js";
 import { canList, hasLatency } from "../storage/io/stores.js";
 import { searching } from "../storage/store/access.js";

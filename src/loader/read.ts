@@ -2,10 +2,10 @@
 // they are copied in small parts, so the event loop keeps turning.
 import { DATA_TYPES } from "../base/data-type.js";
 import { MIB } from "../base/format.js";
-import { noteGarbage } from "../base/garbage.js";
 import { type Box, boxOfSize, intersect } from "../geometry/box.js";
 import { cellBox, cellCounts, rasterOrder } from "../geometry/cells.js";
 import { perAxis, type Vec3 } from "../geometry/vector.js";
+import { noteGarbage } from "../runtime/garbage.js";
 import type { ChunkUser } from "./cache/cache.js";
 import { localBytes } from "./cache/pages.js";
 import { type ArrayRef, boxOfChunk, bytesOfChunk, type Chunk, chunksUnder } from "./chunks/chunk.js";

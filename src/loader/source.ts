@@ -1,6 +1,6 @@
 import { DATA_TYPES, type DataType, type Voxels } from "../base/data-type.js";
 import { FuseError } from "../base/errors.js";
-import { formatVector, quote } from "../base/format.js";
+import { formatList, formatVector, quote } from "../base/format.js";
 import type { Box } from "../geometry/box.js";
 import { product, type Vec3 } from "../geometry/vector.js";
 import { MAX_CHUNK_BYTES } from "../storage/array/chunked-array.js";
@@ -18,6 +18,9 @@ export interface ReadRequest {
   /** The first voxel, in the level's own coordinates: x, y, z. */
   readonly min: readonly number[];
   readonly size: readonly number[];
+  /** The ids of a channel and a time point of the source. The default is its first. */
+  readonly channel?: number;
+  readonly timepoint?: number;
   /** The default is 0, the finest level. */
   readonly level?: number;
   /** 0 is served first. By default the coarsest level has 0, the next finer one 1, and so on. */
@@ -38,8 +41,11 @@ export interface PeekResult extends ReadResult {
   readonly error?: unknown;
 }
 
-/** A multiscale volume that can be read in regions. */
+/** A multiscale volume, or one for each channel and time point, that can be read in regions. */
 export interface Source {
+  /** The ids that a request may name, in ascending order. */
+  readonly channels: readonly number[];
+  readonly timepoints: readonly number[];
   readonly size: Vec3;
   readonly dataType: DataType;
   /** The physical size of a voxel of level 0, in `unit`; 1 × 1 × 1 if none is stated. */
@@ -61,6 +67,9 @@ export interface Source {
 }
 
 export interface CheckedRequest {
+  /** The positions of the channel and of the time point among the source's ids. */
+  readonly channel: number;
+  readonly timepoint: number;
   readonly box: Box;
   readonly level: number;
   readonly priority: number;
@@ -79,7 +88,12 @@ function integerVector(name: string, value: unknown, least: number): Vec3 {
   return [items[0], items[1], items[2]];
 }
 
-export function checkRequest(levels: readonly Level[], request: ReadRequest): CheckedRequest {
+function positionOf(name: string, ids: readonly number[], id: number = ids[0]): number {
+  if (!ids.includes(id)) refuse(`${name} must be one of the source's ids, ${formatList(ids)}, found ${quote(id)}`);
+  return ids.indexOf(id);
+}
+
+export function checkRequest({ levels, channels, timepoints }: Source, request: ReadRequest): CheckedRequest {
   if (typeof request !== "object" || request === null) refuse(`give { min, size }, found ${quote(request)}`);
   const { level = 0, priority = levels.length - 1 - level, signal } = request;
   if (!Number.isInteger(level) || !levels[level])
@@ -93,7 +107,9 @@ export function checkRequest(levels: readonly Level[], request: ReadRequest): Ch
   }
   if (signal !== undefined && !(signal instanceof AbortSignal))
     refuse(`signal must be an AbortSignal, found ${quote(signal)}`);
-  return { box, level, priority, signal };
+  const channel = positionOf("channel", channels, request.channel);
+  const timepoint = positionOf("timepoint", timepoints, request.timepoint);
+  return { channel, timepoint, box, level, priority, signal };
 }
 
 /** A region of zeros. */

@@ -1,7 +1,7 @@
 import { parseUnit } from "../base/units.js";
 import { ONE, ZERO } from "../geometry/vector.js";
 import type { ViewEntry } from "./catalog/catalog.js";
-import { ChunkedSource } from "./chunked-source.js";
+import { ChunkedSource, onePyramid } from "./chunked-source.js";
 import type { Client } from "./client.js";
 import type { ViewLevel } from "./pyramids.js";
 import type { Source } from "./source.js";
@@ -27,7 +27,8 @@ export class StoredView extends ChunkedSource implements View {
 
   constructor({ setup, timepoint, voxelToWorld }: ViewEntry, pyramid: readonly ViewLevel[], client: Client) {
     const unit = parseUnit(setup.unit)?.name;
-    super(pyramid, { voxelSize: setup.voxelSize ?? ONE, origin: ZERO, unit, transform: voxelToWorld }, client);
+    const placing = { voxelSize: setup.voxelSize ?? ONE, origin: ZERO, unit, transform: voxelToWorld };
+    super(onePyramid(pyramid, setup.channel, timepoint), placing, client);
     this.setup = setup.id;
     this.timepoint = timepoint;
     this.channel = setup.channel;

@@ -14,12 +14,13 @@ export function zarrStore(source: Source): ZarrStore {
   if (!(source instanceof ChunkedSource)) {
     throw new FuseError("BAD_OPTION", "this is no source. Give a view, or what `await fusedSource(dataset)` returns.");
   }
-  const { dataType, voxelSize, origin, unit, levels } = source;
+  const { dataType, voxelSize, origin, unit, levels, channels, timepoints, timeStep } = source;
   const image: ZarrImage = {
     version: "0.5",
     name: "volume",
-    channels: 1,
-    timepoints: 1,
+    channels: channels.length,
+    timepoints: timepoints.length,
+    timeStep,
     dataType,
     voxelSize,
     origin,
@@ -35,7 +36,11 @@ export function zarrStore(source: Source): ZarrStore {
         return document && new TextEncoder().encode(JSON.stringify(document));
       }
       const region = allocateRegion(chunk.stored, dataType);
-      await source.readInto({ ...chunk.box, level: chunk.level, signal: options?.signal ?? undefined }, region);
+      const volume = { channel: channels[chunk.channel], timepoint: timepoints[chunk.timepoint] };
+      await source.readInto(
+        { ...chunk.box, ...volume, level: chunk.level, signal: options?.signal ?? undefined },
+        region,
+      );
       return region.bytes;
     },
   };

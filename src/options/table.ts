@@ -4,7 +4,7 @@
 import { DATA_TYPE_NAMES } from "../base/data-type.js";
 import { GRID_ORDERS } from "../loader/catalog/arrangement.js";
 import { MAX_THREADS } from "../loader/fetch/fetchers.js";
-import { FORMATS } from "../output/formats/table.js";
+import { FORMATS } from "../output/formats/names.js";
 import { INTERPOLATIONS, type Job } from "../output/volume/job.js";
 import { CODEC_NAMES } from "../storage/codecs/registry.js";
 import { fusionText } from "./fusion-choice.js";

@@ -3,7 +3,6 @@
 import { badOption } from "../base/errors.js";
 import { formatCount, quote } from "../base/format.js";
 import { sumOf } from "../base/math.js";
-import { peakMemoryBytes } from "../base/peak-memory.js";
 import type { RunContext } from "../jobs/context.js";
 import { markNothingWritten } from "../jobs/failures.js";
 import type { JobPaths } from "../jobs/state/paths.js";
@@ -25,6 +24,7 @@ import {
   outputExists,
 } from "../output/state/guard.js";
 import { saveXml } from "../output/xml/editor.js";
+import { peakMemoryBytes } from "../runtime/peak-memory.js";
 import { kindAt, readHead } from "../storage/io/read.js";
 import { replaceFile } from "../storage/io/write.js";
 import { withAccess } from "../storage/store/access.js";

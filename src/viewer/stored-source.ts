@@ -3,7 +3,7 @@ import { lruCache, remember } from "../base/lru-cache.js";
 import { liveBlock, placingOf } from "../fusion/live/live-fusion.js";
 import { jobPathsOf, statePath } from "../jobs/state/paths.js";
 import { FILES } from "../jobs/state/state-files.js";
-import { ChunkedSource } from "../loader/chunked-source.js";
+import { ChunkedSource, onePyramid } from "../loader/chunked-source.js";
 import { Client } from "../loader/client.js";
 import { dependsOnRemote } from "../loader/fetch/ahead.js";
 import type { ViewLevel } from "../loader/pyramids.js";
@@ -75,7 +75,10 @@ export async function openStoredSource(input: string, options: Options): Promise
       const key = `${volume.timepoint} ${volume.channel}`;
       const known = sources.get(key);
       if (known) return known;
-      const opening = openPyramid(volume).then((pyramid) => new ChunkedSource(pyramid, placingOf(grid), client));
+      const ids = [channels[volume.channel].id, timepoints[volume.timepoint]] as const;
+      const opening = openPyramid(volume).then(
+        (pyramid) => new ChunkedSource(onePyramid(pyramid, ...ids), placingOf(grid), client),
+      );
       opening.catch(() => sources.delete(key));
       return remember(sources, key, opening);
     },

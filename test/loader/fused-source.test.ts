@@ -1,7 +1,15 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { configureFetchers, type FusedSourceOptions, fuse, fusedSource, openDataset } from "../../src/index.js";
+import * as zarr from "zarrita";
+import {
+  configureFetchers,
+  type FusedSourceOptions,
+  fuse,
+  fusedSource,
+  openDataset,
+  zarrStore,
+} from "../../src/index.js";
 import { writeDataset } from "../support/datasets.js";
 import { omePlacement, readLevel } from "../support/outputs.js";
 import { Random } from "../support/random.js";
@@ -83,10 +91,36 @@ test("a missing chunk has its fill value, even NaN", async () => {
 });
 
 test.each([
-  [{ channel: [0, 1] }, /one channel/],
+  [{ channel: [0, 5] }, /no view has the channel 5/],
   [{ timepoint: 7 }, /no view has the timepoint 7/],
   [{ output: "x" }, /no option "output"/],
   [{ boundingBox: [900, 0, 0, 910, 5, 5] }, /no selected view reaches/],
 ])("%j is refused", async (options, message) => {
   await expect(fusedSource(await openDataset(input), options as FusedSourceOptions)).rejects.toThrow(message);
+});
+
+test("with all channels and time points, requests name ids, and the store has five axes", async () => {
+  const ids = [3, 8].flatMap((timepoint) => [2, 5, 6].map((channel) => ({ timepoint, channel })));
+  const flat = ids.slice(0, -1).map(({ timepoint, channel }) => ({
+    ...volume([9, 7, 3], "uint16", (x) => 100 * timepoint + 10 * channel + x),
+    ...{ timepoint, channel, setup: channel, tile: 0 },
+  }));
+  const dataset = await openDataset(writeDataset(newFolder(), { views: flat, channelNames: { 5: "GFP" } }));
+  const live = await fusedSource(dataset, { channel: "all", timepoint: "all" });
+  expect(live).toMatchObject({ channels: [2, 5, 6], timepoints: [3, 8], channel: 2, timepoint: 3 });
+  expect(live.channelNames[1]).toBe("GFP");
+  const voxel = { min: [4, 0, 0], size: [1, 1, 1] };
+  expect((await live.read(voxel)).data[0]).toBe(324);
+  expect((await live.read({ ...voxel, channel: 5, timepoint: 8 })).data[0]).toBe(854);
+  expect(live.peek({ ...voxel, channel: 5, timepoint: 8 }).data[0]).toBe(854);
+  await expect(live.read({ ...voxel, channel: 1 })).rejects.toThrow("one of the source's ids, 2, 5, 6, found 1");
+
+  const array = await zarr.open(zarr.root(zarrStore(live)).resolve("0"), { kind: "array" });
+  expect(array.shape).toEqual([2, 3, 3, 7, 9]);
+  // The last view is missing.
+  expect([...((await zarr.get(array, [null, null, 1, 1, 2])).data as Uint16Array)]).toEqual([
+    322, 352, 362, 822, 852, 0,
+  ]);
+  expect(await fusedSource(dataset, { channel: "all" })).toMatchObject({ channels: [2, 5, 6], timepoints: [3] });
+  expect(await fusedSource(dataset, { timepoint: "all" })).toMatchObject({ channels: [2], timepoints: [3, 8] });
 });

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
 import { configureFetchers } from "../../src/index.js";
-import { ChunkedSource } from "../../src/loader/chunked-source.js";
+import { ChunkedSource, onePyramid } from "../../src/loader/chunked-source.js";
 import { Client } from "../../src/loader/client.js";
 import { writeDataset } from "../support/datasets.js";
 import { scratchFolders } from "../support/scratch.js";
@@ -21,7 +21,7 @@ function unruly(faults: { deaths?: number; hangs?: number }): { source: ChunkedS
     computed: { module: new URL("../support/faulty-chunk.mjs", import.meta.url).href, recipe: { calls, ...faults } },
   } as const;
   const placing = { voxelSize: ONE, origin: ONE, unit: undefined, transform: [] };
-  return { source: new ChunkedSource([{ factors: ONE, array }], placing, client), calls };
+  return { source: new ChunkedSource(onePyramid([{ factors: ONE, array }], 0, 0), placing, client), calls };
 }
 
 test("a thread that dies is replaced, and its chunk is made by the next", async () => {

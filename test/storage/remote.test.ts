@@ -3,10 +3,11 @@ import type { ServerResponse } from "node:http";
 import { join } from "node:path";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { FuseError } from "../../src/index.js";
+import { sha256 } from "../../src/runtime/bytes.js";
 import { kindAt, namesIn, readAll, sizeOf, withReader } from "../../src/storage/io/read.js";
 import { removeTree, writeWhole } from "../../src/storage/io/write.js";
 import { bucketAddress } from "../../src/storage/remote/s3.js";
-import { sha256, sign } from "../../src/storage/remote/signature.js";
+import { sign } from "../../src/storage/remote/signature.js";
 import { partBytesFor } from "../../src/storage/remote/upload.js";
 import { withinArray } from "../../src/storage/store/access.js";
 import {
@@ -90,7 +91,7 @@ describe("a web server", () => {
     save(join(folder, "shard"), DATA);
     const { url, asked } = await serveFolder(folder);
     const load = (name: string, at: number): Promise<unknown> =>
-      withinArray(-1, () =>
+      withinArray(-1, url, () =>
         withReader(
           `${url}/${name}`,
           async (reader) => [

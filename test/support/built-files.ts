@@ -1,4 +1,4 @@
-// Takes the place of src/base/built-files.ts in tests. See global-setup.js.
+// Takes the place of src/runtime/built-files.ts in tests. See global-setup.js.
 export function builtFile(path: string): URL {
   return new URL(path, new URL("../../.test-build/", import.meta.url));
 }

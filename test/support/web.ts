@@ -10,6 +10,8 @@ export const HABITS = ["ranges", "no ranges", "no length", "capped", "gzip"] as 
 
 export interface WebOptions {
   readonly habit?: (typeof HABITS)[number];
+  /** They are sent with every reply. */
+  readonly headers?: Record<string, string>;
   /** May hold a request back, or return a status to refuse it with. */
   readonly before?: (request: IncomingMessage) => number | undefined | Promise<number | undefined>;
 }
@@ -17,12 +19,13 @@ export interface WebOptions {
 /** Serves until the test ends. `asked` collects the path and the range of each request. */
 export async function serveFolder(
   folder: string,
-  { habit = "ranges", before }: WebOptions = {},
+  { habit = "ranges", headers = {}, before }: WebOptions = {},
 ): Promise<{ url: string; asked: string[] }> {
   const asked: string[] = [];
   const url = await serve(async (request, response) => {
     const path = (request.url ?? "").split("?")[0];
     asked.push(`${path} ${request.headers.range ?? "whole"}`);
+    for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
     const file = join(folder, decodeURIComponent(path));
     const refusal = (await before?.(request)) ?? (existsSync(file) ? undefined : 404);
     if (refusal) return void response.writeHead(refusal).end("refused");
@@ -31,7 +34,8 @@ export async function serveFolder(
     if (habit === "gzip") response.setHeader("content-encoding", "gzip");
     if (habit === "no length") return void response.writeHead(200).end(bytes);
     const [, from, to] = /^bytes=(\d*)-(\d+)$/.exec(request.headers.range ?? "") ?? [];
-    if (to === undefined || habit === "no ranges") return void response.end(bytes);
+    if (to === undefined || habit === "no ranges")
+      return void response.writeHead(200, { "content-length": bytes.length }).end(bytes);
     const start = from === "" ? Math.max(0, bytes.length - Number(to)) : Number(from);
     const end = Math.min(
       bytes.length,

@@ -1,6 +1,5 @@
 // Reads the contents of an HDF5 file, so that they can be copied into the file that replaces it.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDataType } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
@@ -8,6 +7,7 @@ import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { parseObject } from "../../jobs/state/state-files.js";
+import { nextTurn } from "../../runtime/turns.js";
 import type { ArrayForm } from "../../storage/array/target-array.js";
 import { volumeOf } from "../../storage/array/volume.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";

@@ -2,7 +2,6 @@
 
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError, toFuseError } from "../../base/errors.js";
 import { resolveSettings } from "../../fusion/plan/settings.js";
@@ -10,6 +9,7 @@ import { scaling } from "../../geometry/affine.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import { readIfThere } from "../../jobs/state/state-files.js";
 import type { FuseOptions } from "../../options/options.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { n5Attributes, type TargetArray } from "../../storage/array/target-array.js";
 import { loadCodec } from "../../storage/codecs/registry.js";
 import { ArrayWriter } from "../../storage/formats/array-writer.js";

@@ -1,6 +1,5 @@
 // Cuts the fusion stage into shares that are compact in space and equal in work.
 
-import { trimHeap } from "../../base/garbage.js";
 import { isShift, type Placement } from "../../fusion/views/placement.js";
 import type { ViewIndex } from "../../fusion/views/view-index.js";
 import { transformBounds } from "../../geometry/affine.js";
@@ -10,6 +9,7 @@ import { AXES, perAxis, product } from "../../geometry/vector.js";
 import type { Ranges } from "../../jobs/ranges.js";
 import { fusedBox, type Job } from "../../output/volume/job.js";
 import { type StageTasks, stagesOf, type Task } from "../../output/volume/tasks.js";
+import { trimHeap } from "../../runtime/garbage.js";
 
 /** The cost of a voxel of a turned or warped view, and of storing a voxel, against reading and sampling a shifted one. */
 const [TURNED_COST, STORING_COST] = [2, 0.5];

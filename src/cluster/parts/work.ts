@@ -3,7 +3,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { badOption, FuseError, messageOf, toFuseError } from "../../base/errors.js";
 import { formatBytes, formatCount } from "../../base/format.js";
-import { peakMemoryBytes } from "../../base/peak-memory.js";
 import { planResources } from "../../fusion/plan/resources.js";
 import { InputChanged } from "../../fusion/run/input-watch.js";
 import { runFusion } from "../../fusion/run/run-fusion.js";
@@ -24,6 +23,7 @@ import { keepsState } from "../../output/state/locate.js";
 import { readStatus } from "../../output/state/status.js";
 import { requireStoredJob, type StoredJob } from "../../output/state/stored-job.js";
 import { stagesOf } from "../../output/volume/tasks.js";
+import { peakMemoryBytes } from "../../runtime/peak-memory.js";
 import { removeFile } from "../../storage/io/write.js";
 import { type PartChoice, schedulerLimits } from "./scheduler.js";
 import { checkStoredViews, planFromState } from "./stored-plan.js";

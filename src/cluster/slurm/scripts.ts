@@ -3,9 +3,9 @@
 
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { builtFile } from "../../base/built-files.js";
 import { badOption } from "../../base/errors.js";
 import { formatRanges, MIB, shellWord } from "../../base/format.js";
+import { builtFile } from "../../runtime/built-files.js";
 import { joinLocation } from "../../storage/store/location.js";
 import { formatTimeLimit, parseTime } from "./commands.js";
 

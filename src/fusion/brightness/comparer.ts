@@ -1,6 +1,5 @@
 // Compares pairs of views on workers, which read the overlaps through the shared cache.
 
-import { trimHeap } from "../../base/garbage.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
 import { type Affine, compose, invert } from "../../geometry/affine.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
@@ -11,6 +10,7 @@ import type { ArrayRef } from "../../loader/chunks/chunk.js";
 import type { Client } from "../../loader/client.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
 import { type Chosen, chooseLevels, finestOf, placedLevels } from "../../overlaps/levels.js";
+import { trimHeap } from "../../runtime/garbage.js";
 import { isMeasured, type Line } from "./line-fit.js";
 import type { Sharpness } from "./sharpness.js";
 

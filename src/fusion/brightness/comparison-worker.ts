@@ -1,6 +1,5 @@
 // The program of the workers that compare two views.
 
-import { trimHeap } from "../../base/garbage.js";
 import { type Box, boxOfSize, intersect, moveBox } from "../../geometry/box.js";
 import { cellBox, cellCounts, rasterOrder } from "../../geometry/cells.js";
 import { product, scaleVector, type Vec3 } from "../../geometry/vector.js";
@@ -9,6 +8,7 @@ import { joinCache } from "../../loader/cache/cache.js";
 import { boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
 import { readFloats } from "../../loader/read-box.js";
 import { type Overlap, patchesOf, type Side } from "../../overlaps/patches.js";
+import { trimHeap } from "../../runtime/garbage.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import type { CellsTask, ComparisonTask } from "./comparer.js";
 import { fitLine, type Line } from "./line-fit.js";

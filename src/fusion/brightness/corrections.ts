@@ -1,12 +1,14 @@
 // The corrections that flags, the XML and their side files state, as opposed to those that are solved.
-import { createHash, type Hash } from "node:crypto";
+
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
+import { groupBy } from "../../base/group-by.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { type Catalog, type SizedView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
 import { flagOf } from "../../options/parsers.js";
 import type { SideInput } from "../../output/volume/job.js";
+import { sha256 } from "../../runtime/bytes.js";
 import { absolute } from "../../storage/store/location.js";
 import { type Coefficients, openCoefficients } from "./coefficients.js";
 import type { Correction } from "./corrected.js";
@@ -72,17 +74,19 @@ export class Corrections {
 
   /** Reads every side file of these views, and returns a digest for each kind that is in use. */
   async digests(views: readonly SizedView[], signal?: AbortSignal): Promise<Partial<Record<SideInput, string>>> {
-    const digests = new Map<string, Hash>();
     const known = await mapConcurrent(views, (view) => {
       signal?.throwIfAborted();
       return this.#knownOf(view);
     });
-    for (const [i, { hashes }] of known.entries()) {
-      for (const [kind, hash] of Object.entries(hashes)) {
-        if (hash !== undefined) digests.set(kind, (digests.get(kind) ?? createHash("sha256")).update(`${i} ${hash};`));
-      }
-    }
-    return Object.fromEntries([...digests].map(([kind, hash]) => [kind, hash.digest("hex").slice(0, DIGEST_LENGTH)]));
+    const records = known.flatMap(({ hashes }, i) =>
+      Object.entries(hashes).flatMap(([kind, hash]) => (hash === undefined ? [] : [{ kind, text: `${i} ${hash};` }])),
+    );
+    return Object.fromEntries(
+      [...groupBy(records, ({ kind }) => kind)].map(([kind, ofKind]) => [
+        kind,
+        sha256(ofKind.map(({ text }) => text)).slice(0, DIGEST_LENGTH),
+      ]),
+    );
   }
 
   #checkAdjustments(views: readonly ViewEntry[]): void {

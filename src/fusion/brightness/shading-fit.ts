@@ -3,7 +3,7 @@
 // certain as the specimen is even. Each source is weighted by its own scatter.
 
 import { median, sumOf } from "../../base/math.js";
-import { requirePackage } from "../../base/packages.js";
+import { requirePackage } from "../../runtime/packages.js";
 import { TERMS, termsAt } from "./shading-model.js";
 
 /** The means of equal cells of a tile, each with its centre as shares of the tile's width and height. */

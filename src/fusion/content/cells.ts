@@ -1,10 +1,11 @@
 // Measures numbers for each cell of a view from its voxels, and collects them from their cached chunks.
-import { threadId } from "node:worker_threads";
+
 import { type Box, boxOfSize, intersect, scaleBox } from "../../geometry/box.js";
 import { cellBox, cellCounts, cellIndex, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { type ArrayRef, boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
+import { threadId } from "../../runtime/threads.js";
 import { chunksFrom, type FusionContext, loadWindow } from "../sampling/window.js";
 import type { DerivedCache } from "./derived-cache.js";
 import { type Field, MEASURING_BYTES } from "./field.js";

@@ -8,7 +8,7 @@ import { boxOfSize, intersect } from "../../geometry/box.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
 import type { FusionType } from "../../kernels/codes.js";
-import { ChunkedSource, type Placing } from "../../loader/chunked-source.js";
+import { ChunkedSource, onePyramid, type Placing, type Pyramids } from "../../loader/chunked-source.js";
 import type { OpenDataset } from "../../loader/dataset.js";
 import { fetcherStats } from "../../loader/fetch/fetchers.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
@@ -16,8 +16,9 @@ import type { Options } from "../../options/options.js";
 import { inOnePlane, type Selection } from "../../options/selection.js";
 import type { Grid, Numerics, OutputChannel } from "../../output/volume/job.js";
 import { levelFactors, levelSize } from "../../output/volume/levels.js";
+import { isGivenStore } from "../../storage/store/location.js";
 import { recipeOf } from "../block/fused.js";
-import { describeChannels } from "../plan/channels.js";
+import { describeChannels, timeStepOf } from "../plan/channels.js";
 import { unwrittenWarnings, withAveragedLevels } from "../plan/decisions.js";
 import { outsideViews } from "../plan/grid.js";
 import { planViews, type ViewSource } from "../plan/plan-views.js";
@@ -128,9 +129,8 @@ export async function planLive(
       view.pyramid.includes(view.level) ? view : { ...view, pyramid: [...view.pyramid, view.level] },
     ),
   );
-  const corrected = correction
-    ? await correction.apply(warped, await correction.decide(fetcherStats().threads))
-    : warped;
+  const workers = isGivenStore(catalog.path) ? 0 : fetcherStats().threads;
+  const corrected = correction ? await correction.apply(warped, await correction.decide(workers)) : warped;
   const warnings = [
     ...catalog.warnings,
     ...warping.warnings,
@@ -196,6 +196,26 @@ function livePyramid(live: LiveFusion, volume: number, variant: Variant = {}): V
   });
 }
 
+/** A source of one volume. */
 export function liveSource(live: LiveFusion, volume: number, variant?: Variant): ChunkedSource {
-  return new ChunkedSource(livePyramid(live, volume, variant), placingOf(live.grid), live.contents.client);
+  const { channels, timepoints, grid, contents } = live;
+  const ids = [channels[volume % channels.length].id, timepoints[Math.floor(volume / channels.length)]] as const;
+  return new ChunkedSource(onePyramid(livePyramid(live, volume, variant), ...ids), placingOf(grid), contents.client);
+}
+
+/** A source of all volumes. The arrays of each are made when it is first read. */
+export function liveSourceOfAll(live: LiveFusion): ChunkedSource {
+  const { channels, timepoints, grid, contents } = live;
+  const made: ViewLevel[][] = [];
+  const pyramids: Pyramids = {
+    channels: channels.map(({ id }) => id),
+    timepoints,
+    timeStep: timeStepOf(contents.catalog, timepoints),
+    of(channel, timepoint) {
+      const volume = timepoint * channels.length + channel;
+      made[volume] ??= livePyramid(live, volume);
+      return made[volume];
+    },
+  };
+  return new ChunkedSource(pyramids, placingOf(grid), contents.client);
 }

@@ -1,11 +1,13 @@
 // The views of one volume, in shared memory. A request for a fused chunk carries the table by reference, so it costs
 // the main thread the same whether the chunk needs one view or 17,000.
+
 import { asBuffer } from "../../base/data-type.js";
 import { type Affine, transformBounds } from "../../geometry/affine.js";
 import type { Bounds } from "../../geometry/box.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
 import { isTurnSpent, turnEnd } from "../../loader/pace.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
+import { allocateShared } from "../../runtime/shared-memory.js";
 import { isObject } from "../../storage/io/json.js";
 import type { Warp } from "../warp/tree.js";
 
@@ -80,12 +82,12 @@ export async function createViewTable(views: readonly LiveView[]): Promise<ViewT
     recordBytes += Buffer.byteLength(encode(view, spanOf));
   }
   const { length } = views;
-  const memory = new SharedArrayBuffer((8 * ROW + 1) * length + recordBytes);
+  const memory = allocateShared((8 * ROW + 1) * length + recordBytes);
   const table = {
     rows: new Float64Array(memory, 0, ROW * length),
     groups: new Uint8Array(memory, 8 * ROW * length, length),
     records: new Uint8Array(memory, (8 * ROW + 1) * length),
-    floats: new Float32Array(new SharedArrayBuffer(4 * floatCount)),
+    floats: new Float32Array(allocateShared(4 * floatCount)),
   };
   for (const [array, start] of starts) table.floats.set(array, start);
   for (let i = 0, end = 0; i < length; i++) {

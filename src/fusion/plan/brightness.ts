@@ -4,12 +4,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { KIB, MIB } from "../../base/format.js";
-import { collectEverything } from "../../base/garbage.js";
 import { product } from "../../geometry/vector.js";
 import { THREAD_BYTES } from "../../jobs/memory-limit.js";
-
 import { leaseFetchers } from "../../loader/fetch/fetchers.js";
 import type { Brightness } from "../../output/volume/job.js";
+import { collectEverything } from "../../runtime/garbage.js";
 import type { IntensityCorrection, ReadableDataset } from "../brightness/intensity-correction.js";
 import type { InputView } from "../views/placement.js";
 import { groupByVolume, ViewIndex } from "../views/view-index.js";

@@ -10,8 +10,8 @@ import type { Grid, Job } from "../../output/volume/job.js";
 import { storedArrayOfView } from "../sample/read.js";
 import type { InputView } from "../views/placement.js";
 import { chooseDefaults, hasSeveralViews, withAveragedLevels } from "./decisions.js";
-import { numericsOf, raisesValues } from "./draft.js";
 import { NUMERICS_VERSION } from "./identity.js";
+import { numericsOf, raisesValues } from "./numerics.js";
 
 interface RuleFacts {
   /** The job as it would be planned today. */

@@ -7,6 +7,7 @@ import { ONE, sameVector } from "../../geometry/vector.js";
 import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
 import type { Job, Numerics } from "../../output/volume/job.js";
+import { residentBytes } from "../../runtime/process.js";
 import { withoutPercentiles } from "../sample/percentiles.js";
 import { storedArrayOfView } from "../sample/read.js";
 import { type ChunkSample, sampleInput } from "../sample/sample.js";
@@ -104,7 +105,7 @@ export async function chooseDefaults<V extends InputView>(input: DefaultsRequest
     (masks || input.combinesViews);
   const sampling = {
     signal: input.signal,
-    roomBytes: (options.maxMemory ?? Infinity) - process.memoryUsage.rss(),
+    roomBytes: (options.maxMemory ?? Infinity) - residentBytes(),
     targetType: checksType ? dtype : undefined,
   };
   let samples = input.needsSample || checksType || seeksPadding ? await sampleInput(views, sampling) : [];

@@ -1,6 +1,5 @@
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { collectEverything } from "../../base/garbage.js";
 import { boxOfSize } from "../../geometry/box.js";
 import type { Catalog } from "../../loader/catalog/catalog.js";
 import { reserveArrayIds } from "../../loader/chunks/chunk.js";
@@ -10,6 +9,7 @@ import { readCatalog } from "../../loader/read-catalog.js";
 import { inOnePlane, type Selection, selectViews } from "../../options/selection.js";
 import { STATE_VERSION } from "../../output/state/stored-job.js";
 import type { Job } from "../../output/volume/job.js";
+import { collectEverything } from "../../runtime/garbage.js";
 import type { ReadableDataset } from "../brightness/intensity-correction.js";
 import { fingerprintOf } from "../sample/fingerprint.js";
 import { type InputView, needsFinestLevel } from "../views/placement.js";

@@ -11,7 +11,7 @@ import { needsIntensityCorrection } from "../brightness/wanted.js";
 import { type InputView, needsFinestLevel } from "../views/placement.js";
 import { holdsRgb, isBright } from "./colour.js";
 import { chooseDefaults, hasSeveralViews, type InputDefaults } from "./decisions.js";
-import { numericsOf, raisesValues } from "./draft.js";
+import { numericsOf, raisesValues } from "./numerics.js";
 import type { OnProblem } from "./plan.js";
 import type { Target } from "./settings.js";
 import { readWarping, type Warping } from "./warping.js";

@@ -6,7 +6,7 @@ import { boxOfSize } from "../../geometry/box.js";
 import type { Vec3 } from "../../geometry/vector.js";
 import type { Options } from "../../options/options.js";
 import { type StorageNeeds, storageNeeds } from "../../output/formats/arrays.js";
-import type { Format } from "../../output/formats/table.js";
+import type { Format } from "../../output/formats/names.js";
 import type { Totals } from "../../output/state/stored-job.js";
 import type { Interpolation, Job } from "../../output/volume/job.js";
 import { missingChunksWarning } from "../../output/volume/missing-chunks.js";

@@ -2,7 +2,7 @@
 // unless every limit has room for all of them.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { collectEverything } from "../../base/garbage.js";
+import { collectEverything } from "../../runtime/garbage.js";
 import type { Plan } from "./plan.js";
 import { planResources, type Resources } from "./resources.js";
 

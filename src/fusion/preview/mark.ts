@@ -1,4 +1,4 @@
-import { crc32 } from "node:zlib";
+import { crc32 } from "../../runtime/bytes.js";
 
 export const PREVIEW_MARK = "tEXtSoftware\0volfuse";
 

@@ -1,8 +1,8 @@
 import { asVoxels, swapBytes, type Voxels } from "../../base/data-type.js";
-import { collectGarbage } from "../../base/garbage.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
+import { collectGarbage } from "../../runtime/garbage.js";
 import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 

@@ -1,7 +1,7 @@
 // What the main thread sends to the workers that fuse.
 
+import type { WorkerSetup } from "../../jobs/workers/protocol.js";
 import type { Workers } from "../../jobs/workers/run-tasks.js";
-import type { WorkerSetup } from "../../jobs/workers/worker-pool.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
 import type { Job } from "../../output/volume/job.js";
 import type { Task, VolumeRecord } from "../../output/volume/tasks.js";

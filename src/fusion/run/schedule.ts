@@ -1,6 +1,5 @@
 // Hands out the tasks that are not done, stage by stage.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
 import { product } from "../../geometry/vector.js";
@@ -12,6 +11,7 @@ import { addressOfArray } from "../../output/formats/format.js";
 import { withinVolume } from "../../output/volume/given-arrays.js";
 import type { Job } from "../../output/volume/job.js";
 import { type StageTasks, stagesOf, type Task, type VolumeRecord } from "../../output/volume/tasks.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { openArray } from "../../storage/formats/array-formats.js";
 import { RESTORE_ADVICE } from "../../storage/store/read-errors.js";
 import type { MemoryStrategy } from "../plan/budget.js";

@@ -1,7 +1,5 @@
 // Runs one task on a worker: it computes the blocks in order, and writes their files.
 
-import { threadId } from "node:worker_threads";
-import { heldBytes, trimHeap } from "../../base/garbage.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { type Box, boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellsUnder } from "../../geometry/cells.js";
@@ -21,6 +19,8 @@ import { sampleSpacing, takeSamples } from "../../output/volume/display.js";
 import { volumeAt } from "../../output/volume/job.js";
 import { reductionOf } from "../../output/volume/levels.js";
 import { blocksOf, boxOnLevel, mortonOrder, stepsBetween, type VolumeRecord } from "../../output/volume/tasks.js";
+import { heldBytes, trimHeap } from "../../runtime/garbage.js";
+import { threadId } from "../../runtime/threads.js";
 import type { Encoder } from "../../storage/codecs/codec.js";
 import { ArrayWriter } from "../../storage/formats/array-writer.js";
 import { removeFiles } from "../../storage/io/write.js";

@@ -1,13 +1,13 @@
 // Checks whether the input still has the voxels that a job began with.
 
 import { isDeepStrictEqual } from "node:util";
-import { crc32 } from "node:zlib";
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { cellAt, cellBox, cellCounts } from "../../geometry/cells.js";
 import { product } from "../../geometry/vector.js";
 import type { VoxelCheck } from "../../output/state/stored-job.js";
 import type { MissingChunks } from "../../output/volume/missing-chunks.js";
+import { crc32 } from "../../runtime/bytes.js";
 import type { InputView } from "../views/placement.js";
 import { keyOfView, ProbeReader, type ProbeResult, storedArrayOfView } from "./read.js";
 import type { ChunkSample } from "./sample.js";

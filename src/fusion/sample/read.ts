@@ -1,16 +1,14 @@
 // Reads a few chunks of the input on the main thread, for decisions and for the job's fingerprint. It uses neither the
 // cache nor its loading buffers, so that nothing stays resident when the workers start.
 
-import { isDeepStrictEqual } from "node:util";
 import { asVoxels, DATA_TYPES, swapBytes, type Voxels } from "../../base/data-type.js";
 import { type FuseError, toFuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { Box } from "../../geometry/box.js";
 import { cellBox } from "../../geometry/cells.js";
-import { product, ZERO } from "../../geometry/vector.js";
+import { product, sameVector, ZERO } from "../../geometry/vector.js";
 import { localBytes } from "../../loader/cache/pages.js";
 import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { type ArrayRef, boxOfChunk, chunksUnder, storedArrayOf } from "../../loader/chunks/chunk.js";
@@ -18,6 +16,7 @@ import { copyChunk, type Region } from "../../loader/chunks/region.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
 import { openUnchanged } from "../../loader/fetch/load.js";
 import { allocateRegion } from "../../loader/source.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
 import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import type { InputView } from "../views/placement.js";
@@ -85,7 +84,8 @@ export class ProbeReader {
       scratch.reset();
       const bytes = await opened.readChunk(chunk.cell, scratch);
       if (!bytes) continue;
-      if (isDeepStrictEqual(boxOfChunk(chunk), box) && bytes.byteOffset % 8 === 0) {
+      const { min, size } = boxOfChunk(chunk);
+      if (sameVector(min, box.min) && sameVector(size, box.size) && bytes.byteOffset % 8 === 0) {
         if (bigEndian) swapBytes(bytes, dataType);
         return asVoxels(bytes, dataType);
       }

@@ -1,6 +1,5 @@
 // A bounded sample of the input's chunks. The same input always gives the same sample, wherever it is stored.
 
-import { crc32 } from "node:zlib";
 import { asBuffer, DATA_TYPES, type DataType, isFloat, swapBytes, type Voxels } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
@@ -10,6 +9,7 @@ import { perAxis, product, sameVector, type Vec3 } from "../../geometry/vector.j
 import type { SharedCache } from "../../loader/cache/cache.js";
 import { chunksUnder } from "../../loader/chunks/chunk.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
+import { areEqual, crc32 } from "../../runtime/bytes.js";
 import type { InputView } from "../views/placement.js";
 import { type Probe, ProbeReader, probeBytes, storedArrayOfView } from "./read.js";
 import { type ValueRange, valueRangeOf } from "./value-range.js";
@@ -83,11 +83,11 @@ function sampleOf(probe: Probe, voxels: Voxels, targetType: DataType | undefined
   return {
     ...probe,
     checksum: crc32(bytes),
-    isUniform: bytes.subarray(width).equals(bytes.subarray(0, -width)),
+    isUniform: areEqual(bytes.subarray(width), bytes.subarray(0, -width)),
     hasNaN: isFloat(dataType) && voxels.includes(Number.NaN),
     zeros: zeroPatternOf(voxels, probe.box.size, dataType),
     values: targetType && valueRangeOf(voxels, targetType),
-    bytes: keepsVoxels ? Uint8Array.from(bytes) : undefined,
+    bytes: keepsVoxels ? new Uint8Array(bytes) : undefined,
   };
 }
 

@@ -9,8 +9,8 @@ import { AXES, type Axis, perAxis, product, type Vec3 } from "../../geometry/vec
 import { kernels } from "../../kernels/module.js";
 import type { Placement } from "../views/placement.js";
 import { FIT_LENGTH, fitAt } from "../warp/fit.js";
-import type { PlacedWarp } from "../warp/tree.js";
-import { SPILLED_TREE_BYTES, treeOf } from "../warp/tree-spill.js";
+import { type PlacedWarp, SPILLED_TREE_BYTES } from "../warp/tree.js";
+import { treeOf } from "../warp/tree-spill.js";
 
 /** These three must equal the constants in kernels/assembly/warp.ts. */
 const NODE_SPACING = 10;

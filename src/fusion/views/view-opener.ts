@@ -1,12 +1,12 @@
 // Opens the arrays of the selected views, so that every fault in their metadata shows before anything is written.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { FuseError } from "../../base/errors.js";
-import { trimHeap } from "../../base/garbage.js";
 import { ONE, perAxis, type Vec3 } from "../../geometry/vector.js";
 import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
 import { reserveArrayIds } from "../../loader/chunks/chunk.js";
 import { PyramidOpener, type ViewLevel } from "../../loader/pyramids.js";
+import { trimHeap } from "../../runtime/garbage.js";
+import { nextTurn } from "../../runtime/turns.js";
 import type { ArrayLayout } from "../../storage/array/chunked-array.js";
 import { CODECS } from "../../storage/codecs/registry.js";
 import { chooseLevel, type Frame, type InputView } from "./placement.js";

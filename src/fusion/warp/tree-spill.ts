@@ -1,16 +1,13 @@
 // Keeps trees on disk, so that the points of a long time series do not fill the memory. They lie in one temporary file
 // without a name, which all threads of the process can read and which goes when the process does.
+
 import { randomUUID } from "node:crypto";
 import { openSync, readSync, unlinkSync, writeSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
-import { MIB } from "../../base/format.js";
-import type { SpilledTree, Tree, Warp } from "./tree.js";
-
-/** A thread reads one tree at a time, into a buffer of this size. */
-export const SPILLED_TREE_BYTES = 8 * MIB;
+import { SPILLED_TREE_BYTES, type SpilledTree, type Tree, type Warp } from "./tree.js";
 
 let spillFile: { readonly file: number; bytes: number } | undefined;
 const places = new Map<string, SpilledTree>();

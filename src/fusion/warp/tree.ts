@@ -1,6 +1,9 @@
 // A view's matched points in a tree of cells. Each cell holds the moments of its points, so that from afar it can
 // stand for them all.
+
+import { MIB } from "../../base/format.js";
 import type { Vec3 } from "../../geometry/vector.js";
+import { allocateShared } from "../../runtime/shared-memory.js";
 
 export interface Tree {
   /**
@@ -162,7 +165,7 @@ export function buildTree(points: Float32Array): Tree {
 
 /** Copies a tree into one piece of shared memory. */
 export function shareTree({ points, cells }: Tree): Tree {
-  const shared = new Float32Array(new SharedArrayBuffer(points.byteLength + cells.byteLength));
+  const shared = new Float32Array(allocateShared(points.byteLength + cells.byteLength));
   shared.set(points);
   shared.set(cells, points.length);
   return { points: shared.subarray(0, points.length), cells: shared.subarray(points.length) };
@@ -173,3 +176,6 @@ export interface PlacedWarp extends Warp {
   readonly origin: Vec3;
   readonly step: Vec3;
 }
+
+/** A thread reads one spilled tree at a time, into a buffer of this size. */
+export const SPILLED_TREE_BYTES = 8 * MIB;

@@ -1,8 +1,8 @@
 // Computes the warp of each selected view from a dataset's interest points.
-import { createHash } from "node:crypto";
+
+import { asBuffer } from "../../base/data-type.js";
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount, formatList, MIB, quote } from "../../base/format.js";
-import { trimHeap } from "../../base/garbage.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { columnLengths, invert, transformBounds } from "../../geometry/affine.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
@@ -16,6 +16,8 @@ import {
 import { isTurnSpent, turnEnd } from "../../loader/pace.js";
 import type { ListName } from "../../loader/points/point-list.js";
 import { nameOfList, PointLists } from "../../loader/points/points.js";
+import { sha256 } from "../../runtime/bytes.js";
+import { trimHeap } from "../../runtime/garbage.js";
 import { findTargets, type MatchedView, MIN_CORRESPONDENCES, type Pairs } from "./targets.js";
 import { buildTree, MAX_POINTS, POINT_LENGTH, shareTree, type Tree, type Warp } from "./tree.js";
 import { spillTree } from "./tree-spill.js";
@@ -95,7 +97,7 @@ function warpOf({ voxelToWorld, size }: SizedView, { seen, targets }: Pairs, kee
     (sum, axis) => sum + largest[axis] * sides[axis],
     REACH_VOXELS * Math.min(...sides),
   );
-  const hash = createHash("sha256").update(points).update(String(centre)).digest("hex").slice(0, 24);
+  const hash = sha256([asBuffer(points), String(centre)]).slice(0, 24);
   return { tree: keep(buildTree(points), hash), centre, reach, hash };
 }
 

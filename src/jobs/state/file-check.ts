@@ -1,7 +1,7 @@
 // Reads recorded files back. Data is not flushed file by file, so a power cut can leave zeros in the latest ones.
 
-import { crc32 } from "node:zlib";
 import { FuseError, messageOf } from "../../base/errors.js";
+import { crc32 } from "../../runtime/bytes.js";
 import { localStats } from "../../storage/io/file-system.js";
 import { withReader } from "../../storage/io/read.js";
 import { flushFile } from "../../storage/local/files.js";

@@ -3,9 +3,9 @@
 import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { MIB } from "../../base/format.js";
-import { heldBytes, trimHeap } from "../../base/garbage.js";
 import { makeResident } from "../../loader/cache/pages.js";
 import { pool as fetchers, sharedCache } from "../../loader/fetch/fetchers.js";
+import { heldBytes, trimHeap } from "../../runtime/garbage.js";
 import { writing } from "../../storage/local/files.js";
 import type { Progress } from "../context.js";
 import type { SharedProgress } from "../workers/shared-progress.js";

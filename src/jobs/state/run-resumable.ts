@@ -3,9 +3,9 @@
 import { resolve } from "node:path";
 import { type FetcherOptions, leaseFetchers } from "../../loader/fetch/fetchers.js";
 import type { RunContext } from "../context.js";
+import type { WorkerSetup } from "../workers/protocol.js";
 import { runTasks, type Workers } from "../workers/run-tasks.js";
 import { SharedProgress } from "../workers/shared-progress.js";
-import type { WorkerSetup } from "../workers/worker-pool.js";
 import type { JobLock } from "./lock.js";
 import { Monitor } from "./monitor.js";
 import type { TaskLog } from "./task-log.js";

@@ -1,8 +1,8 @@
 // A task is finished once its record is in a log. Each line is a CRC-32 in hex, a space and JSON; a line that a crash
 // cut short or left as zeros fails its checksum and counts as not written.
 
-import { crc32 } from "node:zlib";
 import { mapConcurrent } from "../../base/map-concurrent.js";
+import { crc32 } from "../../runtime/bytes.js";
 import { openAppendLog } from "../../storage/io/append-log.js";
 import { linesOf } from "../../storage/io/lines.js";
 import { namesIn } from "../../storage/io/read.js";

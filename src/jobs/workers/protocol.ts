@@ -1,7 +1,7 @@
 // The messages between the main thread and a worker, and what a worker's program must export.
 
 import type { MessagePort } from "node:worker_threads";
-import type { PackedError } from "../../base/errors.js";
+import type { FuseError, PackedError } from "../../base/errors.js";
 import type { CacheMemory } from "../../loader/cache/memory.js";
 import type { AbsentChunk } from "../../loader/fetch/absent.js";
 import type { SharedProgress } from "./shared-progress.js";
@@ -23,11 +23,33 @@ export interface WorkerProgram {
   start(init: unknown): Promise<TaskFunction<unknown, unknown>>;
 }
 
+export interface WorkerSetup {
+  /** The path in the build of a module that is a `WorkerProgram`. */
+  readonly program: string;
+  /** Plain data for the program's `start`. */
+  readonly init?: unknown;
+  readonly workers: number;
+  /** More than one lets a worker begin a task while the files of the last one are being uploaded. */
+  readonly tasksPerWorker?: number;
+}
+
+export interface TaskRunner {
+  run(task: unknown): Promise<unknown>;
+  close(): Promise<void>;
+}
+
+/** `onFailure` is called if a worker dies between tasks. */
+export type StartWorkers = (
+  setup: WorkerSetup,
+  sharedProgress: SharedProgress,
+  onFailure: (error: FuseError) => void,
+) => TaskRunner;
+
 /** What a worker gets when it starts. */
 export interface WorkerData {
   readonly program: string;
   readonly init: unknown;
-  readonly progress: SharedArrayBuffer;
+  readonly progress: ArrayBufferLike;
 }
 
 export interface TaskMessage extends Omit<TaskTools, "sharedProgress"> {

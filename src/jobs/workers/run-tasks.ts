@@ -1,11 +1,9 @@
 // Runs tasks on workers and returns their small results. It needs no folder and no lock.
-import { once } from "node:events";
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { importBuilt } from "../../base/built-files.js";
-import { sharedCache } from "../../loader/fetch/fetchers.js";
-import type { TaskFunction, WorkerProgram } from "./protocol.js";
+
+import type { WorkerSetup } from "./protocol.js";
 import { SharedProgress } from "./shared-progress.js";
-import { WorkerPool, type WorkerSetup } from "./worker-pool.js";
+import { withoutThreads } from "./without-threads.js";
+import { startWorkers } from "./worker-pool.js";
 
 export interface Workers<Task, Result> {
   /** How many tasks must be under way to keep all workers busy. */
@@ -21,22 +19,6 @@ export interface RunTasksOptions extends WorkerSetup {
   readonly sharedProgress?: SharedProgress;
 }
 
-/** Runs a program's tasks one after the other on the calling thread. */
-function withoutThreads(
-  { program, init }: WorkerSetup,
-  sharedProgress: SharedProgress,
-): Pick<WorkerPool, "run" | "close"> {
-  let perform: Promise<TaskFunction<unknown, unknown>> | undefined;
-  return {
-    async run(task) {
-      perform ??= importBuilt(program).then((module) => (module as WorkerProgram).start(init));
-      await nextTurn();
-      return (await perform)(task, { cache: sharedCache().memory, aheadBytes: 0, sharedProgress });
-    },
-    close: async () => {},
-  };
-}
-
 /** Starts the workers, passes them to `steps`, and ends them when that is done. With 0 workers no thread is started. */
 export async function runTasks<Task, Result, T>(
   { signal, sharedProgress = new SharedProgress(), ...setup }: RunTasksOptions,
@@ -44,10 +26,10 @@ export async function runTasks<Task, Result, T>(
 ): Promise<T> {
   signal?.throwIfAborted();
   const halt = new AbortController();
-  const halted = once(halt.signal, "abort");
+  const halted = new Promise((resolve) => halt.signal.addEventListener("abort", resolve));
   const fail = (error: unknown): void => halt.abort(error);
   const onAbort = (): void => fail(signal?.reason);
-  const pool = setup.workers > 0 ? new WorkerPool(setup, sharedProgress, fail) : withoutThreads(setup, sharedProgress);
+  const pool = (setup.workers > 0 ? startWorkers : withoutThreads)(setup, sharedProgress, fail);
   // One more task than the workers hold is ready for whichever finishes first.
   const concurrency = setup.workers * (setup.tasksPerWorker ?? 1) + 1;
   signal?.addEventListener("abort", onAbort);

@@ -1,11 +1,13 @@
+import { allocateShared } from "../../runtime/shared-memory.js";
+
 /** Shared words through which the main thread follows and stops the workers, without a message. */
 export class SharedProgress {
-  readonly memory: SharedArrayBuffer;
+  readonly memory: ArrayBufferLike;
   /** The words are a stop flag, the work done, and the bytes that the workers hold. */
   readonly #words: BigInt64Array;
   #reportedBytes = 0;
 
-  constructor(memory = new SharedArrayBuffer(24)) {
+  constructor(memory: ArrayBufferLike = allocateShared(24)) {
     this.memory = memory;
     this.#words = new BigInt64Array(memory);
   }

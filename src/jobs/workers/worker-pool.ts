@@ -1,28 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { MessageChannel, type Worker } from "node:worker_threads";
 import type { Piscina } from "piscina";
-import { builtFile } from "../../base/built-files.js";
 import { FuseError, messageOf, unpackError } from "../../base/errors.js";
-import { requirePackage } from "../../base/packages.js";
-import { threadOptions } from "../../base/threads.js";
 import { reportAbsentChunks } from "../../loader/fetch/absent.js";
 import { pool as fetchers, sharedCache } from "../../loader/fetch/fetchers.js";
 import { serveQueue } from "../../loader/fetch/remote.js";
-import type { ResultMessage, TaskMessage, WorkerData } from "./protocol.js";
+import { builtFile } from "../../runtime/built-files.js";
+import { requirePackage } from "../../runtime/packages.js";
+import { threadOptions } from "../../runtime/threads.js";
+import type { ResultMessage, StartWorkers, TaskMessage, TaskRunner, WorkerData, WorkerSetup } from "./protocol.js";
 import type { SharedProgress } from "./shared-progress.js";
 
 /** How long workers get to reach a checkpoint before they are ended wherever they are. */
 const GRACE_MS = 2000;
-
-export interface WorkerSetup {
-  /** The path in the build of a module that is a `WorkerProgram`. */
-  readonly program: string;
-  /** Plain data for the program's `start`. */
-  readonly init?: unknown;
-  readonly workers: number;
-  /** More than one lets a worker begin a task while the files of the last one are being uploaded. */
-  readonly tasksPerWorker?: number;
-}
 
 function workerDied(cause: unknown): FuseError {
   const advice = "If memory ran out, lower --max-memory or --workers.";
@@ -30,7 +20,7 @@ function workerDied(cause: unknown): FuseError {
 }
 
 /** The worker threads of one run. They share the process's cache and block queue. */
-export class WorkerPool {
+class WorkerPool implements TaskRunner {
   /** How many tasks the workers hold at a time. */
   readonly #capacity: number;
   readonly #threads: Piscina<TaskMessage, ResultMessage>;
@@ -39,7 +29,6 @@ export class WorkerPool {
   readonly #running = new Set<Promise<unknown>>();
   readonly #watched = new WeakSet<Worker>();
 
-  /** `onFailure` is called if a worker dies between tasks. */
   constructor(setup: WorkerSetup, sharedProgress: SharedProgress, onFailure: (error: FuseError) => void) {
     const { program, init, workers, tasksPerWorker = 1 } = setup;
     this.#capacity = workers * tasksPerWorker;
@@ -101,3 +90,5 @@ export class WorkerPool {
     }
   }
 }
+
+export const startWorkers: StartWorkers = (...args) => new WorkerPool(...args);

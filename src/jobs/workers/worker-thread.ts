@@ -1,9 +1,9 @@
 // The entry point of a worker thread.
 
 import { workerData } from "node:worker_threads";
-import { importBuilt } from "../../base/built-files.js";
 import { packError } from "../../base/errors.js";
 import { collectAbsentChunks } from "../../loader/fetch/absent.js";
+import { importBuilt } from "../../runtime/built-files.js";
 import type { ResultMessage, TaskMessage, WorkerData, WorkerProgram } from "./protocol.js";
 import { SharedProgress } from "./shared-progress.js";
 

@@ -1,3 +1,4 @@
+import { waitWhile, wake } from "../../runtime/shared-memory.js";
 import { ownerOf, SELF, SharedLock } from "./lock.js";
 import { type CacheMemory, PAGE_BYTES, PIN_RECORDS, type Tables, tablesOf } from "./memory.js";
 import { type ChunkBytes, PagedBytes } from "./pages.js";
@@ -122,10 +123,7 @@ export class SharedCache {
       this.#fulfil(added, bytes);
     };
     if (!found) return { fulfil, abandon: () => this.#settle(added, false) };
-    // A pending waitAsync does not keep the event loop alive.
-    const keepAlive = setTimeout(() => {}, 2 * WAIT_MS);
-    await Atomics.waitAsync(this.#tables.state, found, LOADING, WAIT_MS).value;
-    clearTimeout(keepAlive);
+    await waitWhile(this.#tables.state, found, LOADING, WAIT_MS);
     return undefined;
   }
 
@@ -179,7 +177,7 @@ export class SharedCache {
       if (isReady) this.#slots.touch(slot);
       else this.#slots.drop(slot);
     });
-    Atomics.notify(this.#tables.state, slot);
+    wake(this.#tables.state, slot);
   }
 
   #locked<T>(section: () => T): T {

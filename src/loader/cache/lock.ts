@@ -1,4 +1,5 @@
-import { threadId } from "node:worker_threads";
+import { blockWhile } from "../../runtime/shared-memory.js";
+import { threadId } from "../../runtime/threads.js";
 
 /** Identifies a thread in shared memory, where 0 means nobody. */
 export function ownerOf(thread: number): number {
@@ -24,7 +25,7 @@ export class SharedLock {
       if (owner === 0) return;
       if (attempt < SPINS) continue;
       Atomics.add(this.#words, WAITERS, 1);
-      Atomics.wait(this.#words, OWNER, owner, 50);
+      blockWhile(this.#words, OWNER, owner, 50);
       Atomics.sub(this.#words, WAITERS, 1);
     }
   }

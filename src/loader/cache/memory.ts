@@ -1,6 +1,8 @@
 // The cache's shared memory: segments of pages for the voxels, and tables that index them. Slots and pages count
 // from 1, so that fresh, zeroed memory is an empty cache and costs nothing until it is used.
+
 import { GIB, KIB } from "../../base/format.js";
+import { allocateShared } from "../../runtime/shared-memory.js";
 
 /** A chunk is a chain of pages, so chunks of any size can be dropped in any order without leaving holes. */
 export const PAGE_BYTES = 16 * KIB;
@@ -34,8 +36,8 @@ export type Tables = Record<(typeof SLOT_TABLES)[number] | keyof typeof SMALL_TA
 export interface CacheMemory {
   readonly id: number;
   readonly pages: number;
-  readonly index: SharedArrayBuffer;
-  readonly segments: readonly SharedArrayBuffer[];
+  readonly index: ArrayBufferLike;
+  readonly segments: readonly ArrayBufferLike[];
 }
 
 export function slotCount(pages: number): number {
@@ -61,11 +63,10 @@ let created = 0;
 
 export function createCacheMemory(cacheBytes: number): CacheMemory {
   const pages = Math.floor(cacheBytes / PAGE_BYTES);
-  const segments = Array.from(
-    { length: Math.ceil(pages / PAGES_PER_SEGMENT) },
-    (_, i) => new SharedArrayBuffer(Math.min(PAGES_PER_SEGMENT, pages - i * PAGES_PER_SEGMENT) * PAGE_BYTES),
+  const segments = Array.from({ length: Math.ceil(pages / PAGES_PER_SEGMENT) }, (_, i) =>
+    allocateShared(Math.min(PAGES_PER_SEGMENT, pages - i * PAGES_PER_SEGMENT) * PAGE_BYTES),
   );
-  return { id: ++created, pages, index: new SharedArrayBuffer(indexBytes(pages)), segments };
+  return { id: ++created, pages, index: allocateShared(indexBytes(pages)), segments };
 }
 
 export function tablesOf({ index, pages }: CacheMemory): Tables {

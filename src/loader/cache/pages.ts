@@ -1,9 +1,12 @@
+import { copyShared } from "../../runtime/shared-memory.js";
 import { type CacheMemory, PAGE_BYTES, PAGES_PER_SEGMENT } from "./memory.js";
 
 /** The decoded bytes of a chunk, wherever they lie. */
 export interface ChunkBytes {
   /** If it is more than 0, the chunk is kept as strips of this many voxels. */
   readonly stripWidth?: number;
+  /** It is at least the length of the chunk. */
+  readonly length: number;
   /** Copies `length` bytes from offset `from`. It is fastest where `from` and `at` are equal modulo 8. */
   copyTo(target: Uint8Array, at: number, from: number, length: number): void;
 }
@@ -25,22 +28,17 @@ export function copyRows(bytes: ChunkBytes, target: Uint8Array, at: number, from
   else for (let row = 0; row < count; row++) bytes.copyTo(target, at + row * atPitch, from + row * fromPitch, length);
 }
 
-/** From this length on, `memcpy` makes up for the longer way to it. */
-const LONG_COPY_BYTES = 4096;
-
-/** `set` moves shared memory a word at a time, at two thirds of the speed. Node's `fill` with a buffer is a `memcpy`. */
-function copyShared(target: Uint8Array, at: number, source: Uint8Array): void {
-  if (source.length < LONG_COPY_BYTES) target.set(source, at);
-  else Buffer.prototype.fill.call(target, source, at, at + source.length);
-}
-
 /** A chunk in a thread's own memory. */
 export interface LocalChunk extends Pick<ChunkBytes, "stripWidth"> {
   readonly bytes: Uint8Array;
 }
 
 export function localBytes(bytes: Uint8Array, stripWidth?: number): ChunkBytes {
-  return { stripWidth, copyTo: (target, at, from, length) => target.set(bytes.subarray(from, from + length), at) };
+  return {
+    stripWidth,
+    length: bytes.length,
+    copyTo: (target, at, from, length) => target.set(bytes.subarray(from, from + length), at),
+  };
 }
 
 /** A chunk in the cache, valid while it is pinned. */
@@ -61,6 +59,11 @@ export class PagedBytes implements ChunkBytes {
       copyShared(target, at + done, run);
       done += run.length;
     }
+  }
+
+  /** The bytes of all its pages, which may be more than the chunk has. */
+  get length(): number {
+    return this.#pages.length * PAGE_BYTES;
   }
 
   /** Copies short rows, such as those of a slice across x. */

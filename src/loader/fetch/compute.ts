@@ -1,7 +1,7 @@
 // Computes a chunk on the calling thread. A computed array may read arrays that are computed in turn.
 
-import { importBuilt } from "../../base/built-files.js";
-import { trimHeap } from "../../base/garbage.js";
+import { importBuilt } from "../../runtime/built-files.js";
+import { trimHeap } from "../../runtime/garbage.js";
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
 import type { Chunk, ComputedArray } from "../chunks/chunk.js";
 import { deliverChunk, loadChunk } from "./load.js";

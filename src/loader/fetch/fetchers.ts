@@ -1,7 +1,7 @@
 // The process's one fetcher pool, block queue and cache.
 import { FuseError } from "../../base/errors.js";
 import { MIB, quote } from "../../base/format.js";
-import { collectEverything } from "../../base/garbage.js";
+import { collectEverything } from "../../runtime/garbage.js";
 import { type CacheStats, SharedCache } from "../cache/cache.js";
 import { createCacheMemory } from "../cache/memory.js";
 import { FetcherPool } from "./pool.js";

@@ -2,7 +2,7 @@
 // remote load mostly waits, so further lanes are opened for those, within the thread's transfer limits.
 
 import { MIB } from "../../base/format.js";
-import { noteGarbage } from "../../base/garbage.js";
+import { noteGarbage } from "../../runtime/garbage.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import { hasLatency } from "../../storage/io/stores.js";
 import { type TransferLimits, transferLimits } from "../../storage/remote/transfer-limits.js";

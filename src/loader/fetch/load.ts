@@ -1,8 +1,8 @@
 // Loads a chunk on the calling thread, which may be a fetcher, a worker, or the main thread.
 
 import { FuseError } from "../../base/errors.js";
-import { collectGarbage } from "../../base/garbage.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
+import { collectGarbage } from "../../runtime/garbage.js";
 import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
 import { openArray } from "../../storage/formats/array-formats.js";
@@ -39,7 +39,10 @@ export async function openUnchanged({ address, layout }: ArrayRef): Promise<Chun
 function checkPresence(array: ArrayRef, known: Opened): Promise<unknown> {
   if (!isFetchedRemotely(array)) return openArray(array.address);
   if (!known.presence || performance.now() - known.presence.at > PRESENCE_MS) {
-    known.presence = { at: performance.now(), check: withinArray(undefined, () => openArray(array.address)) };
+    known.presence = {
+      at: performance.now(),
+      check: withinArray(undefined, array.address.path, () => openArray(array.address)),
+    };
   }
   return known.presence.check;
 }
@@ -66,11 +69,13 @@ export function deliverChunk(claim: Claim, chunk: Chunk, decoded: Uint8Array | u
 }
 
 async function loadNow(cache: SharedCache, chunk: Chunk, scratch: Scratch, use?: ChunkUser): Promise<void> {
-  const { id } = chunk.array;
+  const { id, address } = chunk.array;
   while (!(use ? cache.tryUse(id, chunk.index, use) : cache.has(id, chunk.index))) {
     const claim = await cache.claim(id, chunk.index);
     if (!claim) continue;
-    const reading = isFetchedRemotely(chunk.array) ? withinArray(id, () => read(chunk, scratch)) : read(chunk, scratch);
+    const reading = isFetchedRemotely(chunk.array)
+      ? withinArray(id, address.path, () => read(chunk, scratch))
+      : read(chunk, scratch);
     const bytes = await reading.catch((error: unknown) => {
       claim.abandon();
       throw error;

@@ -1,13 +1,10 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { Worker } from "node:worker_threads";
-import { builtFile } from "../../base/built-files.js";
 import { FuseError, messageOf, toFuseError, unpackError } from "../../base/errors.js";
-import { threadOptions } from "../../base/threads.js";
+import { allocateShared } from "../../runtime/shared-memory.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { LEAN_TRANSFER_LIMITS } from "../../storage/remote/transfer-limits.js";
-import { knownSecrets } from "../../storage/store/secrets.js";
 import type { SharedCache } from "../cache/cache.js";
 import { reportAbsentChunks } from "./absent.js";
-import type { FetchReport } from "./fetcher-thread.js";
+import { Fetcher } from "./fetcher.js";
 import { isFetchedRemotely, lanesFor, MAX_LANES } from "./lanes.js";
 import { BlockQueue, type Outcome, type QueueEntry } from "./queue.js";
 import { type FetchRequest, serveFetchRequest } from "./request.js";
@@ -24,15 +21,15 @@ interface Job {
 /** What one thread is serving, by chunk. */
 type Jobs = Map<string, Job>;
 
-interface Fetcher {
-  readonly worker: Worker;
+interface Member {
+  readonly fetcher: Fetcher;
   readonly stop: Int32Array;
   heldBytes: number;
   readonly jobs: Jobs;
 }
 
 function stopFlag(): Int32Array {
-  return new Int32Array(new SharedArrayBuffer(4));
+  return new Int32Array(allocateShared(4));
 }
 
 /** A thread takes on another chunk only while it merely waits for remote ones. So it computes one at most. */
@@ -47,7 +44,7 @@ export class FetcherPool {
     (entry) => this.#stop(entry),
   );
   readonly #cacheOf: () => SharedCache;
-  readonly #fetchers = new Set<Fetcher>();
+  readonly #fetchers = new Set<Member>();
   readonly #jobs = new Map<QueueEntry, Job>();
   /** The entries during whose load a thread has died. If a second thread dies on one, it fails. */
   readonly #suspects = new WeakSet<QueueEntry>();
@@ -88,7 +85,7 @@ export class FetcherPool {
     Atomics.store(stop, 0, 0);
     const cache = this.#cacheOf();
     const delivers = [...entry.wants].some((want) => want.needsDelivery);
-    const request = { cache: cache.memory, chunk: entry.chunk, delivers, stop, secrets: knownSecrets() };
+    const request = { chunk: entry.chunk, delivers, stop };
     const job = { entry, cache, request, watchers: [] };
     jobs.set(entry.key, job);
     this.#jobs.set(entry, job);
@@ -107,26 +104,27 @@ export class FetcherPool {
   #stop(entry: QueueEntry): void {
     const job = this.#jobs.get(entry);
     if (job) Atomics.store(job.request.stop, 0, 1);
+    for (const { fetcher, jobs } of this.#fetchers) if (jobs.has(entry.key)) fetcher.announceStop(entry.key);
   }
 
   #dispatch(): void {
     while (this.#fetchers.size < this.#size) this.#start();
-    for (const fetcher of this.#fetchers) {
-      if (fetcher.jobs.size > 0 || this.#fetchers.size <= this.#size) continue;
-      this.#fetchers.delete(fetcher);
-      void fetcher.worker.terminate();
+    for (const member of this.#fetchers) {
+      if (member.jobs.size > 0 || this.#fetchers.size <= this.#size) continue;
+      this.#fetchers.delete(member);
+      member.fetcher.thread.terminate();
     }
     // Each fetcher gets one chunk before any gets a second.
     for (let round = 0; this.queue.length > 0 && round < MAX_LANES; round++) {
-      for (const { jobs, worker, stop } of this.#fetchers) {
+      for (const { jobs, fetcher, stop } of this.#fetchers) {
         const mayTake = jobs.size === round && this.#fetchers.size <= this.#size;
         const entry = mayTake && hasRoom(jobs, LEAN_TRANSFER_LIMITS.loadBytes) && this.queue.take();
         if (!entry) continue;
-        worker.ref();
-        worker.postMessage(this.#begin(entry, jobs, stop).request);
+        const { request, cache } = this.#begin(entry, jobs, stop);
+        fetcher.fetch(request, cache);
       }
     }
-    for (const { jobs, worker } of this.#fetchers) if (jobs.size === 0) worker.unref();
+    for (const { jobs, fetcher } of this.#fetchers) if (jobs.size === 0) fetcher.thread.keepAlive(false);
     if (this.#size === 0 && this.queue.length > 0 && !this.#isServingHere) void this.#serveHere();
   }
 
@@ -153,28 +151,24 @@ export class FetcherPool {
   }
 
   #start(): void {
-    const worker = new Worker(builtFile("loader/fetch/fetcher-thread.js"), threadOptions());
-    const { threadId } = worker;
-    const fetcher: Fetcher = { worker, stop: stopFlag(), heldBytes: 0, jobs: new Map() };
-    let cause: unknown;
-    this.#fetchers.add(fetcher);
-    worker.on("message", ({ key, error, delivery, absent = [], heldBytes }: FetchReport) => {
-      reportAbsentChunks(absent);
-      fetcher.heldBytes = heldBytes;
-      const job = fetcher.jobs.get(key);
-      fetcher.jobs.delete(key);
-      if (job) this.#end(job, error ? { error: unpackError(error) } : { delivery });
-      this.#dispatch();
+    const fetcher = new Fetcher(this.#cacheOf, {
+      onReport: ({ key, error, delivery, absent = [], heldBytes }) => {
+        reportAbsentChunks(absent);
+        member.heldBytes = heldBytes;
+        const job = member.jobs.get(key);
+        member.jobs.delete(key);
+        if (job) this.#end(job, error ? { error: unpackError(error) } : { delivery });
+        this.#dispatch();
+      },
+      onExit: (cause) => {
+        if (!this.#fetchers.delete(member)) return;
+        for (const job of member.jobs.values()) this.#recover(job, fetcher.thread.id, cause);
+        // Only work brings a replacement, or a thread that cannot start would be restarted for ever.
+        if (this.queue.length > 0) this.#dispatch();
+      },
     });
-    worker.on("error", (error) => {
-      cause = error;
-    });
-    worker.on("exit", () => {
-      if (!this.#fetchers.delete(fetcher)) return;
-      for (const job of fetcher.jobs.values()) this.#recover(job, threadId, cause);
-      // Only work brings a replacement, or a thread that cannot start would be restarted for ever.
-      if (this.queue.length > 0) this.#dispatch();
-    });
+    const member: Member = { fetcher, stop: stopFlag(), heldBytes: 0, jobs: new Map() };
+    this.#fetchers.add(member);
   }
 
   #recover(job: Job, threadId: number, cause: unknown): void {

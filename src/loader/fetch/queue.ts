@@ -98,7 +98,7 @@ export class BlockQueue {
     const earlier = entry && [...entry.wants].find(isRepeated);
     if (earlier && earlier.priority <= urgency.priority) return;
     this.#add(chunk, { ...urgency });
-    if (entry && earlier) this.#removePublishedMetadata(entry, earlier);
+    if (entry && earlier) this.#removeWant(entry, earlier);
     if (this.#waiting - this.#awaited.size > MAX_HINTS) this.#forgetOneHint();
   }
 
@@ -135,7 +135,7 @@ export class BlockQueue {
     for (const entry of this.#entries.values()) {
       for (const want of entry.wants) {
         if (want.client !== client) continue;
-        this.#removePublishedMetadata(entry, want);
+        this.#removeWant(entry, want);
         want.settle?.({ error });
       }
     }
@@ -159,7 +159,7 @@ export class BlockQueue {
     this.#bySignal.set(signal, wants);
     const abort = (): void => {
       for (const [want, entry] of wants) {
-        this.#removePublishedMetadata(entry, want);
+        this.#removeWant(entry, want);
         want.settle?.({ error: signal.reason });
       }
     };
@@ -167,7 +167,7 @@ export class BlockQueue {
     return wants;
   }
 
-  #removePublishedMetadata(entry: QueueEntry, want: Want): void {
+  #removeWant(entry: QueueEntry, want: Want): void {
     entry.wants.delete(want);
     if (want.signal) this.#bySignal.get(want.signal)?.delete(want);
     if (want === entry.line || want.settle) this.#requeue(entry);
@@ -246,7 +246,7 @@ export class BlockQueue {
       for (const priority of priorities) {
         for (const entry of this.#lines.get(priority)?.get(client) ?? []) {
           if (this.#awaited.has(entry)) continue;
-          for (const want of entry.wants) this.#removePublishedMetadata(entry, want);
+          for (const want of entry.wants) this.#removeWant(entry, want);
           return;
         }
       }

@@ -1,18 +1,14 @@
 // Serves one entry of the block queue, on a fetcher thread or on the main thread.
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
-import type { CacheMemory } from "../cache/memory.js";
 import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
 import { loadOrComputeChunk } from "./compute.js";
 import type { Delivery } from "./queue.js";
 
 export interface FetchRequest {
-  readonly cache: CacheMemory;
   readonly chunk: Chunk;
   readonly delivers: boolean;
-  /** One shared word, set once nobody wants the chunk any more. */
+  /** One word, set once nobody wants the chunk any more. */
   readonly stop: Int32Array;
-  /** The credentials of URLs are sent along, because a thread may have started before they were given. */
-  readonly secrets: readonly string[];
 }
 
 export async function serveFetchRequest(cache: SharedCache, request: FetchRequest): Promise<Delivery | undefined> {

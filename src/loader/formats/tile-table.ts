@@ -1,11 +1,10 @@
 // A table of tiles, as a spreadsheet saves it: a file and a position in each row.
 
-import type Papa from "papaparse";
+import Papa from "papaparse";
 import { FuseError } from "../../base/errors.js";
 import { formatList, MIB, quote } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { roundOffNoise } from "../../base/math.js";
-import { requirePackage } from "../../base/packages.js";
 import { parseUnit, unitRatio } from "../../base/units.js";
 import { translation } from "../../geometry/affine.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
@@ -55,7 +54,7 @@ function rowsOf(path: string, text: string): Row[] {
   );
   // People type a space after the separator, which would hide the quotes around a cell.
   const tidy = plain.replace(new RegExp(`(?<=^|${delimiter}) +(?=")`, "gm"), "");
-  const { data, errors } = requirePackage<typeof Papa>("papaparse").parse<string[]>(tidy, { delimiter, newline: "\n" });
+  const { data, errors } = Papa.parse<string[]>(tidy, { delimiter, newline: "\n" });
   const rows = data.map((cells, i) => ({ line: i + 1, cells: cells.map((cell) => cell.trim()) }));
   const fault = errors.find(({ row = 0 }) => !rows[row]?.cells[0].startsWith("#"));
   if (fault)

@@ -1,5 +1,5 @@
-import { trimHeap } from "../../base/garbage.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
+import { trimHeap } from "../../runtime/garbage.js";
 import { hasLatency } from "../../storage/io/stores.js";
 
 const FILES_BETWEEN_TRIMS = 256;

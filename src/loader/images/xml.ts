@@ -3,7 +3,7 @@
 import type * as Saxes from "saxes";
 import { FuseError, messageOf } from "../../base/errors.js";
 import { GIB, MIB, quote } from "../../base/format.js";
-import { requirePackage } from "../../base/packages.js";
+import { requirePackage } from "../../runtime/packages.js";
 import { parseDecimal, streamText } from "../../storage/io/text.js";
 
 const { SaxesParser } = requirePackage<typeof Saxes>("saxes");

@@ -2,10 +2,10 @@
 
 import { DATA_TYPES } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
-import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../../base/garbage.js";
 import { cellCounts, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { ONE, perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import type { JobPaths } from "../../jobs/state/paths.js";
+import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "../../runtime/allowances.js";
 import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import { fileKey } from "../../storage/array/target-array.js";
 import { openArray } from "../../storage/formats/array-formats.js";

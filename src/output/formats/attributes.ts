@@ -1,5 +1,5 @@
 // The metadata that all formats share.
-import { packageVersion } from "../../base/version.js";
+import { packageVersion } from "../../runtime/version.js";
 import type { JsonObject } from "../../storage/io/json.js";
 import type { Job } from "../volume/job.js";
 import type { ImageDetails } from "./format.js";

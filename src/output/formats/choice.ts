@@ -5,7 +5,8 @@ import { CODECS, type CodecName, type Compression } from "../../storage/codecs/r
 import { storeOf, writerOf } from "../../storage/io/stores.js";
 import { absolute, folderOf, joinLocation, nameOf } from "../../storage/store/location.js";
 import { pathFrom } from "../../storage/store/uri.js";
-import { FORMATS, type Format, OUTPUT_FORMATS } from "./table.js";
+import { FORMATS, type Format } from "./names.js";
+import { OUTPUT_FORMATS } from "./table.js";
 
 /** Other programs' formats. A Zarr folder of such a name would open in none of them. */
 const FOREIGN_SUFFIX =

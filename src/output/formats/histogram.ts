@@ -3,11 +3,11 @@
 import { promisify } from "node:util";
 import { inflate as inflateWithCallback } from "node:zlib";
 import { asVoxels, DATA_TYPES, type DataType, type Voxels } from "../../base/data-type.js";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { boxOfSize } from "../../geometry/box.js";
 import { cellBox, cellCounts } from "../../geometry/cells.js";
 import { product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
 import { type Extent, readExtents, type StoredChunks } from "../../storage/zarr/stored-chunks.js";
 
 const inflateOnPool = promisify(inflateWithCallback);

@@ -2,7 +2,6 @@
 // readers assume whatever the header says.
 
 import { asBuffer, DATA_TYPES, type DataType } from "../../base/data-type.js";
-import { requirePackage } from "../../base/packages.js";
 import { parseUnit, unitRatio } from "../../base/units.js";
 import {
   affineOf,
@@ -14,6 +13,7 @@ import {
   transposeMatrix,
 } from "../../geometry/matrix.js";
 import { scaleVector } from "../../geometry/vector.js";
+import { requirePackage } from "../../runtime/packages.js";
 import { joined, u8, u16, u32, u64 } from "../../storage/bytes/fields.js";
 import type { Grid, Job } from "../volume/job.js";
 import { MARK } from "./seal.js";

@@ -4,10 +4,10 @@
 
 import { DATA_TYPES } from "../../base/data-type.js";
 import { parseUnit } from "../../base/units.js";
-import { packageVersion } from "../../base/version.js";
 import type { Box } from "../../geometry/box.js";
 import { cellCounts } from "../../geometry/cells.js";
 import type { Vec3 } from "../../geometry/vector.js";
+import { packageVersion } from "../../runtime/version.js";
 import { u64 } from "../../storage/bytes/fields.js";
 import { BLANK, type Encoder } from "../../storage/codecs/codec.js";
 import { zlibEncoder } from "../../storage/codecs/zlib.js";

@@ -1,7 +1,7 @@
 // The description of an OME-TIFF, by the schema 2016-06. It names no file, so the file can be renamed.
 import { roundOffNoise } from "../../base/math.js";
 import { parseUnit, unitRatio } from "../../base/units.js";
-import { packageVersion } from "../../base/version.js";
+import { packageVersion } from "../../runtime/version.js";
 import { nameOf } from "../../storage/store/location.js";
 import { type Job, volumeAt, volumeCount } from "../volume/job.js";
 import { escaped } from "../xml/escape.js";

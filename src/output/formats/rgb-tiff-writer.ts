@@ -3,11 +3,11 @@
 
 import { promisify } from "node:util";
 import { deflate } from "node:zlib";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { sumOf } from "../../base/math.js";
-import { packageVersion } from "../../base/version.js";
 import { cellBox, cellCounts, rasterOrder } from "../../geometry/cells.js";
 import { ONE, product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
+import { packageVersion } from "../../runtime/version.js";
 import { inflate } from "../../storage/codecs/deflate.js";
 import { loadSharp } from "../../storage/codecs/sharp.js";
 import {

@@ -5,6 +5,7 @@ import { bdvHdf5 } from "./bdv-hdf5.js";
 import type { OutputFormat } from "./format.js";
 import { imaris } from "./imaris.js";
 import { bdvN5, plainN5 } from "./n5.js";
+import type { Format } from "./names.js";
 import { nifti } from "./nifti.js";
 import { omeTiff } from "./ome-tiff.js";
 import { omeZarr04, omeZarr05 } from "./ome-zarr.js";
@@ -20,10 +21,7 @@ export const OUTPUT_FORMATS = {
   "tiff-series": tiffSeries,
   imaris,
   nifti,
-} satisfies Record<string, OutputFormat>;
-
-export type Format = keyof typeof OUTPUT_FORMATS;
-export const FORMATS = Object.keys(OUTPUT_FORMATS) as Format[];
+} satisfies Record<Format, OutputFormat>;
 
 /** Arrays that are given have their metadata already, and the job states their keys. */
 const givenArrays: OutputFormat = { ...plainN5, arrayMetadata: () => [], imageMetadata: () => [] };

@@ -2,11 +2,11 @@
 
 import { promisify } from "node:util";
 import { deflate } from "node:zlib";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { parseUnit } from "../../base/units.js";
-import { packageVersion } from "../../base/version.js";
+import { roomToDeflate } from "../../runtime/allowances.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
+import { packageVersion } from "../../runtime/version.js";
 import type { Scratch } from "../../storage/bytes/scratch.js";
-import { roomToDeflate } from "../../storage/codecs/zlib.js";
 import {
   aligned,
   type Directory,

@@ -2,7 +2,8 @@ import { mapConcurrent } from "../../base/map-concurrent.js";
 import { FOLDERS, type JobPaths, jobPathsOf, statePath } from "../../jobs/state/paths.js";
 import { kindAt, namesIn, sizeOf } from "../../storage/io/read.js";
 import { absolute } from "../../storage/store/location.js";
-import { type Format, outputFormat } from "../formats/table.js";
+import type { Format } from "../formats/names.js";
+import { outputFormat } from "../formats/table.js";
 import type { Job } from "../volume/job.js";
 
 const PARTIAL_SUFFIX = ".partial";

@@ -1,11 +1,11 @@
 // The step after fusion, for formats that one writer must put together.
 
 import { createHash } from "node:crypto";
-import { crc32 } from "node:zlib";
 import type { JobLock } from "../../jobs/state/lock.js";
 import { type JobPaths, statePath } from "../../jobs/state/paths.js";
 import { FILES } from "../../jobs/state/state-files.js";
 import { readRecords } from "../../jobs/state/task-log.js";
+import { crc32 } from "../../runtime/bytes.js";
 import type { JsonObject } from "../../storage/io/json.js";
 import { abortUploadsOf, removeFile, writeWhole } from "../../storage/io/write.js";
 import { nameOf } from "../../storage/store/location.js";

@@ -1,11 +1,11 @@
 // `fuse status` and `fuse verify` for an output that is packed, and whose partial is gone.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { crc32 } from "node:zlib";
 import { FuseError, messageOf } from "../../base/errors.js";
 import { formatCount, MIB } from "../../base/format.js";
 import { statePath } from "../../jobs/state/paths.js";
 import { FILES } from "../../jobs/state/state-files.js";
+import { crc32 } from "../../runtime/bytes.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { removeEmptyFolders } from "../../storage/io/file-system.js";
 import { kindAt, sizeOf, withReader } from "../../storage/io/read.js";
 import { makeFolder, removeFile, writeWhole } from "../../storage/io/write.js";

@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
@@ -6,6 +5,7 @@ import { problemOfFile } from "../../jobs/state/file-check.js";
 import { type JobPaths, listPartPaths, statePath } from "../../jobs/state/paths.js";
 import { FILES, readDamagedTasks } from "../../jobs/state/state-files.js";
 import { readRecords, type TaskRecord } from "../../jobs/state/task-log.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { sizeOf } from "../../storage/io/read.js";
 import { writeWhole } from "../../storage/io/write.js";
 import { joinLocation } from "../../storage/store/location.js";

@@ -1,7 +1,7 @@
 import type * as Saxes from "saxes";
 import { FuseError } from "../../base/errors.js";
 import { MIB } from "../../base/format.js";
-import { requirePackage } from "../../base/packages.js";
+import { requirePackage } from "../../runtime/packages.js";
 import { readAll, sizeOf } from "../../storage/io/read.js";
 import { readText } from "../../storage/io/text.js";
 import { replaceFile } from "../../storage/io/write.js";

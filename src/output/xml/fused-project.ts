@@ -1,7 +1,7 @@
 // The BigDataViewer project of a fused output.
 
-import { packageVersion } from "../../base/version.js";
 import { scaling } from "../../geometry/affine.js";
+import { packageVersion } from "../../runtime/version.js";
 import { nameOf, unescaped } from "../../storage/store/location.js";
 import type { Grid, Job } from "../volume/job.js";
 import { loaderElement, type ProjectView, projectXml } from "./elements.js";

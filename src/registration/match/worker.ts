@@ -1,10 +1,10 @@
 // The program of the workers that compare views.
 
-import { heldBytes, trimHeap } from "../../base/garbage.js";
 import type { TaskFunction } from "../../jobs/workers/protocol.js";
 import { joinCache } from "../../loader/cache/cache.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { RemoteQueue } from "../../loader/fetch/remote.js";
+import { heldBytes, trimHeap } from "../../runtime/garbage.js";
 import type { RegistrationTask, TaskResults } from "../images/protocol.js";
 import { matchPoints } from "../points/match-points.js";
 import { compareIntensities } from "./intensities.js";

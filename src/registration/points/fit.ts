@@ -1,7 +1,6 @@
 // Fits the transform that brings matched points onto each other, by least squares.
 
 import { sumOf } from "../../base/math.js";
-import { requirePackage } from "../../base/packages.js";
 import type { Affine } from "../../geometry/affine.js";
 import {
   addMatrices,
@@ -18,6 +17,7 @@ import {
 } from "../../geometry/matrix.js";
 import { AXES, perAxis, subtractVectors, type Vec3 } from "../../geometry/vector.js";
 import type { RegistrationModel } from "../../options/table.js";
+import { requirePackage } from "../../runtime/packages.js";
 import type { IndexPairs, Points } from "./cloud.js";
 
 /** Along a direction in which the points spread less than this sum of squares, an affine fit stays rigid. */

@@ -2,13 +2,13 @@
 
 import type * as Pngjs from "pngjs";
 import { clamp } from "../../base/math.js";
-import { requirePackage } from "../../base/packages.js";
 import { invert, transformPoint } from "../../geometry/affine.js";
 import { boxOfSize, centreOf } from "../../geometry/box.js";
 import { applyMatrix } from "../../geometry/matrix.js";
 import { perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import { coveredBox } from "../../overlaps/overlaps.js";
+import { requirePackage } from "../../runtime/packages.js";
 import type { SeamPicture, ViewPair } from "../images/protocol.js";
 import type { Alignment } from "../job/align.js";
 import type { TileLink } from "../tiles/links.js";

@@ -1,7 +1,8 @@
 // Checksums. Files are summed with CRC-32, which Node computes natively; the formats ask for the others.
-import { crc32 } from "node:zlib";
+
 import { KIB } from "../../base/format.js";
 import { isInKernels, kernels } from "../../kernels/module.js";
+import { crc32 } from "../../runtime/bytes.js";
 
 const CRC32_POLYNOMIAL = 0xedb88320;
 const CRC32C_POLYNOMIAL = 0x82f63b78;

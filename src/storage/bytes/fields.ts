@@ -1,7 +1,7 @@
 // The fields of binary headers. Numbers are little-endian.
 
-import { isUtf8 } from "node:buffer";
 import { asBuffer } from "../../base/data-type.js";
+import { isUtf8 } from "../../runtime/bytes.js";
 
 function integers(width: number, values: readonly number[]): Buffer {
   const bytes = Buffer.alloc(width * values.length);

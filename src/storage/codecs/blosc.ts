@@ -2,12 +2,12 @@
 // numcodecs has a container too, but encodes at 76 MB/s and decodes at 121, shuffles uint16 as if it had four bytes,
 // and lacks Snappy.
 
-import { deflateSync } from "node:zlib";
 import { asBuffer } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
 import { decodeLz, encodeLz, shuffle, shuffleBits, unshuffle } from "../../kernels/bytes.js";
 import { encodeZstdBlocks, startZstdFrame } from "../../kernels/zstd.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
+import { deflate } from "../../runtime/zlib.js";
 import type { Scratch } from "../bytes/scratch.js";
 import {
   BLANK,
@@ -125,7 +125,7 @@ async function compressorOf(
       noteGarbage(piece.length);
       emit(compress(shuffled(piece)));
     };
-  if (cname === "zlib") return [ZLIB, leavingGarbage((plain) => deflateSync(plain, { level }))];
+  if (cname === "zlib") return [ZLIB, leavingGarbage((plain) => deflate(plain, level))];
   if (cname === "blosclz") return [BLOSCLZ, (piece, emit) => emit(encodeLz("BloscLZ", shuffled(piece)))];
   if (cname !== "zstd") return [LZ4, (piece, emit) => emit(encodeLz("LZ4", shuffled(piece)))];
   if (zstdLevelOf(level) <= HIGHEST_OWN_ZSTD_LEVEL)

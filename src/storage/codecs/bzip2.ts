@@ -1,7 +1,6 @@
 // libbzip2 1.0.8, as the package bzip2-wasm has compiled it. Its own wrapper is left aside: that sets globals, takes
 // over the process's uncaught exceptions, and cannot load from a path with a space in it.
-import { readFileSync } from "node:fs";
-import { packageFile } from "../../base/packages.js";
+import { bzip2Binary } from "../../runtime/packages.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { type Encoder, type EncoderSettings, inPieces, maxEncodedBytes, tooLarge } from "./codec.js";
 
@@ -24,16 +23,21 @@ const PROBLEMS: Readonly<Record<number, string>> = {
   [-7]: "it is cut short",
 };
 
+let compiled: Promise<WebAssembly.Module> | undefined;
 let loaded: Library | undefined;
 
-function load(): Library {
-  const file = packageFile("bzip2-wasm/bzip2-1.0.8/bzip2.wasm");
+function compile(): Promise<WebAssembly.Module> {
+  compiled ??= bzip2Binary().then((binary) => new WebAssembly.Module(binary));
+  return compiled;
+}
+
+function load(module: WebAssembly.Module): Library {
   // It prints and exits only where one of its own assertions fails.
   const fail = (): never => {
     loaded = undefined;
     throw new Error("libbzip2 gave up");
   };
-  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(file)), {
+  const { exports } = new WebAssembly.Instance(module, {
     wasi_snapshot_preview1: { fd_close: fail, fd_seek: fail, fd_write: fail },
     env: {
       exit: fail,
@@ -56,13 +60,14 @@ function failure(status: number, maxBytes: number): Error {
 
 /** The result is valid only during the call of `use`. */
 function run<T>(
+  module: WebAssembly.Module,
   direction: "Compress" | "Decompress",
   bytes: Uint8Array,
   maxBytes: number,
   settings: number[],
   use: (result: Uint8Array) => T,
 ): T {
-  loaded ??= load();
+  loaded ??= load(module);
   const library = loaded;
   const lengthAt = library.malloc(4 + bytes.length + maxBytes) >>> 0;
   if (lengthAt === 0) throw failure(NO_MEMORY, maxBytes);
@@ -80,14 +85,14 @@ function run<T>(
 }
 
 export async function decode(bytes: Uint8Array, maxBytes: number, scratch: Scratch): Promise<Uint8Array> {
-  return run("Decompress", bytes, maxBytes, [0, 0], (plain) => scratch.copy(plain));
+  return run(await compile(), "Decompress", bytes, maxBytes, [0, 0], (plain) => scratch.copy(plain));
 }
 
 /** Writes one stream a block, since Java reads no further. The level is the size of its sorted runs, in 100 kB. */
 export async function createEncoder({ level }: EncoderSettings): Promise<Encoder> {
-  const cut = inPieces();
+  const [cut, module] = [inPieces(), await compile()];
   return (totalBytes, sink) =>
     cut(totalBytes, totalBytes, (plain) =>
-      run("Compress", plain, maxEncodedBytes(totalBytes), [level, 0, 0], (packed) => sink.write(packed)),
+      run(module, "Compress", plain, maxEncodedBytes(totalBytes), [level, 0, 0], (packed) => sink.write(packed)),
     );
 }

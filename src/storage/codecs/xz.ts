@@ -1,14 +1,12 @@
 // The xz container. xz-decompress reads it, and can be stopped at a given size, which @napi-rs/lzma cannot.
-import { crc32 } from "node:zlib";
-import type * as Xz from "xz-decompress";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
-import { requirePackage } from "../../base/packages.js";
+import { crc32 } from "../../runtime/bytes.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { type Encoder, type EncoderSettings, inPieces, tooLarge } from "./codec.js";
 import { LzmaEncoder, WINDOW_BITS } from "./lzma-encoder.js";
 
 export async function decode(bytes: Uint8Array, maxBytes: number, scratch: Scratch): Promise<Uint8Array> {
-  const { XzReadableStream } = requirePackage<typeof Xz>("xz-decompress");
+  const { XzReadableStream } = (await import("xz-decompress")).default;
   const source = new ReadableStream<Uint8Array>({
     start(controller) {
       controller.enqueue(bytes);

@@ -3,8 +3,9 @@
 // at hand do none of that; docs/performance.md compares the speeds. Higher levels go to libzstd in WebAssembly.
 
 import type { Zstd } from "@hpcc-js/wasm-zstd";
-import { noteGarbage } from "../../base/garbage.js";
 import { encodeZstdBlocks, startZstdFrame, ZSTD_BLOCK_BYTES } from "../../kernels/zstd.js";
+import { noteGarbage } from "../../runtime/garbage.js";
+import { importNodePackage } from "../../runtime/packages.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { type Encoder, type EncoderSettings, HIGHEST_OWN_ZSTD_LEVEL, inPieces } from "./codec.js";
 import { outputBuffer } from "./output-buffer.js";
@@ -15,7 +16,7 @@ export async function decode(bytes: Uint8Array, maxBytes: number, scratch: Scrat
 }
 
 export async function loadLibzstd(): Promise<Zstd> {
-  return (await import("@hpcc-js/wasm-zstd")).Zstd.load();
+  return (await importNodePackage<{ Zstd: typeof Zstd }>("@hpcc-js/wasm-zstd")).Zstd.load();
 }
 
 async function libzstdEncoder(level: number): Promise<Encoder> {

@@ -1,8 +1,8 @@
 import { DATA_TYPES, swapBytes } from "../../base/data-type.js";
 import { KIB } from "../../base/format.js";
-import { collectGarbage } from "../../base/garbage.js";
 import { cellBox, cellCounts, cellIndex } from "../../geometry/cells.js";
 import { ONE, perAxis, product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { collectGarbage } from "../../runtime/garbage.js";
 import { storedBytesOf } from "../array/stored-types.js";
 import { fileKey, n5BlockHeader, padsBlocks, type TargetArray } from "../array/target-array.js";
 import { BLANK, type Encoder, isBlank, type SlabWriter } from "../codecs/codec.js";

@@ -1,17 +1,8 @@
 // Links, free space and empty folders, which only a file system has. Each function here takes any location.
 
-import {
-  existsSync,
-  lstatSync,
-  opendirSync,
-  readdirSync,
-  realpathSync,
-  rmdirSync,
-  type Stats,
-  statfsSync,
-} from "node:fs";
+import { existsSync, lstatSync, opendirSync, readdirSync, rmdirSync, type Stats, statfsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { statOf } from "../local/file-store.js";
+import { realPath, statOf } from "../local/status.js";
 import { storeOf } from "./stores.js";
 
 /** The status of a local file. It is undefined for other stores, and if there is no such file. */
@@ -27,15 +18,6 @@ export function isLink(location: string): boolean {
 export function existingPart(location: string): string | undefined {
   if (!storeOf(location).isFileSystem) return undefined;
   return existsSync(location) || dirname(location) === location ? location : existingPart(dirname(location));
-}
-
-/** The system's own call also corrects the case of names, but fails on some drives of Windows, such as RAM disks. */
-function realPath(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return realpathSync(path);
-  }
 }
 
 /** A location with its links followed, whether or not it exists yet. */

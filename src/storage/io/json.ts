@@ -2,7 +2,6 @@
 
 import { FuseError, messageOf } from "../../base/errors.js";
 import { MIB, quote } from "../../base/format.js";
-import { requirePackage } from "../../base/packages.js";
 import { readText } from "./text.js";
 
 const MAX_JSON_BYTES = 16 * MIB;
@@ -27,11 +26,11 @@ export function badField(path: string, name: string, expected: string, found: un
  * JSON5 takes the NaN and Infinity that Python writes, and a licence comment. It is 17 times slower than `JSON.parse`,
  * which made a job of 17,000 tiles 6% slower, so it gets only what that refuses.
  */
-function parseJson(text: string): unknown {
+async function parseJson(text: string): Promise<unknown> {
   try {
     return JSON.parse(text);
   } catch {
-    return requirePackage<typeof import("json5")>("json5").parse(text);
+    return (await import("json5")).default.parse(text);
   }
 }
 
@@ -41,7 +40,7 @@ export async function readJson(path: string): Promise<JsonObject | undefined> {
   if (text === undefined) return undefined;
   let value: unknown;
   try {
-    value = parseJson(text);
+    value = await parseJson(text);
   } catch (error) {
     const problem = `it is not valid JSON (${messageOf(error).replace(/\s+/g, " ")})`;
     throw new FuseError("BAD_INPUT", `${path}: ${problem}. Repair the file, or save the data again.`, error);

@@ -1,6 +1,6 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { KIB, MIB } from "../../base/format.js";
-import { trimHeap } from "../../base/garbage.js";
+import { trimHeap } from "../../runtime/garbage.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { withReader } from "./read.js";
 import { hasLatency } from "./stores.js";
 

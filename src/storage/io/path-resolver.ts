@@ -1,21 +1,23 @@
 // Finds the files that a dataset names. It may have been written on another machine or system, and moved since.
 
-import { isAbsolute, resolve } from "node:path";
 import { FuseError } from "../../base/errors.js";
 import { formatCount, quote } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
+import { isAbsolute, resolve } from "../../runtime/paths.js";
 import {
   absolute,
   displayLocation,
   folderOf,
+  isGivenStore,
   isRemote,
   isS3,
   joinLocation,
   nameOf,
+  originOf,
   unescaped,
 } from "../store/location.js";
-import { canonical, isLink } from "./file-system.js";
 import { kindAt, namesIn } from "./read.js";
+import { storeOf } from "./stores.js";
 
 const WINDOWS_ROOT = /^([a-z]:[\\/]|\\\\)/i;
 /** How many of a path's last names are looked for in another folder. */
@@ -136,9 +138,10 @@ export class PathResolver {
    * The first files that are asked for decide, and the link's folder wins a tie.
    */
   async #chooseHome(texts: readonly string[]): Promise<void> {
-    if (this.#isHomeChosen || !isLink(this.#file)) return;
+    const linked = this.#isHomeChosen ? undefined : storeOf(this.#file).linkTargetOf?.(this.#file);
+    if (linked === undefined) return;
     this.#isHomeChosen = true;
-    const target = new PathResolver(canonical(this.#file));
+    const target = new PathResolver(linked);
     await target.setBase(this.#baseText);
     if ((await target.#countFound(texts)) <= (await this.#countFound(texts))) return;
     [this.#home, this.#base] = [target.#home, target.#base];
@@ -239,6 +242,7 @@ export class PathResolver {
 
   /** Whoever serves a dataset must not get to choose which of the user's files are read. */
   #isForbidden(location: string): boolean {
+    if (isGivenStore(location)) return originOf(location) !== originOf(this.#home);
     return isRemote(this.#home) && !isRemote(location);
   }
 

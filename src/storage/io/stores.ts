@@ -1,7 +1,7 @@
 import { FuseError } from "../../base/errors.js";
 import { fileStore } from "../local/file-store.js";
 import { bucketStore, webStore } from "../remote/remote-stores.js";
-import { currentAccess } from "../store/access.js";
+import { accessAt } from "../store/access.js";
 import { isRemote, isS3 } from "../store/location.js";
 import type { Store, StoreWriter } from "../store/store.js";
 
@@ -16,7 +16,7 @@ export function hasLatency(location: string): boolean {
 
 export function canList(location: string): boolean {
   const store = storeOf(location);
-  return store.canList && !(store.hasLatency && currentAccess().search?.denial);
+  return store.canList && !(store.hasLatency && accessAt(location).search?.denial);
 }
 
 /** The writer of a location's store. It refuses a location that is read-only. */

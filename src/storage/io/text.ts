@@ -1,17 +1,14 @@
-import { isUtf8 } from "node:buffer";
-import type { DecoderStream } from "iconv-lite";
-import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatBytes, KIB } from "../../base/format.js";
-import { requirePackage } from "../../base/packages.js";
+import { isUtf8 } from "../../runtime/bytes.js";
 import { withReader } from "./read.js";
 
 const PIECE_BYTES = 64 * KIB;
 
 /** One encoding holds for the whole text. What a file declares is ignored, because editors do not update it. */
-function decoderFor(bytes: Uint8Array): DecoderStream {
-  const encoding = bytes.subarray(0, 4).includes(0) ? "utf-16" : isUtf8(bytes) ? "utf-8" : "windows-1252";
-  return requirePackage<typeof import("iconv-lite")>("iconv-lite").getDecoder(encoding);
+function encodingOf(bytes: Uint8Array): string {
+  if (bytes.subarray(0, 4).includes(0)) return bytes[0] === 0 || bytes[0] === 0xfe ? "utf-16be" : "utf-16le";
+  return isUtf8(bytes) ? "utf-8" : "windows-1252";
 }
 
 /**
@@ -25,10 +22,10 @@ export async function streamText(path: string, maxBytes: number, onText: (text: 
     throw new FuseError("BAD_INPUT", `${path}: ${problem}. Check that it is the file you meant, or split it.`);
   });
   if (!bytes) return false;
-  const decoder = decoderFor(bytes);
+  const decoder = new TextDecoder(encodingOf(bytes));
   for (let at = 0; at < bytes.length; at += PIECE_BYTES)
-    onText(decoder.write(asBuffer(bytes.subarray(at, at + PIECE_BYTES))));
-  onText(decoder.end() ?? "");
+    onText(decoder.decode(bytes.subarray(at, at + PIECE_BYTES), { stream: true }));
+  onText(decoder.decode());
   return true;
 }
 

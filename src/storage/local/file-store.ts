@@ -8,8 +8,6 @@ import {
   readdirSync,
   readlinkSync,
   readSync,
-  type Stats,
-  statSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { codeOf, FuseError } from "../../base/errors.js";
@@ -17,6 +15,7 @@ import { endsEarly, readFailure, tooLong } from "../store/read-errors.js";
 import type { Reader, Store } from "../store/store.js";
 import { PendingFile, removeLocalFile, removeLocalTree, writing } from "./files.js";
 import { retrying, STALE_HANDLE } from "./retries.js";
+import { realPath, statOf } from "./status.js";
 
 // Files are read synchronously. The caller is a thread with nothing else to do, and libuv's pool would only add latency.
 const MAX_READ_BYTES = 2 ** 30;
@@ -67,15 +66,6 @@ function refuseDanglingLink(location: string): void {
   if (existsSync(path)) return;
   const problem = `it is a link to ${readlinkSync(path)}, which does not exist`;
   throw new FuseError("MISSING_INPUT", `${path}: ${problem}. Restore that, or mount the drive that holds it.`);
-}
-
-export function statOf(path: string): Stats | undefined {
-  try {
-    return retrying(() => statSync(path, { throwIfNoEntry: false }));
-  } catch (error) {
-    if (codeOf(error) === "ENOTDIR") return undefined;
-    throw readFailure(path, error);
-  }
 }
 
 export const fileStore: Store = {
@@ -136,6 +126,9 @@ export const fileStore: Store = {
       }
     }
   },
+
+  linkTargetOf: (location) =>
+    existsSync(location) && lstatSync(location).isSymbolicLink() ? realPath(location) : undefined,
 
   writer: {
     createFile: (location, temporary, { mode }) => new PendingFile(location, temporary, mode),

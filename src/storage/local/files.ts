@@ -18,9 +18,9 @@ import {
   writeSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf, FuseError, messageOf } from "../../base/errors.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { crc32With, crc32WithPatch, crc32WithZeros } from "../bytes/checksum.js";
 import type { FileSummary, OutputFile } from "../store/store.js";
 import { FILE_IN_USE, retrying, STALE_HANDLE } from "./retries.js";

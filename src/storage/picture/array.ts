@@ -3,8 +3,8 @@
 import { asBuffer, DATA_TYPES } from "../../base/data-type.js";
 import { isOutOfMemory, messageOf, toFuseError } from "../../base/errors.js";
 import { formatBytes, formatVector, MIB } from "../../base/format.js";
-import { noteGarbage } from "../../base/garbage.js";
 import { product, sameVector, type Vec3, withAxis } from "../../geometry/vector.js";
+import { noteGarbage } from "../../runtime/garbage.js";
 import { type ArrayAddress, type ChunkedArray, MAX_CHUNK_BYTES } from "../array/chunked-array.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { loadSharp, SHARP_BYTES } from "../codecs/sharp.js";

@@ -4,21 +4,12 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { FuseError, messageOf } from "../../base/errors.js";
+import { messageOf } from "../../base/errors.js";
 import type { S3Place } from "../store/location.js";
 import { proxyFor } from "./proxy.js";
 import { RequestFailure } from "./request.js";
+import { parseEndpoint, type Settings } from "./s3-settings.js";
 import type { Credentials } from "./signature.js";
-
-export interface Settings {
-  /** It is undefined for Amazon's own servers. */
-  readonly endpoint: URL | undefined;
-  /** Whether the server may get the user's credentials. One that only a dataset names may not. */
-  readonly isTrusted: boolean;
-  readonly region: string;
-  /** Whether the bucket goes into the host's name. Undefined leaves it to the endpoint and the name. */
-  readonly isVirtual: boolean | undefined;
-}
 
 type Profile = Readonly<Record<string, string | undefined>>;
 
@@ -39,12 +30,6 @@ async function readProfile(): Promise<Profile> {
   const profile = sections[profileName() ?? "default"] ?? {};
   const forS3 = sections[`services.${profile.services}`]?.["s3.endpoint_url"];
   return { ...profile, endpoint_url: forS3 ?? profile["s3.endpoint_url"] ?? profile.endpoint_url };
-}
-
-function parseEndpoint(text: string): URL {
-  const whole = text.includes("://") ? text : `https://${text}`;
-  if (/^https?:/i.test(whole) && URL.canParse(whole)) return new URL(whole);
-  throw new FuseError("BAD_OPTION", `the S3 endpoint ${whole} is no http(s) URL. Correct it, or AWS_ENDPOINT_URL.`);
 }
 
 /** Amazon's S3 servers. Other names under amazonaws.com belong to its customers. */

@@ -1,17 +1,15 @@
 // GET requests, from servers that honour a range, ignore it, or compress what they send.
 
-import type { IncomingMessage } from "node:http";
-import { pipeline, type Transform } from "node:stream";
-import { createBrotliDecompress, createUnzip } from "node:zlib";
-import { quote } from "../../base/format.js";
+import { FuseError } from "../../base/errors.js";
+import { receive } from "./body.js";
 import { missingIfHidden } from "./denials.js";
 import { send } from "./endpoints.js";
-import { RequestFailure, transient } from "./request.js";
-import { receive } from "./transport.js";
+import { type Reply, RequestFailure, transient } from "./request.js";
+import { decodedBody } from "./transport.js";
 
 /** What a reply holds. */
 export interface Span {
-  /** The size of the whole object. It is undefined if only the end of the body will tell. */
+  /** The size of the whole object. It is undefined if a range leaves it open, or only the end of the body will tell. */
   readonly size: number | undefined;
   /** Where in the object the body starts, and how long it is. */
   readonly start: number;
@@ -24,47 +22,39 @@ export interface Span {
   readonly stamp: string;
   readonly isFolder: boolean;
   /** Passes on the body with each piece's position in the object, until `take` returns false. Returns where it ended. */
-  pipeBody(take: (piece: Buffer, position: number) => unknown): Promise<number>;
+  pipeBody(take: (piece: Uint8Array, position: number) => unknown): Promise<number>;
 }
 
-const DECODERS = new Map<string, () => Transform>([
-  ["gzip", createUnzip],
-  ["x-gzip", createUnzip],
-  ["deflate", createUnzip],
-  ["br", createBrotliDecompress],
-]);
-
 /** Some uploaders leave `aws-chunked` on an object, where it means nothing. */
-function encodingOf({ headers }: IncomingMessage): string {
+function encodingOf({ headers }: Reply): string {
   const names = (headers["content-encoding"] ?? "").toLowerCase().split(/[\s,]+/);
   return names.filter((name) => !["", "identity", "aws-chunked", "utf-8"].includes(name)).join(", ");
 }
 
-function decoded(reply: IncomingMessage): AsyncIterable<Buffer> {
-  const encoding = encodingOf(reply);
-  if (encoding === "") return reply;
-  const decoder = DECODERS.get(encoding);
-  if (decoder) return pipeline(reply, decoder(), () => {});
-  throw new RequestFailure(`it is sent in the encoding ${quote(encoding)}`, "Serve it as it is, or with gzip.");
+/** The whole of an object, kept for the reads of its parts. */
+export interface Copy {
+  readonly size: number;
+  read(position: number, into: Uint8Array): Uint8Array;
+  close(): void;
 }
 
-function spanOf(reply: IncomingMessage): Span {
+function spanOf(reply: Reply): Span {
   const { statusCode = 0, headers } = reply;
   const isFolder = statusCode >= 300 && statusCode < 400;
   const stated = encodingOf(reply) === "" ? headers["content-length"] : undefined;
   let [start, length] = [0, stated === undefined ? undefined : Number(stated)];
   let size = length;
   if (statusCode === 206) {
-    const range = /^bytes[ =](\d+)-(\d+)\/(\d+)$/.exec(headers["content-range"] ?? "")?.map(Number);
+    const range = /^bytes[ =](\d+)-(\d+)\/(\d+|\*)$/.exec(headers["content-range"] ?? "")?.map(Number);
     if (!range) throw new RequestFailure("the server sends a range without its place", "Serve it with another server.");
-    [start, length, size] = [range[1], range[2] + 1 - range[1], range[3]];
+    [start, length, size] = [range[1], range[2] + 1 - range[1], range[3] || undefined];
   } else if (statusCode === 416 || isFolder) {
     [length, size] = [0, Number(/\/(\d+)$/.exec(headers["content-range"] ?? "")?.[1] ?? 0)];
   }
   const pipeBody: Span["pipeBody"] = async (take) => {
     let [position, isStopped] = [start, false];
     if (length === 0) return start;
-    await receive(decoded(reply), (piece) => {
+    await receive(decodedBody(reply, encodingOf(reply)), (piece) => {
       if (position + piece.length > start + (length ?? Infinity)) throw transient("the body is longer than stated");
       isStopped = take(piece, position) === false;
       position += piece.length;
@@ -94,11 +84,23 @@ export async function download<T>(
   return outcome === "whole" ? download(location, undefined, use) : outcome?.result;
 }
 
+/** Asks for the size of an object whose ranges do not state it. */
+export async function askForSize(location: string): Promise<number> {
+  const request = { method: "HEAD", location, headers: { "accept-encoding": "identity" } } as const;
+  const size = await send(request, async (reply) => spanOf(reply).size);
+  if (size !== undefined) return size;
+  const advice = "Let it answer HEAD requests with a Content-Length, or send and expose Content-Range.";
+  throw new FuseError("READ_FAILED", `${location}: the server does not state its size. ${advice}`);
+}
+
 /** Asks with GET, because the reply to HEAD cannot tell a missing key from a missing bucket. */
-export function describe(location: string): Promise<{ size: number; stamp: string; isFolder: boolean } | undefined> {
-  return download(location, "0-0", async ({ size, stamp, isFolder, pipeBody }) => ({
-    size: size ?? (await pipeBody(() => true)),
+export async function describe(
+  location: string,
+): Promise<{ size: number; stamp: string; isFolder: boolean } | undefined> {
+  const found = await download(location, "0-0", async ({ size, stamp, isRanged, isFolder, pipeBody }) => ({
+    size: size ?? (isRanged ? undefined : await pipeBody(() => true)),
     stamp,
     isFolder,
   }));
+  return found && { ...found, size: found.size ?? (await askForSize(location)) };
 }

@@ -1,14 +1,13 @@
-import type { IncomingMessage } from "node:http";
 import { unescaped } from "../store/location.js";
 import { secretsFor, withoutSecrets } from "../store/secrets.js";
-import { busyFailure, type Consumer, type Endpoint, type Request, RequestFailure } from "./request.js";
+import { busyFailure, type Consumer, type Endpoint, type Reply, type Request, RequestFailure } from "./request.js";
 import { exchange } from "./transport.js";
 
 const MAX_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const CHECK_ADDRESS = "Check the address.";
 
-function failureOf(reply: IncomingMessage): RequestFailure {
+function failureOf(reply: Reply): RequestFailure {
   const problem = `HTTP ${reply.statusCode} ${reply.statusMessage ?? ""}`.trim();
   const isDenied = reply.statusCode === 401 || reply.statusCode === 403;
   const failure = new RequestFailure(problem, isDenied ? "Check the password or token in the URL." : CHECK_ADDRESS);

@@ -1,6 +1,8 @@
 // The requests that create an object in a bucket.
+
 import { FuseError } from "../../base/errors.js";
-import { abortUpload, ask } from "./bucket.js";
+import { ask } from "./bucket.js";
+import { abortUpload } from "./bucket-removal.js";
 import { describe } from "./download.js";
 import { send } from "./endpoints.js";
 import { type Body, bodyOf, transient } from "./request.js";

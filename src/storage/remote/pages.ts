@@ -2,7 +2,7 @@
 // reached, but they cannot pause while they encode, nor for a part that is not full. What comes then goes to disk, so
 // the limit always holds.
 import { KIB } from "../../base/format.js";
-import { noteGarbage } from "../../base/garbage.js";
+import { noteGarbage } from "../../runtime/garbage.js";
 import { BLANK } from "../codecs/codec.js";
 import type { Body } from "./request.js";
 import { Spool } from "./spool.js";

@@ -2,15 +2,15 @@
 
 import { FuseError } from "../../base/errors.js";
 import { GIB, KIB, MIB } from "../../base/format.js";
-import { noteGarbage } from "../../base/garbage.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
+import { noteGarbage } from "../../runtime/garbage.js";
 import type { Scratch } from "../bytes/scratch.js";
-import { currentAccess } from "../store/access.js";
+import { accessAt } from "../store/access.js";
 import { endsEarly, tooLong } from "../store/read-errors.js";
 import type { Reader } from "../store/store.js";
-import { download, type Span } from "./download.js";
+import { askForSize, type Copy, download, type Span } from "./download.js";
 import { RequestFailure, transient } from "./request.js";
-import { Spool } from "./spool.js";
+import { copyWhole } from "./whole-copy.js";
 
 const FIRST_BYTES = 64 * KIB;
 /** Reads that follow one another are answered from ever longer requests, up to this. */
@@ -40,7 +40,7 @@ const tables = lruCache<string, Uint8Array>(MIB, (bytes) => bytes.length + 512);
 /** Loads that overlap want the same object, or the same copy, at the same time. */
 const opening = new Map<string, Promise<Opened | undefined>>();
 const copying = new Map<Opened, Promise<unknown>>();
-const copies = new Map<Opened, Spool>();
+const copies = new Map<Opened, Copy>();
 
 function merged<K, T>(running: Map<K, Promise<T>>, key: K, start: () => Promise<T>): Promise<T> {
   const promise = running.get(key) ?? start().finally(() => running.delete(key));
@@ -53,7 +53,7 @@ function dropCopy(object: Opened): void {
   copies.delete(object);
 }
 
-function keepCopy(object: Opened, spool: Spool): void {
+function keepCopy(object: Opened, copy: Copy): void {
   dropCopy(object);
   let bytes = [...copies.keys()].reduce((sum, { size }) => sum + size, object.size);
   for (const oldest of copies.keys()) {
@@ -61,17 +61,7 @@ function keepCopy(object: Opened, spool: Spool): void {
     bytes -= oldest.size;
     dropCopy(oldest);
   }
-  copies.set(object, spool);
-}
-
-async function copyToDisk({ pipeBody }: Span): Promise<{ spool: Spool; size: number }> {
-  const spool = new Spool();
-  try {
-    return { spool, size: await pipeBody((piece, position) => spool.write(position, piece)) };
-  } catch (error) {
-    spool.close();
-    throw error;
-  }
+  copies.set(object, copy);
 }
 
 /** Fills `into` from the start of the body, and reads no further unless the body ends there. */
@@ -87,20 +77,22 @@ function checkIsFile({ isFolder }: Span): void {
   if (isFolder) throw new RequestFailure("it is a folder", "Give the URL of a file.");
 }
 
-function open(location: string, firstBytes: number): Promise<Opened | undefined> {
+async function open(location: string, firstBytes: number): Promise<Opened | undefined> {
   const wanted = Math.min(Math.abs(firstBytes), MAX_AHEAD_BYTES);
-  return download(location, firstBytes < 0 ? `-${wanted}` : `0-${wanted - 1}`, async (span) => {
+  const range = firstBytes < 0 ? `-${wanted}` : `0-${wanted - 1}`;
+  const found = await download(location, range, async (span) => {
     const { size, start, length, version } = span;
     checkIsFile(span);
-    if (size !== undefined && length !== undefined) {
-      const bytes = await fill(span, new Uint8Array(Math.min(length, Math.max(wanted, FIRST_BYTES))));
-      return { location, size, version, first: { start, bytes } };
-    }
-    const copy = await copyToDisk(span);
-    const object = { location, size: copy.size, version, first: { start: 0, bytes: new Uint8Array() } };
-    keepCopy(object, copy.spool);
-    return object;
+    if (length === undefined)
+      return { version, first: { start: 0, bytes: new Uint8Array() }, copy: await copyWhole(span) };
+    const bytes = await fill(span, new Uint8Array(Math.min(length, Math.max(wanted, FIRST_BYTES))));
+    return { size, version, first: { start, bytes } };
   });
+  if (!found) return undefined;
+  const { version, first, copy } = found;
+  const object = { location, version, first, size: found.size ?? copy?.size ?? (await askForSize(location)) };
+  if (copy) keepCopy(object, copy);
+  return object;
 }
 
 function changed(location: string): FuseError {
@@ -119,9 +111,9 @@ async function request(object: Opened, position: number, into: Uint8Array): Prom
     }
     // Each read would otherwise fetch all that lies before it.
     await merged(copying, object, async () => {
-      const copy = await copyToDisk(span);
-      if (copy.size === size) return keepCopy(object, copy.spool);
-      copy.spool.close();
+      const copy = await copyWhole(span);
+      if (copy.size === size) return keepCopy(object, copy);
+      copy.close();
       throw transient("the body is cut off");
     });
     return copies.get(object)?.read(position, into).length ?? 0;
@@ -179,7 +171,7 @@ export async function withReader<T>(
   use: (reader: Reader) => Promise<T>,
   firstBytes = FIRST_BYTES,
 ): Promise<T | undefined> {
-  const { arrayId } = currentAccess();
+  const { arrayId } = accessAt(location);
   if (arrayId === undefined) {
     const object = await open(location, firstBytes);
     return object && use(readerOf(object, undefined)).finally(() => dropCopy(object));

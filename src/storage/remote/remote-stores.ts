@@ -1,11 +1,10 @@
 // The stores for web servers and for S3 buckets. Their code loads on first use, so a job on files never pays for it.
 
 import { FuseError } from "../../base/errors.js";
-import { currentAccess } from "../store/access.js";
+import { accessAt } from "../store/access.js";
 import { joinLocation, s3PlaceOf } from "../store/location.js";
-import type { Store, StoreWriter } from "../store/store.js";
-import { RequestFailure } from "./request.js";
-import { Upload } from "./upload.js";
+import type { Store } from "../store/store.js";
+import { bucketWriter } from "./bucket-writer.js";
 
 const reader = (): Promise<typeof import("./reader.js")> => import("./reader.js");
 const bucket = (): Promise<typeof import("./bucket.js")> => import("./bucket.js");
@@ -44,27 +43,6 @@ function isBucketRoot(location: string): boolean {
   return s3PlaceOf(joinLocation(location)).key === "";
 }
 
-/** Aborting uploads needs a permission that many users lack, and the output is right without it. */
-function ignoreDenial(error: unknown): void {
-  if (!(error instanceof FuseError && error.cause instanceof RequestFailure && !error.cause.isTransient)) throw error;
-}
-
-const bucketWriter: Required<StoreWriter> = {
-  createFile: (location, _temporary, { mostBytes }) => new Upload(location, mostBytes),
-  makeFolder: async () => {},
-  removeFile: async (location) => (await bucket()).removeFile(location),
-  async removeFiles(folder, names) {
-    const keys = names.map((name) => s3PlaceOf(joinLocation(folder, name)).key);
-    await (await bucket()).removeKeys(folder, keys);
-  },
-  async removeTree(location, signal) {
-    await bucketWriter.abortUploads(location);
-    await (await bucket()).removeTree(location, signal);
-  },
-  abortUploads: async (folder, before) => (await bucket()).abortUploads(folder, before).catch(ignoreDenial),
-  abortUploadsOf: async (location) => (await bucket()).abortUploadsOf(location).catch(ignoreDenial),
-};
-
 export const bucketStore: Store = {
   ...webStore,
   canList: true,
@@ -73,7 +51,8 @@ export const bucketStore: Store = {
     if (isBucketRoot(location)) return "folder";
     const size = await bucketStore.sizeOf(location);
     // Some tools mark a folder with an empty object of its name.
-    if (!size && !currentAccess().search?.denial && (await (await bucket()).holdsAnything(location))) return "folder";
+    if (!size && !accessAt(location).search?.denial && (await (await bucket()).holdsAnything(location)))
+      return "folder";
     return size === undefined ? undefined : "file";
   },
   sizeOf: async (location) => (isBucketRoot(location) ? undefined : webStore.sizeOf(location)),

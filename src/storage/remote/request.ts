@@ -1,5 +1,7 @@
 // What all remote stores have in common.
-import type { IncomingMessage } from "node:http";
+
+import type { IncomingHttpHeaders } from "node:http";
+import { environmentVariable } from "../../runtime/process.js";
 
 /** Bytes that can be gone through more than once: for their hash, and for each attempt. */
 export interface Body {
@@ -8,7 +10,7 @@ export interface Body {
 }
 
 export interface Request {
-  readonly method: "GET" | "PUT" | "POST" | "DELETE";
+  readonly method: "GET" | "HEAD" | "PUT" | "POST" | "DELETE";
   readonly location: string;
   /** Addresses the bucket of the location, which then serves only to name the request in messages. */
   readonly isOnBucket?: boolean;
@@ -18,8 +20,16 @@ export interface Request {
   readonly body?: Body;
 }
 
+/** The reply to a request. Iterating it gives its body. */
+export interface Reply extends AsyncIterable<Uint8Array> {
+  readonly statusCode?: number;
+  readonly statusMessage?: string;
+  /** The names are in lower case. */
+  readonly headers: IncomingHttpHeaders;
+}
+
 /** Takes a reply of status 2xx or 416, or a redirect to a folder. It is called anew for each attempt. */
-export type Consumer<T> = (reply: IncomingMessage) => Promise<T>;
+export type Consumer<T> = (reply: Reply) => Promise<T>;
 
 export interface Endpoint {
   /** Undefined means that the server says that there is no such object. Any other failure is an error. */
@@ -50,7 +60,7 @@ export function transient(problem: string): RequestFailure {
 }
 
 /** Returns the failure for a status that says "not now", if it is one. */
-export function busyFailure({ statusCode = 0, headers }: IncomingMessage, problem: string): RequestFailure | undefined {
+export function busyFailure({ statusCode = 0, headers }: Reply, problem: string): RequestFailure | undefined {
   if (statusCode !== 408 && statusCode !== 429 && (statusCode < 500 || statusCode === 501)) return undefined;
   const refusal = transient(problem);
   const after = headers["retry-after"] ?? "";
@@ -60,4 +70,18 @@ export function busyFailure({ statusCode = 0, headers }: IncomingMessage, proble
 
 export function bodyOf(bytes: Uint8Array): Body {
   return { length: bytes.length, pieces: () => [bytes] };
+}
+
+export interface Target {
+  /** Only its protocol, host and port count: a URL would normalise the path, and so change a key. */
+  readonly server: URL;
+  readonly path: string;
+}
+
+const DEFAULT_TIMEOUT_SECONDS = 30;
+
+/** How long a server may stay silent. */
+export function timeoutSeconds(): number {
+  const seconds = Number(environmentVariable("VOLFUSE_TIMEOUT"));
+  return seconds > 0 ? Math.min(seconds, 86400) : DEFAULT_TIMEOUT_SECONDS;
 }

@@ -1,7 +1,14 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, FuseError, messageOf } from "../../base/errors.js";
-import { type Consumer, type Endpoint, NETWORK_ADVICE, type Request, RequestFailure, transient } from "./request.js";
-import { timeoutSeconds } from "./transport.js";
+import { environmentVariable } from "../../runtime/process.js";
+import {
+  type Consumer,
+  type Endpoint,
+  NETWORK_ADVICE,
+  type Request,
+  RequestFailure,
+  timeoutSeconds,
+  transient,
+} from "./request.js";
 
 /** Where one request in ten fails, ten in a row do so once in 10^10. Their pauses add up to about 20 s. */
 const DEFAULT_ATTEMPTS = 10;
@@ -31,13 +38,14 @@ function failureOf(error: unknown): RequestFailure | undefined {
 }
 
 function failure({ method, location }: Request, refusal: RequestFailure, attempts: number, cause: unknown): FuseError {
-  const [code, verb] = method === "GET" ? (["READ_FAILED", "read"] as const) : (["WRITE_FAILED", "written"] as const);
+  const [code, verb] =
+    method === "GET" || method === "HEAD" ? (["READ_FAILED", "read"] as const) : (["WRITE_FAILED", "written"] as const);
   const problem = attempts > 1 ? `${refusal.message}, after ${attempts} attempts` : refusal.message;
   return new FuseError(code, `${location}: cannot be ${verb} (${problem}). ${refusal.advice}`, cause);
 }
 
 function mostAttempts(): number {
-  const asked = Number(process.env.AWS_MAX_ATTEMPTS);
+  const asked = Number(environmentVariable("AWS_MAX_ATTEMPTS"));
   return Number.isInteger(asked) && asked > 0 ? asked : DEFAULT_ATTEMPTS;
 }
 
@@ -64,7 +72,8 @@ export function withRetries(store: Endpoint): Endpoint {
           if (!refusal.isTransient || isSpent) throw failure(request, refusal, attempt, error);
           // The jitter keeps the parts of a job that were throttled together from returning together.
           const backoffMs = FIRST_PAUSE_MS * 2 ** (attempt - 1) * (0.5 + Math.random() / 2);
-          await sleep(Math.min(MAX_PAUSE_MS, Math.max(refusal.pauseMs, backoffMs)));
+          const pauseMs = Math.min(MAX_PAUSE_MS, Math.max(refusal.pauseMs, backoffMs));
+          await new Promise((resolve) => setTimeout(resolve, pauseMs));
         }
       }
     },

@@ -1,11 +1,21 @@
-import type { IncomingMessage } from "node:http";
 import { KIB } from "../../base/format.js";
+import { sha256 } from "../../runtime/bytes.js";
 import { type S3Place, s3PlaceOf } from "../store/location.js";
-import { findCredentials, forgetCredentials, type Settings, settingsFor } from "./aws-settings.js";
-import { busyFailure, type Consumer, type Endpoint, type Request, RequestFailure, transient } from "./request.js";
+import { findCredentials, forgetCredentials, settingsFor } from "./aws-settings.js";
+import { textOf } from "./body.js";
+import {
+  busyFailure,
+  type Consumer,
+  type Endpoint,
+  type Reply,
+  type Request,
+  RequestFailure,
+  transient,
+} from "./request.js";
+import type { Settings } from "./s3-settings.js";
 import { textIn } from "./s3-xml.js";
-import { escapeKey, queryText, sha256, sign } from "./signature.js";
-import { exchange, textOf } from "./transport.js";
+import { escapeKey, queryText, sign } from "./signature.js";
+import { exchange } from "./transport.js";
 
 const MAX_ERROR_BYTES = 64 * KIB;
 const ABSENT = ["NoSuchKey", "NoSuchUpload"];
@@ -92,7 +102,7 @@ class Bucket implements Endpoint {
   }
 
   /** Learns from an error how to do better, and returns whether it has. */
-  #learnFrom({ headers }: IncomingMessage, xml: string, code: string, used: Settings): boolean {
+  #learnFrom({ headers }: Reply, xml: string, code: string, used: Settings): boolean {
     const region = String(headers["x-amz-bucket-region"] ?? textIn(xml, "Region") ?? "");
     if (REGION.test(region) && region !== used.region) this.#settings = { ...used, region };
     else if (code === "RequestTimeTooSkewed") this.#clockOffsetMs = Date.parse(headers.date ?? "") - Date.now() || 0;

@@ -1,7 +1,5 @@
 // Signing requests to S3.
-import { requirePackage } from "../../base/packages.js";
-
-const { createHash } = requirePackage<typeof import("node:crypto")>("node:crypto");
+import { requirePackage } from "../../runtime/packages.js";
 
 export interface Credentials {
   readonly accessKeyId: string;
@@ -32,12 +30,6 @@ export function escapeKey(key: string): string {
 export function queryText(query: Readonly<Record<string, string>>): string {
   const names = Object.keys(query).sort();
   return names.map((name) => `${escapeText(name)}=${escapeText(query[name])}`).join("&");
-}
-
-export function sha256(pieces: Iterable<Uint8Array | string>): string {
-  const hash = createHash("sha256");
-  for (const piece of pieces) hash.update(piece);
-  return hash.digest("hex");
 }
 
 /** Returns the request's headers together with those of AWS Signature Version 4. */

@@ -2,13 +2,13 @@
 
 import { readFileSync } from "node:fs";
 import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { pipeline, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { FuseError, messageOf } from "../../base/errors.js";
-import { KIB } from "../../base/format.js";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { KIB, quote } from "../../base/format.js";
 import { proxyFor, watchProxy } from "./proxy.js";
-import { type Body, transient } from "./request.js";
+import { type Body, type Reply, RequestFailure, type Target, timeoutSeconds, transient } from "./request.js";
 
-const DEFAULT_TIMEOUT_SECONDS = 30;
 /**
  * This is below the 5 s after which common servers close a connection, which would cost the next request an attempt.
  */
@@ -16,12 +16,6 @@ const IDLE_MS = 4000;
 const MAX_SOCKETS = 64;
 /** A longer reply that nobody wants is cut off, at the price of its connection. */
 const MAX_DISCARDED_BYTES = 64 * KIB;
-
-export interface Target {
-  /** Only its protocol, host and port count: a URL would normalise the path, and so change a key. */
-  readonly server: URL;
-  readonly path: string;
-}
 
 const AGENT_OPTIONS = { keepAlive: true, maxSockets: MAX_SOCKETS, timeout: IDLE_MS };
 
@@ -51,12 +45,6 @@ async function createClient(protocol: string): Promise<Client> {
   return { request, agent: new Agent(AGENT_OPTIONS), ca: certificates() };
 }
 
-/** How long a server may stay silent. */
-export function timeoutSeconds(): number {
-  const seconds = Number(process.env.VOLFUSE_TIMEOUT);
-  return seconds > 0 ? Math.min(seconds, 86400) : DEFAULT_TIMEOUT_SECONDS;
-}
-
 /** Writes no faster than the connection takes it, because a piece may have been read from disk. */
 function pipeBody(pieces: Iterator<Uint8Array>, request: ClientRequest): void {
   try {
@@ -75,7 +63,7 @@ export async function exchange<T>(
   { server, path }: Target,
   headers: OutgoingHttpHeaders,
   body: Body | undefined,
-  use: (reply: IncomingMessage) => Promise<T>,
+  use: (reply: Reply) => Promise<T>,
 ): Promise<T> {
   const loading = clients.get(server.protocol) ?? createClient(server.protocol);
   clients.set(server.protocol, loading);
@@ -108,24 +96,17 @@ export async function exchange<T>(
   }
 }
 
-/** Passes a body to `take` piece by piece, until it ends or `take` returns false. A body that is cut off is an error. */
-export async function receive(body: AsyncIterable<Buffer>, take: (piece: Buffer) => unknown): Promise<void> {
-  for await (const piece of body) {
-    if (take(piece) === false) return;
-    // The socket's buffer, and the parser's copy of it.
-    noteGarbage(2 * piece.length);
-    await collectGarbage();
-  }
-}
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createUnzip],
+  ["x-gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
+]);
 
-/** The start of a reply, as text. */
-export async function textOf(reply: IncomingMessage, maxBytes: number): Promise<string> {
-  const pieces: Buffer[] = [];
-  let length = 0;
-  await receive(reply, (piece) => {
-    pieces.push(piece);
-    length += piece.length;
-    return length <= maxBytes;
-  });
-  return Buffer.concat(pieces).toString();
+/** The body of a reply that `exchange` has passed on, without the compression that the server has put on it. */
+export function decodedBody(reply: Reply, encoding: string): AsyncIterable<Uint8Array> {
+  if (encoding === "") return reply;
+  const decoder = DECODERS.get(encoding);
+  if (decoder) return pipeline(reply, decoder(), () => {});
+  throw new RequestFailure(`it is sent in the encoding ${quote(encoding)}`, "Serve it as it is, or with gzip.");
 }

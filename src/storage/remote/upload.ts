@@ -1,9 +1,9 @@
 // Writes an object with one PUT if it is small, and otherwise in parts that are sent while the rest is being made.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { crc32 } from "node:zlib";
 import { FuseError } from "../../base/errors.js";
 import { GIB, MIB } from "../../base/format.js";
+import { crc32 } from "../../runtime/bytes.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { crc32WithPatch, crc32WithZeros } from "../bytes/checksum.js";
 import type { ByteRange, FileSummary, OutputFile } from "../store/store.js";
 import type { Multipart } from "./multipart.js";

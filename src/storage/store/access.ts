@@ -3,28 +3,18 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { FuseError } from "../../base/errors.js";
 import { isRemote, isS3, s3Location, s3PlaceOf } from "./location.js";
-
-export interface Access {
-  /** Reads buckets without credentials. */
-  readonly anonymous?: boolean;
-  /** Where the call writes. That bucket is exempt from `anonymous`. */
-  readonly output?: string;
-  /** The id of the array whose chunk is being loaded. Its files do not change, so what is learnt of them is kept. */
-  readonly arrayId?: number;
-  readonly search?: Search;
-}
-
-/** A search for the metadata of an input, which tries names that may not exist. */
-export interface Search {
-  /** The first refusal that was taken for a missing file, because the server refuses every name that it lacks. */
-  denial?: FuseError;
-}
+import type { Access, Search } from "./store.js";
 
 /** It slows every promise of a thread from its first use on, so a job on files must never enter it. */
 const current = new AsyncLocalStorage<Access>();
 
-export function currentAccess(): Access {
+function currentAccess(): Access {
   return current.getStore() ?? {};
+}
+
+/** The settings that hold for reading a location now. */
+export function accessAt(_location: string): Access {
+  return currentAccess();
 }
 
 /** Runs `action`, and all that it starts, with or without credentials. If `anonymous` is undefined, nothing changes. */
@@ -34,7 +24,7 @@ export function withAccess<T>({ anonymous, output }: Pick<Access, "anonymous" | 
 }
 
 /** Runs the load of a remote chunk. Loads are shared among callers, so only the array's address says how to sign. */
-export function withinArray<T>(arrayId: number | undefined, action: () => T): T {
+export function withinArray<T>(arrayId: number | undefined, _path: string, action: () => T): T {
   return current.run({ arrayId }, action);
 }
 

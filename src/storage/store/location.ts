@@ -1,5 +1,5 @@
 // A location is a file path or a URL. An s3:// key is plain text, like a path; an http(s) URL keeps its escapes.
-import { basename, dirname, join, posix, resolve, sep } from "node:path";
+import { basename, dirname, join, posix, resolveTyped, sep } from "../../runtime/paths.js";
 import { withoutSecrets } from "./secrets.js";
 
 const ORIGIN = /^[a-z][a-z\d+.-]+:\/\/[^/]*/i;
@@ -10,6 +10,16 @@ export function isRemote(location: string): boolean {
 
 export function isS3(location: string): boolean {
   return /^s3:\/\//i.test(location);
+}
+
+/** Whether a location lies in a store that a program has passed in. Only the thread that got that store can read it. */
+export function isGivenStore(location: string): boolean {
+  return location.startsWith("store://");
+}
+
+/** The scheme and the host or bucket of a URL. A path has none. */
+export function originOf(location: string): string | undefined {
+  return ORIGIN.exec(location)?.[0];
 }
 
 export function isHttp(location: string): boolean {
@@ -27,7 +37,8 @@ export function joinLocation(folder: string, ...names: string[]): string {
 
 /** A location that means the same from any folder, and that may be stored. */
 export function absolute(location: string): string {
-  return isRemote(location) ? joinLocation(location) : resolve(location);
+  const resolved = isRemote(location) ? location : resolveTyped(location);
+  return isRemote(resolved) ? joinLocation(resolved) : resolved;
 }
 
 export function folderOf(location: string): string {

@@ -1,7 +1,8 @@
 // The secret parts of URLs: `user:password@` and the query. They are taken off a URL when it is first seen, kept in
 // memory, and put back on requests alone. So no location that is shown or stored can hold one.
-import { getEnvironmentData, setEnvironmentData } from "node:worker_threads";
+
 import { FuseError } from "../../base/errors.js";
+import { environmentVariable, inheritValue } from "../../runtime/process.js";
 
 /** This environment variable holds whole URLs, one on each line. It carries secrets to the parts of a cluster job. */
 const VARIABLE = "VOLFUSE_SECRET_URLS";
@@ -46,10 +47,7 @@ function keepQuery(bare: string, origin: string, query: string): void {
 function load(): void {
   if (isLoaded) return;
   isLoaded = true;
-  const passed = (getEnvironmentData(VARIABLE) as Set<string> | undefined) ?? [];
-  learnSecrets([...(process.env[VARIABLE]?.split("\n") ?? []), ...passed]);
-  // Each thread that starts later gets a copy of the set as it is then.
-  setEnvironmentData(VARIABLE, urls);
+  learnSecrets([...(environmentVariable(VARIABLE)?.split("\n") ?? []), ...(inheritValue(VARIABLE, urls) ?? [])]);
 }
 
 /** Whether a URL has an @ after what looks like its host, and that "host" is more likely a piece of `user:password`. */

@@ -1,3 +1,4 @@
+import type { FuseError } from "../../base/errors.js";
 import type { Scratch } from "../bytes/scratch.js";
 import type { Sink } from "../bytes/sink.js";
 
@@ -58,6 +59,8 @@ export interface Store {
   versionOf(location: string): Promise<string | undefined>;
   namesIn(folder: string): Promise<string[]>;
   filesUnder(folder: string): AsyncGenerator<StoredFile>;
+  /** For a store that has links: the file that a location leads to, if it is one. */
+  linkTargetOf?(location: string): string | undefined;
 }
 
 export interface FileOptions {
@@ -76,4 +79,21 @@ export interface StoreWriter {
   /** These two exist only where an interrupted upload leaves something behind. */
   abortUploads?(folder: string, startedBefore?: Date): Promise<void>;
   abortUploadsOf?(location: string): Promise<void>;
+}
+
+/** The settings that hold for all reading within one call. */
+export interface Access {
+  /** Reads buckets without credentials. */
+  readonly anonymous?: boolean;
+  /** Where the call writes. That bucket is exempt from `anonymous`. */
+  readonly output?: string;
+  /** The id of the array whose chunk is being loaded. Its files do not change, so what is learnt of them is kept. */
+  readonly arrayId?: number;
+  readonly search?: Search;
+}
+
+/** A search for the metadata of an input, which tries names that may not exist. */
+export interface Search {
+  /** The first refusal that was taken for a missing file, because the server refuses every name that it lacks. */
+  denial?: FuseError;
 }

@@ -1,6 +1,5 @@
 // Java names files by URI, and so do the containers and XML files that it shares with us.
-import { isAbsolute, posix, relative, sep } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { fileURLToPath, isAbsolute, pathToFileURL, posix, relative, sep } from "../../runtime/paths.js";
 import { displayLocation, isRemote } from "./location.js";
 
 /** A `file:` URI as a path. Anything else stays as it is. */

@@ -1,7 +1,7 @@
 // The strips and tiles of a TIFF with JPEG compression, as slide scanners write it.
 
 import { KIB } from "../../base/format.js";
-import { noteGarbage } from "../../base/garbage.js";
+import { noteGarbage } from "../../runtime/garbage.js";
 import { loadSharp } from "../codecs/sharp.js";
 import type { Directory } from "./directory.js";
 

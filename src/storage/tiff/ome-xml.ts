@@ -3,7 +3,7 @@
 import type * as Saxes from "saxes";
 import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/format.js";
-import { requirePackage } from "../../base/packages.js";
+import { requirePackage } from "../../runtime/packages.js";
 import { folderOf, joinLocation, nameOf } from "../store/location.js";
 import { corrupt } from "../store/read-errors.js";
 import type { StackAxis } from "./stack.js";

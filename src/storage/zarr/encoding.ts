@@ -1,23 +1,19 @@
 // The codec chains of Zarr 2 and 3. zarrita is not used for them, because it ignores the settings of shuffle and delta,
 // applies only one transposition, and checks no checksum.
 
-import { crc32 } from "node:zlib";
 import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatList, MIB, quote } from "../../base/format.js";
 import { unshuffle } from "../../kernels/bytes.js";
-import type { StoredType } from "../array/stored-types.js";
-import { storedBytesOf, storedTypeOf } from "../array/stored-types.js";
+import { crc32 } from "../../runtime/bytes.js";
+import { type StoredType, storedBytesOf, storedTypeOf } from "../array/stored-types.js";
 import { adler32, crc32c, fletcher32 } from "../bytes/checksum.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { maxEncodedBytes } from "../codecs/codec.js";
-import type { CodecName } from "../codecs/registry.js";
-import { CODECS, decodeAtMost } from "../codecs/registry.js";
-import type { JsonObject } from "../io/json.js";
-import { badField, field } from "../io/json.js";
+import { CODECS, type CodecName, decodeAtMost } from "../codecs/registry.js";
+import { badField, field, type JsonObject } from "../io/json.js";
 import { corrupt } from "../store/read-errors.js";
-import type { NumberType } from "./delta.js";
-import { undoDelta } from "./delta.js";
+import { type NumberType, undoDelta } from "./delta.js";
 
 export interface Checksum {
   readonly of: (bytes: Uint8Array) => number;

@@ -1,8 +1,8 @@
 // Writes the group attributes of an OME-Zarr image, for outputs and for images that are served on demand.
 
 import { roundOffNoise } from "../../base/math.js";
-import { packageVersion } from "../../base/version.js";
 import { perAxis, type Vec3 } from "../../geometry/vector.js";
+import { packageVersion } from "../../runtime/version.js";
 import type { JsonObject } from "../io/json.js";
 
 export interface MultiscaleImage {

@@ -1,8 +1,8 @@
 // A shard: its chunks, and an index of one offset and length (uint64) for each, in C order.
 
 import { KIB, MIB } from "../../base/format.js";
-import { noteGarbage } from "../../base/garbage.js";
 import { lruCache } from "../../base/lru-cache.js";
+import { noteGarbage } from "../../runtime/garbage.js";
 import { crc32c } from "../bytes/checksum.js";
 import type { Scratch } from "../bytes/scratch.js";
 import { withReader } from "../io/read.js";

@@ -1,14 +1,14 @@
 // The chunks of a sharded array that we wrote, as they are stored, for copying them into another kind of file.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { asBuffer } from "../../base/data-type.js";
 import { MIB } from "../../base/format.js";
-import { trimHeap } from "../../base/garbage.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { Box } from "../../geometry/box.js";
 import { cellCounts, cellIndex, rasterOrder } from "../../geometry/cells.js";
 import { ONE, perAxis, product, type Vec3, withAxis } from "../../geometry/vector.js";
+import { trimHeap } from "../../runtime/garbage.js";
+import { nextTurn } from "../../runtime/turns.js";
 import { fileKey, type TargetArray } from "../array/target-array.js";
 import { withReader } from "../io/read.js";
 import { joinLocation } from "../store/location.js";

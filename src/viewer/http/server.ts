@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { Socket } from "node:net";
 import { toFuseError } from "../../base/errors.js";
 import { KIB } from "../../base/format.js";
-import { collectGarbage, noteGarbage } from "../../base/garbage.js";
+import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
 import { type Exchange, exchangeOf, HttpError } from "./exchange.js";
 import { type Access, admit, pathAfterToken } from "./guard.js";
 

@@ -1,9 +1,9 @@
 import { deflateSync } from "node:zlib";
 import { DATA_TYPES, swapBytes } from "../../../base/data-type.js";
-import { collectGarbage, noteGarbage } from "../../../base/garbage.js";
 import { boxOfSize } from "../../../geometry/box.js";
 import { cellBox, cellCounts, cellIndex, cellsUnder, rasterOrder } from "../../../geometry/cells.js";
 import { product, type Vec3 } from "../../../geometry/vector.js";
+import { collectGarbage, noteGarbage } from "../../../runtime/garbage.js";
 import { type ChunkedArray, reshape } from "../../array/chunked-array.js";
 import { Scratch } from "../../bytes/scratch.js";
 import type { Sink } from "../../bytes/sink.js";

@@ -1,15 +1,12 @@
 // Some codecs return fresh buffers, and V8 is in no hurry to free them: it sees a few small objects, not their megabytes.
 // So each thread counts what it has dropped, and collects when its allowance is spent. A minor collection takes well
 // under a millisecond. zstd, Blosc, LZ4 and uncompressed data leave no such garbage, and so cause no collection.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import { MIB } from "./format.js";
-
-/** The bytes of dropped buffers that a thread may hold before it collects. */
-export const GARBAGE_BYTES = 2 * MIB;
-/** How far a thread's heap, with the buffers that outlived minor collections, may grow between full ones. */
-export const HEAP_GROWTH_BYTES = 4 * MIB;
+import { MIB } from "../base/format.js";
+import { GARBAGE_BYTES, HEAP_GROWTH_BYTES } from "./allowances.js";
 
 const ALLOCATOR_HINT_BYTES = 12 * MIB;
 /** Growth must be seen this often in a row: a chunk that is in use at one check is gone by the next. */

@@ -1,0 +1,2 @@
+/** A page only reads. */
+export const bucketWriter = undefined;
