@@ -2,7 +2,6 @@ import { MIB } from "../base/format.js";
 import { lruCache, remember } from "../base/lru-cache.js";
 import { comparesViews } from "../fusion/brightness/wanted.js";
 import { type LiveFusion, liveSource, planLive } from "../fusion/live/live-fusion.js";
-import { sizeOfView } from "../fusion/live/view-table.js";
 import { derivedBytes } from "../fusion/plan/budget.js";
 import { timeStepOf } from "../fusion/plan/channels.js";
 import { perAxis } from "../geometry/vector.js";
@@ -17,8 +16,10 @@ import { LIVE_OPTIONS, OPENING_OPTIONS, type Options } from "../options/options.
 import { flagOf } from "../options/parsers.js";
 import { selectViews } from "../options/selection.js";
 import { OPTIONS, type Option } from "../options/table.js";
-import type { Grid, Volume } from "../output/volume/job.js";
+import type { Volume } from "../output/volume/job.js";
+import { readStoredLinks } from "../registration/result/stored-links.js";
 import { groupViews } from "./neighbours.js";
+import { layoutOf } from "./outlines.js";
 import type { FusionInfo } from "./protocol.js";
 import type { ViewerSource } from "./source.js";
 
@@ -47,23 +48,21 @@ function flagsOf(options: Options): string[] {
     });
 }
 
-/** Content weights take memory, so the page offers them only if the command asked for them and the budget has them. */
+/** Content weights take memory. Under `--max-memory`, the page offers them only if the command asks for them. */
 function fusionInfo({ contents, grid, fusion, channels }: LiveFusion, options: Options): FusionInfo {
   const planned = [...new Set(channels.map((channel) => channel.fusion ?? fusion))];
-  const offered = FUSION_TYPES.filter((type) => !weighsContent(type) || planned.some(weighsContent));
+  const hasRoom = options.maxMemory === undefined || planned.some(weighsContent);
+  const offered = FUSION_TYPES.filter((type) => hasRoom || !weighsContent(type));
   const byChannel = planned.length > 1 && options.fusion ? [options.fusion] : [];
   return {
     type: byChannel[0] ?? planned[0],
     types: [...byChannel, ...offered],
-    command: ["fuse", contents.catalog.path, "-o", "region.ome.zarr", ...flagsOf(options)],
+    otherTypes: FUSION_TYPES.filter((type) => !offered.includes(type)),
+    command: ["fuse", contents.catalog.path, ...flagsOf(options)],
     worldOrigin: grid.origin,
     worldStep: grid.step,
     boxMargin: perAxis((axis) => (grid.step[axis] * (1 - 1 / (options.downsample?.[axis] ?? 1))) / 2),
   };
-}
-
-function toGrid(voxelToWorld: readonly number[], { origin, step }: Grid): number[] {
-  return voxelToWorld.map((value, i) => (i % 4 === 3 ? value - origin[i >> 2] : value) / step[i >> 2]);
 }
 
 /** A dataset, fused on demand. */
@@ -81,6 +80,12 @@ export async function openLiveSource(input: string, options: Options, context: R
   const layouts = [...new Set(levels.flatMap(({ array }) => Array.from(arraysBehind(array), ({ layout }) => layout)))];
   const viewCount = volumes.reduce((most, { views }) => Math.max(most, views.length), 0);
   const sources = lruCache<string, ChunkedSource>(SOURCES);
+  const fusion = fusionInfo(live, { ...options, ...selection.chosen });
+  const costliest =
+    fusion.otherTypes.length > 0
+      ? live
+      : { ...live, fusion: "content" as const, channels: [{ ...channels[0], fusion: undefined }] };
+  const storedLinks = await readStoredLinks(contents.catalog);
   const indexOf = ({ channel, timepoint }: Volume): number => timepoint * channels.length + channel;
   return {
     ...{ path: contents.catalog.path, grid, dataType, factors, block, channels, timepoints },
@@ -88,26 +93,19 @@ export async function openLiveSource(input: string, options: Options, context: R
       type: "resampled",
       description: "Each level is fused on its own grid, from the input levels that suit it.",
     },
-    fusion: fusionInfo(live, { ...options, ...selection.chosen }),
+    fusion,
     timeStep: timeStepOf(contents.catalog, timepoints),
     layouts,
     hasLatency: levels.some(({ array }) => dependsOnRemote(array)),
     viewCount,
-    derivedBytes: derivedBytes(live, layouts, levels.length),
+    derivedBytes: derivedBytes(costliest, layouts, levels.length),
     async sourceOf(volume, variant) {
-      const fusion = variant.fusion ?? channels[volume.channel].fusion ?? live.fusion;
-      const key = [indexOf(volume), fusion, variant.block ?? block, variant.group].join(" ");
+      const type = variant.fusion ?? channels[volume.channel].fusion ?? live.fusion;
+      const key = [indexOf(volume), type, variant.block ?? block, variant.group].join(" ");
       return sources.get(key) ?? remember(sources, key, liveSource(live, indexOf(volume), variant));
     },
-    outlinesOf(volume) {
-      const { views, table } = volumes[indexOf(volume)];
-      return views.map((view, i) => ({
-        setup: view.setup,
-        size: sizeOfView(view),
-        toGrid: toGrid(view.voxelToWorld, grid),
-        group: table.groups[i],
-      }));
-    },
+    layoutOf: (volume) =>
+      layoutOf(contents.catalog, storedLinks, grid, volumes[indexOf(volume)], timepoints[volume.timepoint]),
     close: () => contents.client.close(),
   };
 }

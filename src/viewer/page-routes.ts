@@ -4,6 +4,7 @@ import { basename, dirname } from "node:path";
 import { DATA_TYPES } from "../base/data-type.js";
 import { lruCache, remember } from "../base/lru-cache.js";
 import { parseUnit } from "../base/units.js";
+import { defaultColor } from "../fusion/plan/channels.js";
 import { product } from "../geometry/vector.js";
 import { levelSize } from "../output/volume/levels.js";
 import type { Buffers } from "./http/buffers.js";
@@ -14,8 +15,17 @@ import type { Info } from "./protocol.js";
 import type { ViewerSource } from "./source.js";
 import { parseTile, parseVolume, TILE_EDGE } from "./tiles.js";
 
-function infoOf({ path, grid, dataType, factors, channels, timepoints, fusion }: ViewerSource): Info {
+/** Files often give all their channels one colour, or none that differs. */
+function distinctColors({ channels }: ViewerSource): string[] {
+  const colors = channels.map(({ color }) => color.toUpperCase());
+  return new Set(colors).size === colors.length ? colors : colors.map((_, i) => defaultColor(i));
+}
+
+function infoOf(viewerSource: ViewerSource, run: string): Info {
+  const { path, grid, dataType, factors, channels, timepoints, fusion } = viewerSource;
+  const colors = distinctColors(viewerSource);
   return {
+    run,
     // Most datasets are called dataset.xml.
     name: `${basename(dirname(path))}/${basename(path)}`,
     dataType,
@@ -24,15 +34,15 @@ function infoOf({ path, grid, dataType, factors, channels, timepoints, fusion }:
     unit: parseUnit(grid.unit)?.symbol.replace("um", "µm"),
     levels: factors.map((each) => ({ factors: each, size: levelSize(grid.size, each) })),
     tileEdge: TILE_EDGE,
-    channels: channels.map(({ name, color }) => ({ name, color })),
+    channels: channels.map(({ name }, i) => ({ name, color: colors[i] })),
     timepoints,
     fusion,
   };
 }
 
-export function pageRoutes(viewerSource: ViewerSource, buffers: Buffers): Route {
+export function pageRoutes(viewerSource: ViewerSource, buffers: Buffers, run: string): Route {
   const files = readPageFiles();
-  const info = infoOf(viewerSource);
+  const info = infoOf(viewerSource, run);
   const outlines = lruCache<string, Uint8Array>(2);
 
   const sendTile = (exchange: Exchange): Promise<void> => {
@@ -48,15 +58,16 @@ export function pageRoutes(viewerSource: ViewerSource, buffers: Buffers): Route 
     const volume = parseVolume(exchange.query, viewerSource);
     const key = `${volume.timepoint} ${volume.channel}`;
     // The list of a large mosaic takes megabytes. Holding a buffer, though unused, bounds how many are on their way.
-    return buffers.lend(exchange.signal, () => {
+    return buffers.lend(exchange.signal, async () => {
       const body =
-        outlines.get(key) ?? remember(outlines, key, Buffer.from(JSON.stringify(viewerSource.outlinesOf(volume))));
+        outlines.get(key) ?? remember(outlines, key, Buffer.from(JSON.stringify(await viewerSource.layoutOf(volume))));
       return exchange.send("application/json", body);
     });
   };
 
   return async (path, exchange) => {
     if (path === "/api/info") return sendJson(exchange, info);
+    if (path === "/api/run") return exchange.send("text/plain", run);
     if (path === "/api/tile") return sendTile(exchange);
     if (path === "/api/views") return sendOutlines(exchange);
     const file = files.get(path);

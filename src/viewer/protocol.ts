@@ -7,6 +7,8 @@ export type Plane = "xy" | "xz" | "yz";
 
 /** The answer of `api/info`. */
 export interface Info {
+  /** It differs for each start of the server, which also sends it with every answer, as the header Volfuse-Run. */
+  readonly run: string;
   readonly name: string;
   readonly dataType: DataType;
   readonly voxelSize: Vec3;
@@ -26,7 +28,9 @@ export interface Info {
 export interface FusionInfo {
   readonly type: string;
   readonly types: readonly string[];
-  /** The words of the command that fuses with the same flags, less `--fusion` and `--bounding-box`. */
+  /** The types that need a restart, because no memory was set aside for them. */
+  readonly otherTypes: readonly string[];
+  /** The words of the command that fuses with the same flags, less `-o`, `--fusion` and `--bounding-box`. */
   readonly command: readonly string[];
   /** Voxel i of level 0 lies at worldOrigin + i * worldStep. */
   readonly worldOrigin: Vec3;
@@ -35,12 +39,33 @@ export interface FusionInfo {
   readonly boxMargin: Vec3;
 }
 
-/** An item of `api/views`. */
-export interface Outline {
-  readonly setup: number;
+/** A box of voxels, and where it lies. */
+export interface Shape {
   readonly size: Vec3;
-  /** From the view's voxels to those of level 0 of the fusion: 3 × 4, row-major. */
+  /** From its voxels to those of level 0 of the fusion: 3 × 4, row-major. */
   readonly toGrid: readonly number[];
+}
+
+export interface Outline extends Shape {
+  readonly setup: number;
+  readonly name: string;
   /** Views that overlap are in different groups, as far as there are enough. */
   readonly group: number;
+  /** Set if a registration could link the view to no other. */
+  readonly isUnplaced?: true;
+}
+
+/** The overlap of two views whose shift a registration has measured. */
+export interface Seam extends Shape {
+  /** Their positions among the outlines. */
+  readonly views: readonly [number, number];
+  /** It is in voxels. */
+  readonly residual: number;
+  readonly color: string;
+}
+
+/** The answer of `api/views`. The worst seam comes first. */
+export interface Layout {
+  readonly outlines: readonly Outline[];
+  readonly seams: readonly Seam[];
 }

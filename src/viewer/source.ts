@@ -5,7 +5,7 @@ import type { ChunkedSource } from "../loader/chunked-source.js";
 import type { DisplayRange } from "../output/volume/display.js";
 import type { Grid, OutputChannel, Volume } from "../output/volume/job.js";
 import type { ArrayLayout } from "../storage/array/chunked-array.js";
-import type { FusionInfo, Outline } from "./protocol.js";
+import type { FusionInfo, Layout } from "./protocol.js";
 
 /** What is being looked at: a fusion that is made on demand, or one that is stored. */
 export interface ViewerSource {
@@ -32,6 +32,6 @@ export interface ViewerSource {
   readonly derivedBytes?: number;
   /** A stored volume ignores the variant. */
   sourceOf(volume: Volume, variant: Variant): Promise<ChunkedSource>;
-  outlinesOf(volume: Volume): Outline[];
+  layoutOf(volume: Volume): Promise<Layout>;
   close(): Promise<void>;
 }

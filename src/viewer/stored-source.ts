@@ -82,7 +82,7 @@ export async function openStoredSource(input: string, options: Options): Promise
       opening.catch(() => sources.delete(key));
       return remember(sources, key, opening);
     },
-    outlinesOf: () => [],
+    layoutOf: async () => ({ outlines: [], seams: [] }),
     close: () => client.close(),
   };
 }

@@ -76,11 +76,13 @@ export async function startViewer(
   // Parsing a large dataset leaves garbage that would be taken for part of the process.
   if (viewerSource.viewCount > 1000) await collectEverything();
   const budget = divideViewerMemory(viewerSource, options, probeMachine(), process.memoryUsage.rss());
-  const page = pageRoutes(viewerSource, new Buffers(TILE_BUFFERS, budget.tileBytes, MAX_WAITING));
+  const run = randomBytes(8).toString("hex");
+  const page = pageRoutes(viewerSource, new Buffers(TILE_BUFFERS, budget.tileBytes, MAX_WAITING), run);
   const zarr = zarrRoutes(viewerSource, new Buffers(budget.blockBuffers, budget.blockBytes, MAX_WAITING));
   let lastFailure = "";
   const server = createHttpServer((path, exchange) => zarr(path, exchange) ?? page(path, exchange), {
     access,
+    run,
     maxConnections: MAX_CONNECTIONS,
     onFailure(message) {
       if (message !== lastFailure) context.warn(message);

@@ -17,7 +17,7 @@ export function viewers(): (...args: string[]) => Promise<Served> {
   const stops: Served["stop"][] = [];
   afterAll(() => Promise.all(stops.map((stop) => stop())));
   return async (...args) => {
-    const child = spawn(process.execPath, [COMMAND, "view", ...args, "--port", "0"]);
+    const child = spawn(process.execPath, [COMMAND, "view", "--port", "0", ...args]);
     const ended = Promise.all([once(child, "exit"), text(child.stderr)]).then(([[status], stderr]) => ({
       status,
       stderr,

@@ -176,7 +176,7 @@ describe.skipIf(skipsBrowser)("the page", () => {
     expect(command).toContain("--fusion=max");
     const env = { ...process.env, NODE: process.execPath, MAIN: COMMAND };
     execFileSync("sh", ["-c", `fuse() { "$NODE" "$MAIN" "$@" --quiet --workers 1; }; ${command}`], { cwd, env });
-    const output = join(cwd, "region.ome.zarr");
+    const output = join(cwd, "region_70-40-0_130-80-19_max.ome.zarr");
     expect([(await readLevel(output)).size, omePlacement(output).origin]).toEqual([
       [61, 41, 20],
       [35, 20, 0],

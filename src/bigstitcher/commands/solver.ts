@@ -11,9 +11,9 @@ import { IDENTITY_MATRIX, scaleMatrix } from "../../geometry/matrix.js";
 import { addVectors, meanVector, ONE, perAxis, snap, subtractVectors, ZERO } from "../../geometry/vector.js";
 import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import {
-  hashOfTransforms,
   readStitchingResults,
   type StitchingResult,
+  wasMeasuredAt,
 } from "../../loader/formats/spimdata/stitching-results.js";
 import { addTransforms } from "../../output/xml/dataset-xml.js";
 import { saveXml, XmlText } from "../../output/xml/editor.js";
@@ -59,11 +59,11 @@ function graphOf(all: Catalog, selected: Catalog, results: readonly StitchingRes
     }
     return node;
   };
-  const links = results.flatMap(({ groups, shift, correlation, hash, overlap }): StoredLink[] => {
+  const links = results.flatMap((result): StoredLink[] => {
+    const { groups, shift, correlation, overlap } = result;
     const [a, b] = groups.map((group) => group.flatMap((view) => byKey.get(viewKey(...view)) ?? []));
     if (![a, b].every((group) => group.some((view) => chosen.has(view)))) return [];
-    // Another program may round the last digit of a product of transforms otherwise.
-    if (Math.abs(hash - hashOfTransforms(a[0].voxelToWorld, b[0].voxelToWorld)) > 1e-12 * Math.abs(hash)) return [];
+    if (!wasMeasuredAt(result, a[0].voxelToWorld, b[0].voxelToWorld)) return [];
     const [from, to, { low, high }] = [nodeOf(a), nodeOf(b), overlap ?? boundsOf(a[0])];
     const corners = Array.from(rasterOrder(boxOfSize([2, 2, 2])), (corner): Evidence => {
       const point = perAxis((axis) => (corner[axis] ? high : low)[axis]);

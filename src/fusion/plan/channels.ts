@@ -19,6 +19,18 @@ const LASER_COLORS = [
   [800, "FF00FF"],
 ] as const;
 
+/** Past the palette, each hue lies a golden angle from the last, so that no colour comes twice. */
+export function defaultColor(index: number): string {
+  const sixths = (30 + 137.508 * (index - PALETTE.length)) / 60;
+  const component = (offset: number): string => {
+    const at = (offset + sixths) % 6;
+    return Math.round(255 * (1 - Math.max(0, Math.min(at, 4 - at, 1))))
+      .toString(16)
+      .padStart(2, "0");
+  };
+  return PALETTE[index] ?? [5, 3, 1].map(component).join("").toUpperCase();
+}
+
 function laserColor(name: string | undefined): string | undefined {
   const wavelength = Number(/(?<!\d)(3[5-9]\d|[4-7]\d\d)(?!\d)/.exec(name ?? "")?.[1]);
   return LASER_COLORS.find(([limit]) => wavelength <= limit)?.[1];
@@ -29,8 +41,7 @@ function colorsOf({ views, channels }: Catalog): Map<number, string> {
   const ids = [...new Set(views.map(({ setup }) => setup.channel))].sort((a, b) => a - b);
   const byLaser = ids.map((id) => laserColor(channels.get(id)?.name));
   const usesLasers = !byLaser.includes(undefined) && new Set(byLaser).size === ids.length;
-  const fallback = (i: number): string =>
-    ids.length === 1 ? "FFFFFF" : (usesLasers && byLaser[i]) || PALETTE[i % PALETTE.length];
+  const fallback = (i: number): string => (ids.length === 1 ? "FFFFFF" : (usesLasers && byLaser[i]) || defaultColor(i));
   return new Map(ids.map((id, i) => [id, channels.get(id)?.color ?? fallback(i)]));
 }
 

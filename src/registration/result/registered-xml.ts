@@ -13,7 +13,7 @@ import {
   readStitchingResults,
   type StitchingResult,
 } from "../../loader/formats/spimdata/stitching-results.js";
-import { readXml } from "../../loader/images/xml.js";
+import { readXml, type XmlElement } from "../../loader/images/xml.js";
 import { addMissingViews, addTransforms, datasetXmlAt, datasetXmlBasedAt } from "../../output/xml/dataset-xml.js";
 import type { XmlText } from "../../output/xml/editor.js";
 import { stitchingResultsElement } from "../../output/xml/elements.js";
@@ -128,6 +128,13 @@ export async function registeredXmlText(
   return text.toString();
 }
 
+/** Returns undefined for the record of another version. */
+export function parseRecord(element: XmlElement): RegistrationRecord | undefined {
+  const [request = "", stamp = ""] = [element.attribute("request"), element.attribute("stamp")];
+  const summary = element.id("version") === RECORD_VERSION ? parseObject(element.text) : undefined;
+  return summary && { request, stamp, summary: summary as unknown as RegistrationSummary };
+}
+
 /** Returns undefined if there is no such file. */
 export async function readRegisteredXml(xml: string): Promise<RegisteredXml | undefined> {
   const head = await readHead(xml);
@@ -140,9 +147,7 @@ export async function readRegisteredXml(xml: string): Promise<RegisteredXml | un
       found.transforms.set(viewKeyOf(element), parseRegistration(element)),
     "SpimData/ViewInterestPoints/ViewInterestPointsFile": (element) => interestPoints.push(parsePointsEntry(element)),
     "SpimData/Registration": (element) => {
-      const [request = "", stamp = ""] = [element.attribute("request"), element.attribute("stamp")];
-      const summary = element.id("version") === RECORD_VERSION ? parseObject(element.text) : undefined;
-      found.record = summary && { request, stamp, summary: summary as unknown as RegistrationSummary };
+      found.record = parseRecord(element);
     },
   });
   return found.record?.summary.method === "points"

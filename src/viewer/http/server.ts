@@ -13,6 +13,8 @@ export type Route = (path: string, exchange: Exchange) => Promise<void>;
 
 export interface ServerRules {
   readonly access: Access;
+  /** It names this start of the server, so that a page notices another. */
+  readonly run: string;
   readonly maxConnections: number;
   /** It is called if a request fails through no fault of the client. */
   readonly onFailure: (message: string) => void;
@@ -47,6 +49,7 @@ async function answer(
     setHeaders(HEADERS);
     setHeaders(admit(request.headers, rules.access));
     const rest = pathAfterToken(path, rules.access);
+    setHeaders({ "Volfuse-Run": rules.run });
     if (rest === "") {
       // The page names its files relative to the final slash.
       setHeaders({ Location: `${path}/` });

@@ -27,6 +27,8 @@ export function addChannelPanel(name: string, channel: ChannelState, onChange: (
     shown.checked = channel.isShown;
     color.value = channel.color;
     shown.style.accentColor = channel.color;
+    const { low, high, span } = channel;
+    if (low < span[0] || high > span[1]) channel.span = [Math.min(low, span[0]), Math.max(2 * high - low, span[1])];
     for (const { end, slider, number } of limits) {
       Object.assign(slider, { min: channel.span[0], max: channel.span[1], value: channel[end] });
       if (number !== document.activeElement) number.value = shortNumber(channel[end], 4);

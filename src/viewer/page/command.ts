@@ -14,5 +14,6 @@ export function commandFor(info: FusionInfo, type: string, first: readonly numbe
       return Number(world.toFixed(Math.min(100, Math.max(0, 8 - Math.floor(Math.log10(info.worldStep[axis])))))) + 0;
     });
   const box = [...corner(first, -1), ...corner(last, 1)];
-  return [...info.command, `--fusion=${type}`, `--bounding-box=${box}`].map(shellWord).join(" ");
+  const output = `region_${first.join("-")}_${last.join("-")}_${type.replace(/\W+/g, "-")}.ome.zarr`;
+  return [...info.command, "-o", output, `--fusion=${type}`, `--bounding-box=${box}`].map(shellWord).join(" ");
 }

@@ -1,18 +1,12 @@
 // Fetches what the picture needs, most urgent first, and caches it.
 
+import type { Server } from "./server.js";
+
 /** A browser opens no more connections to one server. Further requests would wait where they cannot be reordered. */
 const AT_ONCE = 6;
 const CAPACITY_BYTES = 192 * 2 ** 20;
 /** What an answer takes besides its body. */
 const ENTRY_BYTES = 1024;
-
-export async function download(url: string, signal?: AbortSignal): Promise<Response> {
-  const response = await fetch(url, { signal }).catch((cause: unknown) => {
-    throw new Error("The server does not answer. Is `fuse view` still running?", { cause });
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
-}
 
 export class Downloads {
   /** The one used longest ago comes first. */
@@ -20,11 +14,13 @@ export class Downloads {
   readonly #running = new Map<string, AbortController>();
   /** Failed requests are repeated only when the user asks for it, or after they have been out of sight. */
   readonly #failed = new Map<string, string>();
+  readonly #server: Server;
   readonly #onChange: () => void;
   #wanted = new Set<string>();
   #heldBytes = 0;
 
-  constructor(onChange: () => void) {
+  constructor(server: Server, onChange: () => void) {
+    this.#server = server;
     this.#onChange = onChange;
   }
 
@@ -73,8 +69,8 @@ export class Downloads {
   async #fetch(url: string): Promise<void> {
     const request = new AbortController();
     this.#running.set(url, request);
-    const result = await download(url, request.signal)
-      .then((response) => response.arrayBuffer())
+    const result = await this.#server
+      .download(url, request.signal)
       .catch((error: unknown) => (error instanceof Error ? error.message : String(error)));
     if (request.signal.aborted) return;
     this.#running.delete(url);

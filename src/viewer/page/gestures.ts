@@ -1,4 +1,4 @@
-// Handles the mouse and the keys.
+// Handles the mouse, fingers and the keys.
 import type { State } from "./state.js";
 
 const PAN_PIXELS = 80;
@@ -64,19 +64,33 @@ export function followGestures(surface: HTMLElement, state: State, onChange: () 
     action();
     onChange();
   });
+  /** The mouse while its button is down, or the fingers. */
+  const pressed = new Map<number, [number, number]>();
+  const grip = (): { middle: number[]; spread: number } => {
+    const [a, b = a] = pressed.values();
+    return { middle: [0, 1].map((i) => (a[i] + b[i]) / 2), spread: Math.hypot(a[0] - b[0], a[1] - b[1]) };
+  };
   surface.addEventListener("pointerdown", (event) => {
     state.pointer = placeOf(event);
-    if (event.button === 0) surface.setPointerCapture(event.pointerId);
+    onPoint();
+    if (event.button !== 0) return;
+    pressed.set(event.pointerId, state.pointer);
+    surface.setPointerCapture(event.pointerId);
   });
+  surface.addEventListener("lostpointercapture", ({ pointerId }) => pressed.delete(pointerId));
   surface.addEventListener("pointermove", (event) => {
-    const [before, now] = [state.pointer, placeOf(event)];
-    if (!event.isPrimary) return;
-    state.pointer = now;
-    if (!before || !surface.hasPointerCapture(event.pointerId)) return onPoint();
-    camera.pan(before[0] - now[0], before[1] - now[1]);
+    if (event.isPrimary) state.pointer = placeOf(event);
+    if (!pressed.has(event.pointerId)) return onPoint();
+    const before = grip();
+    pressed.set(event.pointerId, placeOf(event));
+    const now = grip();
+    if (before.spread > 0 && now.spread > 0) camera.zoom(now.spread / before.spread, before.middle);
+    camera.pan(before.middle[0] - now.middle[0], before.middle[1] - now.middle[1]);
     onChange();
   });
-  surface.addEventListener("pointerleave", () => {
+  surface.addEventListener("pointerleave", ({ pointerType }) => {
+    // What a finger has touched stays in the read-out.
+    if (pointerType === "touch") return;
     state.pointer = undefined;
     onPoint();
   });
@@ -93,7 +107,9 @@ export function followGestures(surface: HTMLElement, state: State, onChange: () 
       camera.scroll(Math.trunc(scrolled));
       scrolled %= 1;
     } else {
-      camera.zoom(ZOOM_STEP ** (-delta / NOTCH), placeOf(event));
+      // A pinch on a touchpad comes as a wheel with Ctrl, in steps that make up the fingers' own factor.
+      const isPinch = event.ctrlKey && Math.abs(delta) < NOTCH / 2;
+      camera.zoom(isPinch ? Math.exp(-delta / NOTCH) : ZOOM_STEP ** (-delta / NOTCH), placeOf(event));
     }
     onChange();
   };

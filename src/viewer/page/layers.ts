@@ -21,6 +21,8 @@ export interface TileSpec {
 export interface Layer {
   /** The same for every slice, time point and fusion type of one plane. */
   readonly id: string;
+  /** It differs for each of those. */
+  readonly content: string;
   readonly channel: number;
   readonly group?: number;
   readonly color: string;
@@ -75,6 +77,7 @@ export function layersOf(state: State, outlines: readonly Outline[]): Layer[] {
     const query = `${id}&t=${timepoint}${fusion ? `&fusion=${fusion}` : ""}`;
     return {
       id,
+      content: `${query} ${camera.slice}`,
       channel,
       group,
       color: group === undefined ? channels[channel].color : GROUP_COLORS[group],

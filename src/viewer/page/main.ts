@@ -1,19 +1,21 @@
 // The page's loop: any change asks for a frame, and a frame says what it needs and draws what it has.
-import type { Info, Outline } from "../protocol.js";
+import type { Info, Layout, Outline } from "../protocol.js";
+import { AddressWriter, restoreAddress } from "./address.js";
 import { adjustContrast } from "./contrast.js";
 import { find } from "./dom.js";
-import { Downloads, download } from "./downloads.js";
+import { Downloads } from "./downloads.js";
 import { followGestures } from "./gestures.js";
 import { type Layer, layersOf } from "./layers.js";
-import { drawOutlines } from "./outlines.js";
+import { type Cut, cutsInSight, drawOutlines } from "./outlines.js";
 import { createPanel } from "./panel.js";
 import { Picture } from "./picture.js";
 import { showPointer, showScale } from "./readout.js";
+import { createSeamPanel } from "./seam-panel.js";
+import { downloadInfo, Server } from "./server.js";
 import { State } from "./state.js";
 import { arrivedTiles, type LoadedLayer } from "./tile.js";
 
-/** Browsers limit how often a page may change its URL. */
-const BOOKMARK_MS = 300;
+const NO_LAYOUT: Layout = { outlines: [], seams: [] };
 
 function showProblem(problem: string | undefined): void {
   find("#problem").hidden = problem === undefined;
@@ -22,13 +24,16 @@ function showProblem(problem: string | undefined): void {
 
 class App {
   readonly #state: State;
-  readonly #downloads = new Downloads(() => this.#requestFrame());
+  readonly #address: AddressWriter;
+  readonly #server: Server;
+  readonly #downloads: Downloads;
   readonly #picture = new Picture(find("#picture"));
-  readonly #parsed = new WeakMap<ArrayBuffer, readonly Outline[]>();
+  readonly #parsed = new WeakMap<ArrayBuffer, Layout>();
+  readonly #updateSeams: (layout: Layout) => void;
   readonly #updatePanel: () => void;
   #layers: readonly LoadedLayer[] = [];
   #isFrameDue = false;
-  #bookmarkTimer: ReturnType<typeof setTimeout> | undefined;
+  #cuts: readonly Cut<Outline>[] = [];
 
   constructor(info: Info) {
     const state = new State(info);
@@ -40,15 +45,33 @@ class App {
     };
     const restore = (): void => {
       measure();
-      state.restore(location.hash);
+      restoreAddress(state);
     };
     this.#state = state;
+    this.#address = new AddressWriter(state);
+    this.#server = new Server(info, () => this.#loadAnew());
+    this.#downloads = new Downloads(this.#server, redraw);
     this.#updatePanel = createPanel(state, redraw);
-    followGestures(find("#overlay"), state, redraw, () => showPointer(state, this.#layers));
+    this.#updateSeams = createSeamPanel(state, redraw);
+    followGestures(find("#overlay"), state, redraw, () => showPointer(state, this.#layers, this.#cuts));
+    // A reload may follow at once when a gesture has ended.
+    for (const event of ["change", "click", "keyup"]) addEventListener(event, () => this.#address.writeNow());
+    void this.#server.watch(
+      () => this.#downloads.pending === 0,
+      () => (this.#server.problem ? redraw() : this.#downloads.retry()),
+    );
     find("#retry").onclick = () => this.#downloads.retry();
     new ResizeObserver(measure).observe(stage);
     addEventListener("hashchange", restore);
     restore();
+  }
+
+  /** The server now shows other data. The place and the settings stay, but for the contrast, whose values may differ. */
+  #loadAnew(): void {
+    for (const channel of this.#state.channels) channel.isAuto = true;
+    this.#address.writeNow();
+    this.#isFrameDue = true;
+    location.reload();
   }
 
   #requestFrame(): void {
@@ -57,12 +80,12 @@ class App {
     this.#isFrameDue = true;
   }
 
-  #outlinesAt(url: string): readonly Outline[] {
+  #layoutAt(url: string): Layout {
     const body = this.#downloads.get(url);
-    if (!body) return [];
-    const outlines = this.#parsed.get(body) ?? (JSON.parse(new TextDecoder().decode(body)) as Outline[]);
-    this.#parsed.set(body, outlines);
-    return outlines;
+    if (!body) return NO_LAYOUT;
+    const layout = this.#parsed.get(body) ?? (JSON.parse(new TextDecoder().decode(body)) as Layout);
+    this.#parsed.set(body, layout);
+    return layout;
   }
 
   /** Asks for what the layers lack: all previews, then the sharp tiles from the middle outwards. */
@@ -86,10 +109,8 @@ class App {
     for (const [index, channel] of this.#state.channels.entries()) {
       const own = this.#layers.filter((layer) => layer.channel === index);
       if (!channel.isAuto || own.length === 0) continue;
-      const hasSignal = adjustContrast(
-        channel,
-        own.flatMap(({ preview, sharp }) => [...preview, ...sharp]),
-      );
+      const tiles = own.flatMap(({ preview, sharp }) => [...preview, ...sharp]);
+      const hasSignal = adjustContrast(channel, tiles, this.#state.camera);
       channel.isAuto = !hasSignal || own.some(({ isLoading }) => isLoading);
     }
   }
@@ -99,27 +120,29 @@ class App {
     const state = this.#state;
     const { camera, channels } = state;
     const viewsUrl = `api/views?c=${state.leadingChannel}&t=${state.timepoint}`;
-    const outlines = this.#outlinesAt(viewsUrl);
-    const layers = layersOf(state, outlines);
-    this.#request(layers, state.showsOutlines || state.showsRegistration ? [viewsUrl] : []);
+    const layout = this.#layoutAt(viewsUrl);
+    const layers = layersOf(state, layout.outlines);
+    this.#request(layers, state.info.fusion ? [viewsUrl] : []);
     this.#layers = layers.map((layer) => this.#load(layer));
     this.#adjustContrast();
     this.#picture.draw(camera, channels, this.#layers);
-    drawOutlines(find("#overlay"), camera, state.showsOutlines ? outlines : [], state.showsRegistration);
+    this.#cuts = cutsInSight(layout.outlines, camera);
+    drawOutlines(find("#overlay"), state, this.#cuts, layout);
     showScale(state);
-    showPointer(state, this.#layers);
+    showPointer(state, this.#layers, this.#cuts);
     this.#updatePanel();
+    this.#updateSeams(layout);
     const { pending, problem } = this.#downloads;
-    showProblem(problem);
+    showProblem(this.#server.problem ?? problem);
+    find("#stage").classList.toggle("out-of-date", this.#picture.isOutOfDate);
     find("#status").textContent = `${pending > 0 ? `loading ${pending}    ` : ""}level ${camera.level}`;
     document.body.setAttribute("aria-busy", String(pending > 0));
-    clearTimeout(this.#bookmarkTimer);
-    this.#bookmarkTimer = setTimeout(() => history.replaceState(null, "", state.bookmark), BOOKMARK_MS);
+    this.#address.writeSoon();
   }
 }
 
 try {
-  new App((await (await download("api/info")).json()) as Info);
+  new App(await downloadInfo());
 } catch (error) {
   showProblem(error instanceof Error ? error.message : String(error));
   find("#retry").onclick = () => location.reload();

@@ -1,66 +1,87 @@
-// Draws where the slice cuts each view.
-import type { Outline } from "../protocol.js";
+// Draws where the slice cuts each view, the names of the views, and the seams.
+import type { Layout, Outline, Shape } from "../protocol.js";
 import type { Camera } from "./camera.js";
 import { resetCanvas } from "./dom.js";
 import { GROUP_COLORS } from "./layers.js";
+import { cutOf, type Polygon, partOnScreen } from "./shapes.js";
+import type { State } from "./state.js";
 
 const COLOR = "#ffd75e";
+export const UNPLACED_COLOR = "#ff5c5c";
 /** A view that is smaller than this many CSS pixels gets no label. */
-const LEAST_LABELLED = 56;
+const LEAST_LABELLED = 40;
+const [MARGIN, LINE_HEIGHT] = [6, 15];
 
-function cornersOf({ size, toGrid: m }: Outline): number[][] {
-  return [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => {
-    const [x, y, z] = size.map((length, axis) => (bits & (1 << axis) ? length : 0) - 0.5);
-    return [0, 4, 8].map((row) => m[row] * x + m[row + 1] * y + m[row + 2] * z + m[row + 3]);
+export interface Cut<S extends Shape> {
+  readonly shape: S;
+  readonly polygon: Polygon;
+  readonly onScreen: Polygon;
+}
+
+/** The cuts of those shapes that are in sight. */
+export function cutsInSight<S extends Shape>(shapes: readonly S[], camera: Camera): Cut<S>[] {
+  return shapes.flatMap((shape) => {
+    const polygon = cutOf(shape, camera);
+    const onScreen = partOnScreen(polygon, camera.extent);
+    return onScreen.length > 2 ? { shape, polygon, onScreen } : [];
   });
 }
 
-function middleOf(points: readonly number[][]): number[] {
-  return [0, 1].map((i) => points.reduce((sum, point) => sum + point[i], 0) / points.length);
+function stroke(context: CanvasRenderingContext2D, polygon: Polygon, color: string, lineWidth: number): void {
+  Object.assign(context, { strokeStyle: color, lineWidth });
+  context.beginPath();
+  for (const [x, y] of polygon) context.lineTo(Math.floor(x) + 0.5, Math.floor(y) + 0.5);
+  context.closePath();
+  context.stroke();
 }
 
-/** The corners of the cut on the screen, in order around it; none if the slice misses the view. */
-function cutOf(outline: Outline, camera: Camera): number[][] {
-  const { axes, slice } = camera;
-  const corners = cornersOf(outline);
-  const points: number[][] = [];
-  for (const [bits, from] of corners.entries()) {
-    for (const bit of [1, 2, 4]) {
-      const to = corners[bits | bit];
-      const [before, after] = [from[axes[2]] - slice, to[axes[2]] - slice];
-      if (before <= 0 === after <= 0) continue;
-      const share = before / (before - after);
-      points.push([0, 1].map((i) => camera.toScreen(i, from[axes[i]] + share * (to[axes[i]] - from[axes[i]]))));
-    }
+/** The names of files differ at their ends, so a name that is too wide loses its start. */
+function shortened(context: CanvasRenderingContext2D, name: string, width: number): string {
+  let text = name;
+  for (let start = 1; start < name.length && context.measureText(text).width > width; start++)
+    text = `…${name.slice(start)}`;
+  return text;
+}
+
+/** Each name goes into the top left corner of what is in sight of its view, and below any that is there already. */
+function drawNames(context: CanvasRenderingContext2D, cuts: readonly Cut<Outline>[], state: State): void {
+  const taken: { left: number; right: number; y: number }[] = [];
+  context.font = "12px system-ui, sans-serif";
+  for (const { shape, polygon, onScreen } of cuts) {
+    const width = Math.max(...polygon.map(([x]) => x)) - Math.min(...polygon.map(([x]) => x));
+    if (width < LEAST_LABELLED) continue;
+    const text = shortened(context, shape.name, width - 2 * MARGIN);
+    const [length, [screenWidth, screenHeight]] = [context.measureText(text).width, state.camera.extent];
+    const corner = onScreen.reduce((best, point) => (point[0] + point[1] < best[0] + best[1] ? point : best));
+    const left = Math.max(0, Math.min(corner[0] + MARGIN, screenWidth - length - MARGIN));
+    let y = Math.min(corner[1] + LINE_HEIGHT, screenHeight - MARGIN);
+    const step = y > screenHeight - 3 * LINE_HEIGHT ? -LINE_HEIGHT : LINE_HEIGHT;
+    const near = taken.filter((label) => label.left < left + length && left < label.right);
+    while (near.some((label) => Math.abs(label.y - y) < LINE_HEIGHT - 1)) y += step;
+    taken.push({ left, right: left + length, y });
+    Object.assign(context, { strokeStyle: "black", lineWidth: 3, fillStyle: colorOf(shape, state) });
+    context.strokeText(text, left, y);
+    context.fillText(text, left, y);
   }
-  const [x, y] = middleOf(points);
-  return points.sort((a, b) => Math.atan2(a[1] - y, a[0] - x) - Math.atan2(b[1] - y, b[0] - x));
+}
+
+function colorOf({ group, isUnplaced }: Outline, { showsRegistration }: State): string {
+  return showsRegistration ? GROUP_COLORS[group] : isUnplaced ? UNPLACED_COLOR : COLOR;
 }
 
 export function drawOutlines(
   canvas: HTMLCanvasElement,
-  camera: Camera,
-  outlines: readonly Outline[],
-  byGroup: boolean,
+  state: State,
+  cuts: readonly Cut<Outline>[],
+  { seams }: Layout,
 ): void {
-  const [width, height] = camera.extent.map((length) => Math.round(length * devicePixelRatio));
+  const [width, height] = state.camera.extent.map((length) => Math.round(length * devicePixelRatio));
   const context = resetCanvas(canvas, width, height);
   context.scale(devicePixelRatio, devicePixelRatio);
-  context.font = "12px system-ui, sans-serif";
-  for (const outline of outlines) {
-    const points = cutOf(outline, camera);
-    if (points.length === 0) continue;
-    const color = byGroup ? GROUP_COLORS[outline.group] : COLOR;
-    Object.assign(context, { strokeStyle: color, fillStyle: color, lineWidth: 1 });
-    context.beginPath();
-    for (const [x, y] of points) context.lineTo(Math.floor(x) + 0.5, Math.floor(y) + 0.5);
-    context.closePath();
-    context.stroke();
-    const xs = points.map(([x]) => x);
-    if (Math.max(...xs) - Math.min(...xs) < LEAST_LABELLED) continue;
-    const [x, y] = points.reduce((best, point) => (point[0] + point[1] < best[0] + best[1] ? point : best));
-    Object.assign(context, { strokeStyle: "black", lineWidth: 3 });
-    context.strokeText(`setup ${outline.setup}`, x + 6, y + 16);
-    context.fillText(`setup ${outline.setup}`, x + 6, y + 16);
+  if (state.showsOutlines) {
+    for (const { shape, polygon } of cuts) stroke(context, polygon, colorOf(shape, state), 1);
+    for (const { shape, polygon } of cutsInSight(seams, state.camera).reverse())
+      stroke(context, polygon, shape.color, 3);
   }
+  if (state.showsOutlines || state.showsRegistration) drawNames(context, cuts, state);
 }

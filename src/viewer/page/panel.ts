@@ -20,12 +20,20 @@ function describe({ info }: State): void {
   address.addEventListener("focus", () => address.select());
 }
 
-function wireCopy(state: State, fusion: FusionInfo): void {
+/** Returns a function that makes the command follow the picture. */
+function wireCopy(state: State, fusion: FusionInfo): () => void {
   const [button, text] = [find("#copy"), find<HTMLTextAreaElement>("#command")];
   const label = button.textContent;
-  button.addEventListener("click", async () => {
+  const update = (): void => {
     const { first, last } = state.camera.inSight();
-    Object.assign(text, { value: commandFor(fusion, state.fusion ?? fusion.type, first, last), hidden: false });
+    const command = commandFor(fusion, state.fusion ?? fusion.type, first, last);
+    if (command === text.value) return;
+    text.value = command;
+    button.textContent = label;
+  };
+  button.addEventListener("click", async () => {
+    update();
+    text.hidden = false;
     try {
       await navigator.clipboard.writeText(text.value);
       button.textContent = "Copied";
@@ -36,6 +44,7 @@ function wireCopy(state: State, fusion: FusionInfo): void {
     }
     setTimeout(() => Object.assign(button, { textContent: label }), COPIED_MS);
   });
+  return update;
 }
 
 /** Creates the controls, and returns a function that updates them. */
@@ -59,8 +68,10 @@ export function createPanel(state: State, onChange: () => void): () => void {
     Object.assign(state, { showsRegistration: checked }),
   );
   const fusion = wire("#fusion", "input", ({ value }) => Object.assign(state, { fusion: value }));
-  fusion.append(...(info.fusion?.types ?? []).map((type) => new Option(type, type, false, type === state.fusion)));
-  if (info.fusion) wireCopy(state, info.fusion);
+  fusion.append(...(info.fusion?.types ?? []).map((type) => new Option(type)));
+  for (const type of info.fusion?.otherTypes ?? [])
+    fusion.append(Object.assign(new Option(`${type}: start with --fusion ${type}`), { disabled: true }));
+  const updateCommand = info.fusion && wireCopy(state, info.fusion);
   find("#fusion-section").hidden = !info.fusion;
   find("#time-row").hidden = info.timepoints.length === 1;
   const channels = state.channels.map((channel, i) => addChannelPanel(info.channels[i].name, channel, onChange));
@@ -73,6 +84,8 @@ export function createPanel(state: State, onChange: () => void): () => void {
     find("#slice-value").textContent = `${camera.slice} / ${camera.size[depth] - 1}`;
     Object.assign(time, { max: info.timepoints.length - 1, value: state.timepoint });
     find("#time-value").textContent = String(info.timepoints[state.timepoint]);
+    fusion.value = state.fusion ?? "";
+    updateCommand?.();
     outlines.checked = state.showsOutlines;
     registration.checked = state.showsRegistration;
     Object.assign(find("#registration-note"), {

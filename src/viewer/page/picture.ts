@@ -34,13 +34,20 @@ function rectangleOf(
   return [left, top, edge(0, first[0] + size[0]) - left, edge(1, first[1] + size[1]) - top];
 }
 
+interface Backdrop {
+  readonly tiles: readonly Tile[];
+  readonly content: string;
+}
+
 export class Picture {
+  /** Whether the last frame showed anything of another slice, time point or type of fusion than was asked for. */
+  isOutOfDate = false;
   readonly #canvas: HTMLCanvasElement;
   readonly #scratch = document.createElement("canvas");
   /** The coloured tiles of the last frame. */
   #coloured = new Map<string, HTMLCanvasElement>();
   /** For each layer, the last tiles that covered the screen. They show while others load, so scrolling does not flicker. */
-  #backdrops = new Map<string, readonly Tile[]>();
+  #backdrops = new Map<string, Backdrop>();
 
   constructor(canvas: HTMLCanvasElement) {
     this.#canvas = canvas;
@@ -53,12 +60,14 @@ export class Picture {
     context.fillRect(...rectangleOf(camera, { first: [0, 0], size, factors: [1, 1] }));
     context.globalCompositeOperation = "lighter";
     const coloured = new Map<string, HTMLCanvasElement>();
-    const backdrops = new Map<string, readonly Tile[]>();
-    for (const { id, channel, color, preview, sharp, isCovered, isLoading } of layers) {
+    const backdrops = new Map<string, Backdrop>();
+    this.isOutOfDate = false;
+    for (const { id, content, channel, color, preview, sharp, isCovered, isLoading } of layers) {
       const look = { ...channels[channel], color };
-      const backdrop = (isLoading && this.#backdrops.get(id)) || [];
-      const tiles = [...(isCovered ? [] : backdrop), ...preview, ...sharp];
-      backdrops.set(id, isCovered ? tiles : backdrop);
+      const backdrop = (isLoading && !isCovered && this.#backdrops.get(id)) || { tiles: [], content };
+      const tiles = [...backdrop.tiles, ...preview, ...sharp];
+      backdrops.set(id, isCovered ? { tiles, content } : backdrop);
+      this.isOutOfDate ||= backdrop.tiles.length > 0 && backdrop.content !== content;
       const layer = resetCanvas(this.#scratch, width, height);
       for (const tile of tiles) {
         const key = `${tile.url} ${look.color} ${look.low} ${look.high}`;

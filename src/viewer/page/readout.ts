@@ -1,6 +1,9 @@
 // The numbers around the picture: the scale bar, and what lies under the pointer.
+import type { Outline } from "../protocol.js";
 import { find, shortNumber } from "./dom.js";
 import { voxelOnLevel } from "./layers.js";
+import type { Cut } from "./outlines.js";
+import { holdsPoint } from "./shapes.js";
 import type { State } from "./state.js";
 import type { LoadedLayer, Tile } from "./tile.js";
 
@@ -33,21 +36,25 @@ function valueIn(tiles: readonly Tile[], state: State, voxel: readonly number[])
   return "…";
 }
 
-/** A value from a coarser level is marked with ≈. */
-export function showPointer(state: State, layers: readonly LoadedLayer[]): void {
+/** A value from a coarser level is marked with ≈. `cuts` are those of the views in sight. */
+export function showPointer(state: State, layers: readonly LoadedLayer[], cuts: readonly Cut<Outline>[]): void {
   const { camera, info, pointer } = state;
   const voxel = pointer && camera.pointAt(pointer).map((at) => Math.round(at) + 0);
   const isInside = voxel?.every((at, axis) => at >= 0 && at < camera.size[axis]);
-  let [position, values] = ["", ""];
-  if (voxel && isInside) {
+  let [position, values, tiles] = ["", "", ""];
+  if (pointer && voxel && isInside) {
     const physical = voxel.map((at, axis) => shortNumber(info.origin[axis] + at * info.voxelSize[axis], 6));
     position = `voxel ${voxel.join(", ")}    at ${physical.join(", ")} ${info.unit ?? ""}`;
-    const nameOf = (channel: number, group?: number): string =>
-      group === undefined ? info.channels[channel].name : `group ${group + 1}`;
+    const views = cuts.flatMap(({ shape, polygon }) => (holdsPoint(polygon, pointer) ? shape : []));
+    const namesOf = (some: readonly Outline[]): string => some.map(({ name }) => name).join(", ");
+    const nameOf = ({ channel, group }: LoadedLayer): string =>
+      group === undefined ? info.channels[channel].name : namesOf(views.filter((view) => view.group === group));
     values = layers
-      .map(({ channel, group, sharp }) => `${nameOf(channel, group)}: ${valueIn(sharp, state, voxel)}`)
+      .flatMap((layer) => (nameOf(layer) ? `${nameOf(layer)}: ${valueIn(layer.sharp, state, voxel)}` : []))
       .join("    ");
+    tiles = views.length > 0 && !state.showsRegistration ? `in ${namesOf(views)}` : "";
   }
   find("#position").textContent = position;
   find("#values").textContent = values;
+  find("#tiles").textContent = tiles;
 }

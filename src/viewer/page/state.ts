@@ -1,5 +1,5 @@
 import type { Info } from "../protocol.js";
-import { Camera, clamp, PLANES } from "./camera.js";
+import { Camera, clamp } from "./camera.js";
 
 export interface ChannelState {
   isShown: boolean;
@@ -8,10 +8,24 @@ export interface ChannelState {
   /** The values that are drawn as black and at full brightness. */
   low: number;
   high: number;
-  /** The ends of the sliders. */
+  /** The ends of the sliders. They reach further where the values do. */
   span: [number, number];
   /** While set, the contrast follows the tiles as they arrive. It ends with the first complete picture that has any signal. */
   isAuto: boolean;
+}
+
+/** More channels than this add up to white. */
+const MOST_SHOWN_AT_FIRST = 4;
+
+/** Of many channels, the first picture has those whose colours can add up without clipping. */
+function shownAtFirst({ channels }: Info): boolean[] {
+  let sum = [0, 0, 0];
+  return channels.map(({ color }) => {
+    const added = sum.map((value, i) => value + Number.parseInt(color.slice(2 * i, 2 * i + 2), 16));
+    const fits = Math.max(...added) <= 255;
+    if (fits) sum = added;
+    return fits || channels.length <= MOST_SHOWN_AT_FIRST;
+  });
 }
 
 /** All that the user has chosen. */
@@ -31,8 +45,9 @@ export class State {
     this.info = info;
     this.camera = new Camera(info);
     this.fusion = info.fusion?.type;
-    this.channels = info.channels.map(({ color }) => ({
-      isShown: true,
+    const shown = shownAtFirst(info);
+    this.channels = info.channels.map(({ color }, i) => ({
+      isShown: shown[i],
       color: `#${color.toLowerCase()}`,
       low: 0,
       high: 1,
@@ -51,23 +66,5 @@ export class State {
 
   setTimepoint(timepoint: number): void {
     this.timepoint = clamp(Math.round(timepoint), 0, this.info.timepoints.length - 1);
-  }
-
-  /** The place, as the fragment of a URL that leads back to it. */
-  get bookmark(): string {
-    const { plane, centre, scale } = this.camera;
-    return `#${plane},${centre.map((at) => Number(at.toFixed(2)))},${Number(scale.toPrecision(6))},${this.timepoint}`;
-  }
-
-  /** Anything but a bookmark shows the whole slice. */
-  restore(bookmark: string): void {
-    const [name, ...words] = bookmark.slice(1).split(",");
-    const [plane, numbers] = [PLANES.find((known) => known === name), words.map(Number)];
-    this.camera.fit();
-    if (!plane || numbers.length !== 5 || !numbers.every(Number.isFinite)) return;
-    this.camera.plane = plane;
-    this.camera.moveTo(numbers);
-    this.camera.zoom(numbers[3] / this.camera.scale);
-    this.setTimepoint(numbers[4]);
   }
 }

@@ -19,7 +19,6 @@ import { addOnce, Lists, vectorOf, viewKeyOf } from "./lists.js";
 import { loaderName, openLoader } from "./loaders.js";
 import { missingElement, type Sequence, sequenceOf } from "./sequence.js";
 
-/** The transform listed last acts first. */
 export function parsePointsEntry(element: XmlElement): InterestPointsEntry {
   const [label = "", params, base] = ["label", "params", "base"].map((name) => element.attribute(name));
   return {
@@ -32,16 +31,19 @@ export function parsePointsEntry(element: XmlElement): InterestPointsEntry {
   };
 }
 
-export function parseRegistration(element: XmlElement): Affine {
-  let model = translation(ZERO);
+/** The transforms of a view as they are listed. The last acts first. */
+export function parseTransforms(element: XmlElement): Affine[] {
   const stray = element.child("affine");
   if (stray) throw stray.fault("an <affine> must be inside a <ViewTransform>");
-  for (const step of element.all("ViewTransform")) {
+  return element.all("ViewTransform").map((step) => {
     const type = step.attribute("type") ?? "affine";
     if (!/^affine$/i.test(type)) throw step.fault(`only affine transforms can be fused, found type=${quote(type)}`);
-    model = compose(model, step.required("affine").numbers(12));
-  }
-  return model;
+    return step.required("affine").numbers(12);
+  });
+}
+
+export function parseRegistration(element: XmlElement): Affine {
+  return parseTransforms(element).reduce(compose, translation(ZERO));
 }
 
 /** Collects the sections of the XML as they stream past. They may come in any order. */

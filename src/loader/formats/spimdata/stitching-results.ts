@@ -32,7 +32,7 @@ function groupOf(element: XmlElement, side: string): [number, number][] {
   return timepoints.map((timepoint, i) => [Number(timepoint), Number(setups[i])]);
 }
 
-function parseResult(element: XmlElement): StitchingResult {
+export function parseStitchingResult(element: XmlElement): StitchingResult {
   const [shift, box] = [element.required("shift"), element.child("overlap_boundingbox")?.numbers(6)];
   return {
     groups: [groupOf(element, "a"), groupOf(element, "b")],
@@ -46,6 +46,13 @@ function parseResult(element: XmlElement): StitchingResult {
 
 export async function readStitchingResults(xml: string): Promise<StitchingResult[]> {
   const results: StitchingResult[] = [];
-  await readXml(xml, () => {}, { "StitchingResults/PairwiseResult": (element) => results.push(parseResult(element)) });
+  await readXml(xml, () => {}, {
+    "StitchingResults/PairwiseResult": (element) => results.push(parseStitchingResult(element)),
+  });
   return results;
+}
+
+/** Another program may round the last digit of a product of transforms otherwise. */
+export function wasMeasuredAt({ hash }: StitchingResult, first: Affine, second: Affine): boolean {
+  return Math.abs(hash - hashOfTransforms(first, second)) <= 1e-12 * Math.abs(hash);
 }
