@@ -1,10 +1,11 @@
-// npm run bench -- [speed] [copy] [register] [angles] [vendors] [deliverables] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [warps] [content] [--dir FOLDER]
+// npm run bench -- [speed] [copy] [register] [angles] [vendors] [deliverables] [shapes] [cores] [memory] [scale] [kills] [cluster] [formats] [packs] [stores] [viewer] [browser] [warps] [content] [--dir FOLDER]
 
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { angleBenchmark } from "./angles.js";
+import { browserBenchmark } from "./browser.js";
 import { clusterBenchmark } from "./cluster.js";
 import { copyBenchmark } from "./copy.js";
 import { coreBenchmark } from "./cores.js";
@@ -41,6 +42,7 @@ const BENCHMARKS: Readonly<Record<string, (folder: string) => Promise<void>>> = 
   warps: warpBenchmark,
   content: contentBenchmark,
   stores: storeBenchmark,
+  browser: browserBenchmark,
   viewer: async (folder) =>
     viewerBenchmark({ multiview: await workload(folder, "multiview"), tiles: await workload(folder, "tiles") }),
 };

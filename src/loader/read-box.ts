@@ -35,7 +35,7 @@ export function singleUseAccess(access: ChunkAccess, array: ArrayRef): ChunkAcce
 /** Copies a box within an array, as little-endian voxels. `target` is asked anew for each chunk, so it may move. */
 export async function copyBox(access: ChunkAccess, array: ArrayRef, box: Box, target: () => Uint8Array): Promise<void> {
   const copy = (chunk: Chunk): Promise<void> | undefined =>
-    useChunk(access, chunk, (bytes) => copyChunk(chunk, bytes, box, { box, bytes: target() }));
+    useChunk(access, chunk, (bytes) => copyChunk(chunk, bytes, box, { box, bytes: target() }), box);
   await mapConcurrent(chunksUnder(array, box), async (chunk) => copy(chunk), lanesFor(array));
 }
 

@@ -1,10 +1,10 @@
 import kernels from "volfuse:kernels.wasm";
 import { mat4 } from "gl-matrix";
-import * as matrices from "ml-matrix";
+
 import * as saxes from "saxes";
 import { needsNode } from "./needs-node.browser.js";
 
-const PACKAGES: Readonly<Record<string, unknown>> = { "gl-matrix/mat4": mat4, "ml-matrix": matrices, saxes };
+const PACKAGES: Readonly<Record<string, unknown>> = { "gl-matrix/mat4": mat4, saxes };
 
 export function requirePackage<T>(name: string): T {
   return (PACKAGES[name] ?? needsNode(`the package ${name}`)) as T;

@@ -112,18 +112,8 @@ describe.skipIf(skipsBrowser)("in a browser", () => {
     const page = await libraryPage(browser);
     await page.evaluate("document.body.innerHTML = '<input type=file webkitdirectory>'");
     await page.setInputFiles("input", folder);
-    // This is the example of docs/library.md.
-    const store = `(() => {
-      const picked = [...document.querySelector("input").files];
-      const files = new Map(picked.map((file) => [file.webkitRelativePath.replace(/^[^/]*/, ""), file]));
-      const bytesOf = async (blob) => blob && new Uint8Array(await blob.arrayBuffer());
-      return {
-        get: (key) => bytesOf(files.get(key)),
-        getRange: (key, { offset, length, suffixLength }) =>
-          bytesOf(suffixLength ? files.get(key)?.slice(-suffixLength) : files.get(key)?.slice(offset, offset + length)),
-        getSize: (key) => files.get(key)?.size,
-      };
-    })()`;
+    const [example] = /^const picked = .*?^};$/ms.exec(readFileSync("docs/library.md", "utf8")) ?? [];
+    const store = `(() => { ${example} return store; })()`;
     await page.evaluate(`volfuse.configureFetchers({ threads: ${threads} })`);
     for (const name of ["dataset.xml", "stack.tif"]) {
       const found = await page.evaluate(`(${fusionDigest})(volfuse, "${name}", {}, { store: ${store} })`);

@@ -2,8 +2,8 @@
 // is exact, but tells of the edges alone. The middle is told by what the tiles look like on average, which is only as
 // certain as the specimen is even. Each source is weighted by its own scatter.
 
+import { inverse } from "ml-matrix";
 import { median, sumOf } from "../../base/math.js";
-import { requirePackage } from "../../runtime/packages.js";
 import { TERMS, termsAt } from "./shading-model.js";
 
 /** The means of equal cells of a tile, each with its centre as shares of the tile's width and height. */
@@ -53,9 +53,7 @@ function leastSquares(equations: Iterable<Equation>): { solution: number[]; vari
       for (let j = 0; j < UNKNOWNS; j++) normal[i][j] += weight * terms[i] * terms[j];
     }
   }
-  const covariance = requirePackage<typeof import("ml-matrix")>("ml-matrix")
-    .inverse(normal.map((row) => [...row]))
-    .to2DArray();
+  const covariance = inverse(normal.map((row) => [...row])).to2DArray();
   return {
     solution: covariance.map((row) => dot(row, right)),
     variance: sumOf(covariance.keys(), (i) => covariance[i][i]),

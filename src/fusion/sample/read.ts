@@ -17,6 +17,7 @@ import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
 import { openUnchanged } from "../../loader/fetch/load.js";
 import { allocateRegion } from "../../loader/source.js";
 import { collectGarbage, noteGarbage } from "../../runtime/garbage.js";
+import { nextTurn } from "../../runtime/turns.js";
 import type { ChunkedArray } from "../../storage/array/chunked-array.js";
 import { Scratch } from "../../storage/bytes/scratch.js";
 import type { InputView } from "../views/placement.js";
@@ -67,7 +68,10 @@ export class ProbeReader {
     const readOne = async (probe: P): Promise<T> => {
       this.#signal?.throwIfAborted();
       const scratch = this.#spare.pop() ?? new Scratch();
-      const result = use(probe, await this.#read(probe, scratch).catch(toFuseError));
+      const found = await this.#read(probe, scratch).catch(toFuseError);
+      // Decoding a chunk and going through it would together hold up a page for too long.
+      await nextTurn();
+      const result = use(probe, found);
       this.#spare.push(scratch);
       await collectGarbage();
       return result;

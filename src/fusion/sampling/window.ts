@@ -99,10 +99,10 @@ function replicateEdges(buffer: WindowBuffer, stored: Box): void {
 }
 
 /** Passes a chunk to `use`, as `useChunk` does. */
-export type ChunkReader = (chunk: Chunk, use: ChunkUser) => Promise<void> | undefined;
+export type ChunkReader = (chunk: Chunk, use: ChunkUser, wanted: Box) => Promise<void> | undefined;
 
 export function chunksFrom(access: ChunkAccess): ChunkReader {
-  return (chunk, use) => useChunk(access, chunk, use);
+  return (chunk, use, wanted) => useChunk(access, chunk, use, wanted);
 }
 
 let stagingAddress: number | undefined;
@@ -124,9 +124,10 @@ export async function loadWindow(
   hasBoxes ||= keepsWords;
   const stored = intersect(box, boxOfSize(array.layout.size)) ?? box;
   for (const chunk of chunksUnder(array, stored)) {
-    const loading = read(chunk, (bytes) => {
+    const unpack: ChunkUser = (bytes) => {
       for (const strip of stripsUnder(chunk, bytes, box)) unpackStrip(array.layout, strip, bytes, buffer, staging);
-    });
+    };
+    const loading = read(chunk, unpack, box);
     if (loading) await loading;
   }
   replicateEdges(buffer, stored);

@@ -5,7 +5,7 @@ import { type CacheMemory, PAGE_BYTES, PAGES_PER_SEGMENT } from "./memory.js";
 export interface ChunkBytes {
   /** If it is more than 0, the chunk is kept as strips of this many voxels. */
   readonly stripWidth?: number;
-  /** It is at least the length of the chunk. */
+  /** How many bytes it holds. Those of a chunk in the cache are whole pages. */
   readonly length: number;
   /** Copies `length` bytes from offset `from`. It is fastest where `from` and `at` are equal modulo 8. */
   copyTo(target: Uint8Array, at: number, from: number, length: number): void;

@@ -11,7 +11,7 @@ export interface Region {
   readonly bytes: Uint8Array;
 }
 
-function offsetIn({ min, size }: Box, x: number, y: number, z: number): number {
+export function offsetIn({ min, size }: Box, x: number, y: number, z: number): number {
   return x - min[0] + size[0] * (y - min[1] + size[1] * (z - min[2]));
 }
 

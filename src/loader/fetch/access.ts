@@ -1,3 +1,4 @@
+import type { Box } from "../../geometry/box.js";
 import type { ChunkUser } from "../cache/cache.js";
 import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
 import { dependsOnRemote } from "./ahead.js";
@@ -18,7 +19,8 @@ async function loadOthersMeanwhile(access: ChunkAccess, awaited: Chunk): Promise
   }
 }
 
-async function useMissing(access: ChunkAccess, chunk: Chunk, use: ChunkUser): Promise<void> {
+async function useMissing(access: ChunkAccess, chunk: Chunk, use: ChunkUser, wanted?: Box): Promise<void> {
+  if (access.borrow && wanted && (await access.borrow(chunk, wanted, use))) return;
   access.onMiss?.();
   if (!access.fetch && !dependsOnRemote(chunk.array)) await loadOthersMeanwhile(access, chunk);
   if (access.fetch && bytesOfChunk(chunk) <= access.cache.capacityBytes) {
@@ -31,7 +33,10 @@ async function useMissing(access: ChunkAccess, chunk: Chunk, use: ChunkUser): Pr
   return loadOrComputeChunk(access, chunk, use);
 }
 
-/** Passes a chunk to `use`: at once if the cache has it, in which case there is nothing to await. */
-export function useChunk(access: ChunkAccess, chunk: Chunk, use: ChunkUser): Promise<void> | undefined {
-  return access.cache.tryUse(chunk.array.id, chunk.index, use) ? undefined : useMissing(access, chunk, use);
+/**
+ * Passes a chunk to `use`: at once if the cache has it, in which case there is nothing to await. With `wanted`, `use`
+ * may read only from that box's first voxel to its last.
+ */
+export function useChunk(access: ChunkAccess, chunk: Chunk, use: ChunkUser, wanted?: Box): Promise<void> | undefined {
+  return access.cache.tryUse(chunk.array.id, chunk.index, use) ? undefined : useMissing(access, chunk, use, wanted);
 }

@@ -96,8 +96,15 @@ export class ReadAhead {
     }
   }
 
+  async #load(chunk: Chunk): Promise<void> {
+    const { cache, fetch, borrow } = this.access;
+    // A chunk that the one cache has needs no working copy yet.
+    if (borrow && (await borrow(chunk, { min: boxOfChunk(chunk).min, size: ONE }, () => {}))) return;
+    return fetch ? fetch(chunk) : loadChunk(cache, chunk);
+  }
+
   #advance(): void {
-    const { cache, fetch } = this.access;
+    const { cache } = this.access;
     while (this.#underWay.size < this.#lanes && this.#heldBytes < this.#roomBytes) {
       const chunk = this.#next();
       if (!chunk) return;
@@ -107,7 +114,7 @@ export class ReadAhead {
       this.#heldBytes += bytes;
       this.#lanes = lanesFor(chunk.array);
       this.#underWay.add(key);
-      (fetch ? fetch(chunk) : loadChunk(cache, chunk))
+      this.#load(chunk)
         .then(() => {
           this.#underWay.delete(key);
           this.#advance();

@@ -1,5 +1,6 @@
 // Computes a chunk on the calling thread. A computed array may read arrays that are computed in turn.
 
+import type { Box } from "../../geometry/box.js";
 import { importBuilt } from "../../runtime/built-files.js";
 import { trimHeap } from "../../runtime/garbage.js";
 import type { ChunkUser, SharedCache } from "../cache/cache.js";
@@ -22,9 +23,9 @@ async function make(access: ChunkAccess, chunk: Chunk, computed: ComputedArray, 
     modules.get(computed.module) ?? (importBuilt(computed.module) as Promise<{ computeChunk: ComputeChunk }>);
   modules.set(computed.module, loading);
   const { computeChunk }: { computeChunk: ComputeChunk } = await loading;
-  const { cache, checkpoint = (): void => {}, onMiss } = access;
+  const { cache, checkpoint = (): void => {}, onMiss, borrow } = access;
   // The thread loads the inputs itself. If it waited for the queue, all fetchers could end up waiting for each other.
-  const context = { access: { cache, checkpoint, onMiss }, checkpoint };
+  const context = { access: { cache, checkpoint, onMiss, borrow }, checkpoint };
   const { id } = chunk.array;
   while (!(use ? cache.tryUse(id, chunk.index, use) : cache.has(id, chunk.index))) {
     const claim = await cache.claim(id, chunk.index);
@@ -48,6 +49,8 @@ export interface ChunkAccess {
   readonly cache: SharedCache;
   /** Has a chunk loaded through the block queue. Without it, the thread loads for itself. */
   readonly fetch?: (chunk: Chunk) => Promise<void>;
+  /** Set where `cache` holds only working copies. It passes a box of a chunk to `use`, if the one cache can give it. */
+  readonly borrow?: (chunk: Chunk, wanted: Box, use: ChunkUser) => Promise<boolean>;
   /** Throws if what this thread is making is no longer wanted. */
   readonly checkpoint?: () => void;
   /** It is called when the cache lacks a chunk that is needed now. */

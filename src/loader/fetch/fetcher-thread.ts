@@ -7,10 +7,11 @@ import { portToParent } from "../../runtime/threads.js";
 import { relayStoreQuestions, type StoreAnswer } from "../../storage/given/mounts.js";
 import { LEAN_TRANSFER_LIMITS, setTransferLimits } from "../../storage/remote/transfer-limits.js";
 import { learnSecrets } from "../../storage/store/secrets.js";
-import { joinCache, type SharedCache } from "../cache/cache.js";
-import { type CacheConnection, type ClaimAnswer, RelayedCache } from "../cache/relay.js";
+import { joinCache } from "../cache/cache.js";
 import { type ArrayRef, type Chunk, keyOfChunk } from "../chunks/chunk.js";
+import type { Excerpt } from "../chunks/excerpt.js";
 import { collectAbsentChunks } from "./absent.js";
+import type { ChunkAccess } from "./compute.js";
 import {
   type Answer,
   type FetchMessage,
@@ -19,6 +20,7 @@ import {
   REMEMBERED_ARRAYS,
   type ToFetcher,
 } from "./messages.js";
+import { type CacheConnection, type ClaimAnswer, RelayedCache } from "./relay.js";
 import { serveFetchRequest } from "./request.js";
 
 const port = portToParent<FromFetcher, ToFetcher>();
@@ -43,15 +45,16 @@ function movable(bytes: Uint8Array | undefined): ArrayBuffer[] {
 
 const connection: CacheConnection = {
   claim: (claim) => ask<ClaimAnswer>({ claim }),
+  excerpt: (excerpt) => ask<Excerpt | undefined>({ excerpt }),
   settle: (settlement) => port.post({ kind: "settlement", settlement }, movable(settlement.chunk?.bytes)),
 };
 
-function cacheFor({ cache }: FetchMessage, { array, index }: Chunk): SharedCache {
-  if (typeof cache !== "number") return joinCache(cache);
+function accessFor({ cache }: FetchMessage, { array, index }: Chunk): ChunkAccess {
+  if (typeof cache !== "number") return { cache: joinCache(cache) };
   if (relayed?.capacityBytes !== cache) relayed = { capacityBytes: cache, cache: new RelayedCache(cache, connection) };
   // A working copy must not hide that the one cache has lost the chunk.
   relayed.cache.release(array.id, index, 1);
-  return relayed.cache;
+  return { cache: relayed.cache, borrow: relayed.cache.borrow };
 }
 
 async function serve(message: FetchMessage): Promise<void> {
@@ -62,7 +65,7 @@ async function serve(message: FetchMessage): Promise<void> {
   stopFlags.set(key, message.stop);
   try {
     learnSecrets(message.secrets);
-    const delivery = await serveFetchRequest(cacheFor(message, chunk), { ...message, chunk });
+    const delivery = await serveFetchRequest(accessFor(message, chunk), { ...message, chunk });
     port.post(
       { kind: "report", key, delivery, absent: takeAbsent(), heldBytes: heldBytes() },
       movable(delivery?.bytes),

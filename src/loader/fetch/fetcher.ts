@@ -5,7 +5,6 @@ import { startFetcherThread } from "../../runtime/threads.js";
 import { askStore } from "../../storage/given/mounts.js";
 import { knownSecrets } from "../../storage/store/secrets.js";
 import type { SharedCache } from "../cache/cache.js";
-import { CacheRelay } from "../cache/relay.js";
 import {
   type Answer,
   type FetchReport,
@@ -14,6 +13,7 @@ import {
   REMEMBERED_ARRAYS,
   type ToFetcher,
 } from "./messages.js";
+import { CacheRelay } from "./relay.js";
 import type { FetchRequest } from "./request.js";
 
 export interface FetcherListeners {
@@ -61,6 +61,7 @@ export class Fetcher {
 
   async #answer(question: Question): Promise<Answer> {
     if ("claim" in question) return this.#relay.claim(question.claim);
+    if ("excerpt" in question) return this.#relay.excerpt(question.excerpt);
     const answer = await askStore(question.store);
     // The store may keep its bytes, and they may be a small part of their buffer.
     return typeof answer === "object" ? { ...answer, bytes: new Uint8Array(answer.bytes) } : answer;

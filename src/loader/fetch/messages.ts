@@ -3,10 +3,11 @@
 import type { PackedError } from "../../base/errors.js";
 import type { StoreAnswer, StoreQuestion } from "../../storage/given/mounts.js";
 import type { CacheMemory } from "../cache/memory.js";
-import type { ClaimAnswer, ClaimQuestion, Settlement } from "../cache/relay.js";
 import type { ArrayRef, Chunk } from "../chunks/chunk.js";
+import type { Excerpt } from "../chunks/excerpt.js";
 import type { AbsentChunk } from "./absent.js";
 import type { Delivery } from "./queue.js";
+import type { ClaimAnswer, ClaimQuestion, ExcerptQuestion, Settlement } from "./relay.js";
 import type { FetchRequest } from "./request.js";
 
 /** Both ends remember this many arrays, in the same order, so that an array's recipe is not copied with each chunk. */
@@ -33,8 +34,9 @@ export interface FetchReport {
 }
 
 /** A thread asks for what only the pool's thread has. */
-export type Question = { readonly store: StoreQuestion } | { readonly claim: ClaimQuestion };
-export type Answer = StoreAnswer | ClaimAnswer;
+export type Question =
+  { readonly store: StoreQuestion } | { readonly claim: ClaimQuestion } | { readonly excerpt: ExcerptQuestion };
+export type Answer = StoreAnswer | ClaimAnswer | Excerpt;
 
 export type ToFetcher =
   | FetchMessage

@@ -141,7 +141,7 @@ export class FetcherPool {
   }
 
   async #serveOnThisThread(job: Job): Promise<void> {
-    const outcome = await serveFetchRequest(job.cache, job.request).then(
+    const outcome = await serveFetchRequest({ cache: job.cache }, job.request).then(
       (delivery) => ({ delivery }),
       (error: unknown) => ({ error: toFuseError(error) }),
     );

@@ -1,7 +1,8 @@
 // Serves one entry of the block queue, on a fetcher thread or on the main thread.
-import type { ChunkUser, SharedCache } from "../cache/cache.js";
+
+import type { ChunkUser } from "../cache/cache.js";
 import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
-import { loadOrComputeChunk } from "./compute.js";
+import { type ChunkAccess, loadOrComputeChunk } from "./compute.js";
 import type { Delivery } from "./queue.js";
 
 export interface FetchRequest {
@@ -11,7 +12,7 @@ export interface FetchRequest {
   readonly stop: Int32Array;
 }
 
-export async function serveFetchRequest(cache: SharedCache, request: FetchRequest): Promise<Delivery | undefined> {
+export async function serveFetchRequest(access: ChunkAccess, request: FetchRequest): Promise<Delivery | undefined> {
   const { chunk, delivers, stop } = request;
   let delivery: Delivery | undefined;
   const deliver: ChunkUser = (stored) => {
@@ -22,6 +23,6 @@ export async function serveFetchRequest(cache: SharedCache, request: FetchReques
   const checkpoint = (): void => {
     if (Atomics.load(stop, 0) !== 0) throw new Error("the chunk is no longer wanted");
   };
-  await loadOrComputeChunk({ cache, checkpoint }, chunk, delivers ? deliver : undefined);
+  await loadOrComputeChunk({ ...access, checkpoint }, chunk, delivers ? deliver : undefined);
   return delivery;
 }

@@ -1,9 +1,10 @@
 // Draws where the slice cuts each view, the names of the views, and the seams.
+
 import type { Layout, Outline, Shape } from "../protocol.js";
-import type { Camera } from "./camera.js";
+import { type Camera, clamp } from "./camera.js";
 import { resetCanvas } from "./dom.js";
 import { GROUP_COLORS } from "./layers.js";
-import { cutOf, type Polygon, partOnScreen } from "./shapes.js";
+import { cutOf, holdsPoint, middleOf, type Polygon, partOnScreen } from "./shapes.js";
 import type { State } from "./state.js";
 
 const COLOR = "#ffd75e";
@@ -43,18 +44,27 @@ function shortened(context: CanvasRenderingContext2D, name: string, width: numbe
   return text;
 }
 
-/** Each name goes into the top left corner of what is in sight of its view, and below any that is there already. */
+/** The middle of a view lies in no neighbour. If that is out of sight, the name goes into the corner of what is not. */
+function anchorOf({ polygon, onScreen }: Cut<Outline>, length: number): number[] {
+  const [x, y] = middleOf(polygon);
+  if (holdsPoint(onScreen, [x, y])) return [x - length / 2, y];
+  const [left, top] = onScreen.reduce((best, point) => (point[0] + point[1] < best[0] + best[1] ? point : best));
+  return [left + MARGIN, top + LINE_HEIGHT];
+}
+
+/** A name that would cover another goes below it. */
 function drawNames(context: CanvasRenderingContext2D, cuts: readonly Cut<Outline>[], state: State): void {
   const taken: { left: number; right: number; y: number }[] = [];
   context.font = "12px system-ui, sans-serif";
-  for (const { shape, polygon, onScreen } of cuts) {
+  for (const cut of cuts) {
+    const { shape, polygon } = cut;
     const width = Math.max(...polygon.map(([x]) => x)) - Math.min(...polygon.map(([x]) => x));
     if (width < LEAST_LABELLED) continue;
     const text = shortened(context, shape.name, width - 2 * MARGIN);
     const [length, [screenWidth, screenHeight]] = [context.measureText(text).width, state.camera.extent];
-    const corner = onScreen.reduce((best, point) => (point[0] + point[1] < best[0] + best[1] ? point : best));
-    const left = Math.max(0, Math.min(corner[0] + MARGIN, screenWidth - length - MARGIN));
-    let y = Math.min(corner[1] + LINE_HEIGHT, screenHeight - MARGIN);
+    const anchor = anchorOf(cut, length);
+    const left = Math.max(MARGIN, Math.min(anchor[0], screenWidth - length - MARGIN));
+    let y = clamp(anchor[1], LINE_HEIGHT, screenHeight - MARGIN);
     const step = y > screenHeight - 3 * LINE_HEIGHT ? -LINE_HEIGHT : LINE_HEIGHT;
     const near = taken.filter((label) => label.left < left + length && left < label.right);
     while (near.some((label) => Math.abs(label.y - y) < LINE_HEIGHT - 1)) y += step;

@@ -1,10 +1,15 @@
 // The one cache, for threads that cannot share its memory. Such a thread claims each chunk there by a message. It then
-// gets a copy of the chunk, or makes the chunk and sends a copy back. It keeps those that it is working with.
+// gets a copy of the chunk, or makes the chunk and sends a copy back. It keeps those that it is working with,
+// unless it needs so little of one that it asks for an excerpt each time.
 
 import { MIB } from "../../base/format.js";
-import { type ChunkUser, type Claim, SharedCache } from "./cache.js";
-import { createCacheMemory } from "./memory.js";
-import type { LocalChunk } from "./pages.js";
+import type { Box } from "../../geometry/box.js";
+import { type ChunkUser, type Claim, SharedCache } from "../cache/cache.js";
+import { createCacheMemory } from "../cache/memory.js";
+import type { LocalChunk } from "../cache/pages.js";
+import { bytesOfChunk, type Chunk } from "../chunks/chunk.js";
+import { bytesOfExcerpt, type Excerpt, takeExcerpt } from "../chunks/excerpt.js";
+import type { ChunkAccess } from "./compute.js";
 
 const WORKING_COPIES_BYTES = 64 * MIB;
 
@@ -18,6 +23,11 @@ export interface ClaimQuestion {
 /** A chunk that is not stored has no bytes. */
 export type ClaimAnswer = Partial<LocalChunk> | "claimed" | "too large";
 
+export interface ExcerptQuestion {
+  readonly chunk: Chunk;
+  readonly wanted: Box;
+}
+
 /** How a claim has ended. Without a chunk it was abandoned. */
 export interface Settlement extends Omit<ClaimQuestion, "maxBytes"> {
   readonly chunk?: Partial<LocalChunk>;
@@ -26,6 +36,8 @@ export interface Settlement extends Omit<ClaimQuestion, "maxBytes"> {
 export interface CacheConnection {
   claim(question: ClaimQuestion): Promise<ClaimAnswer>;
   settle(settlement: Settlement): void;
+  /** It resolves to undefined if the chunk is not in the cache, or much of it is wanted. */
+  excerpt(question: ExcerptQuestion): Promise<Excerpt | undefined>;
 }
 
 /** The thread's end. */
@@ -36,6 +48,12 @@ export class RelayedCache extends SharedCache {
     super(createCacheMemory(Math.min(capacityBytes, WORKING_COPIES_BYTES)));
     this.#connection = connection;
   }
+
+  readonly borrow: ChunkAccess["borrow"] = async ({ array: { id, address, layout }, ...chunk }, wanted, use) => {
+    const excerpt = await this.#connection.excerpt({ chunk: { ...chunk, array: { id, address, layout } }, wanted });
+    if (excerpt) use(bytesOfExcerpt(excerpt));
+    return excerpt !== undefined;
+  };
 
   override async claim(arrayId: number, chunkIndex: number): Promise<Claim | undefined> {
     const own = await super.claim(arrayId, chunkIndex);
@@ -82,6 +100,14 @@ export class CacheRelay implements CacheConnection {
       break;
     }
     return answer;
+  }
+
+  async excerpt({ chunk, wanted }: ExcerptQuestion): Promise<Excerpt | undefined> {
+    let excerpt: Excerpt | undefined;
+    this.#cacheOf().tryUse(chunk.array.id, chunk.index, (stored) => {
+      excerpt = takeExcerpt(chunk, stored, wanted, bytesOfChunk(chunk) / 4);
+    });
+    return excerpt;
   }
 
   settle({ arrayId, chunkIndex, chunk }: Settlement): void {
