@@ -30,7 +30,8 @@ const MOST_DEFAULT_CACHE_BYTES = 4 * GIB;
 /** Chunks in the cache for each thread: with fewer it cannot work, and with fewer than the second it is not worth adding. */
 const LEAST_CHUNKS = 2;
 const FAIR_CHUNKS = 12;
-const ADVICE_MARGIN_BYTES = 6 * MIB;
+/** What the process holds at its start varies from run to run, by up to 11 MiB on a busy machine. */
+const ADVICE_MARGIN_BYTES = 16 * MIB;
 
 export interface ViewerBudget {
   readonly limit: Limit;

@@ -1,3 +1,4 @@
+import { messageOf } from "../base/errors.js";
 import { MIB } from "../base/format.js";
 import { lruCache, remember } from "../base/lru-cache.js";
 import { comparesViews } from "../fusion/brightness/wanted.js";
@@ -17,7 +18,7 @@ import { flagOf } from "../options/parsers.js";
 import { selectViews } from "../options/selection.js";
 import { OPTIONS, type Option } from "../options/table.js";
 import type { Volume } from "../output/volume/job.js";
-import { readStoredLinks } from "../registration/result/stored-links.js";
+import { NO_LINKS, readStoredLinks } from "../registration/result/stored-links.js";
 import { groupViews } from "./neighbours.js";
 import { layoutOf } from "./outlines.js";
 import type { FusionInfo } from "./protocol.js";
@@ -85,7 +86,10 @@ export async function openLiveSource(input: string, options: Options, context: R
     fusion.otherTypes.length > 0
       ? live
       : { ...live, fusion: "content" as const, channels: [{ ...channels[0], fusion: undefined }] };
-  const storedLinks = await readStoredLinks(contents.catalog);
+  const storedLinks = await readStoredLinks(contents.catalog).catch((error: unknown) => {
+    context.warn(`No seams are shown. ${messageOf(error)}`);
+    return NO_LINKS;
+  });
   const indexOf = ({ channel, timepoint }: Volume): number => timepoint * channels.length + channel;
   return {
     ...{ path: contents.catalog.path, grid, dataType, factors, block, channels, timepoints },

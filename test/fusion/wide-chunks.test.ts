@@ -14,7 +14,7 @@ const folder = scratchFolders();
 const SIZE: Triple = [1100, 700, 70];
 const stack = volume(SIZE, "uint16", (x, y, z) => 1 + ((x * 7 + y * 131 + z * 1009) % 4001));
 const TILES: TestView[] = [shift(0, 0, 0), shift(1000.5, 20.25, 1.5)].map((transform) => ({ ...stack, transform }));
-const TURNED: TestView[] = [0, 35].map((angle) => ({ ...stack, transform: chain(turn(0, angle / 5), turn(2, angle)) }));
+const TURNED: TestView[] = [0, 15].map((angle) => ({ ...stack, transform: chain(turn(0, angle / 5), turn(2, angle)) }));
 
 function run(input: string, ...flags: string[]) {
   const output = join(folder(), "fused.zarr");

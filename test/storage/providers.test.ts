@@ -9,7 +9,7 @@ import { afterEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { fuse } from "../../src/index.js";
 import { readAll } from "../../src/storage/io/read.js";
 import { createFile } from "../../src/storage/io/write.js";
-import { abortUploads } from "../../src/storage/remote/bucket.js";
+import { abortUploads } from "../../src/storage/remote/bucket-removal.js";
 import { writeDataset } from "../support/datasets.js";
 import { ramp, saveOmeZarr } from "../support/inputs.js";
 import { readLevel } from "../support/outputs.js";

@@ -129,6 +129,8 @@ export interface Catalog {
   /** Named boxes, in world coordinates. */
   readonly boxes: ReadonlyMap<string, Bounds>;
   readonly interestPoints: readonly InterestPointsEntry[];
+  /** True if the XML stores shifts between tiles. Few steps need them, so they are read apart. */
+  readonly hasStitchingResults?: boolean;
   /** The key is `viewKey`. */
   readonly intensityAdjustments: ReadonlyMap<string, IntensityAdjustment>;
   readonly images: ImageSource;

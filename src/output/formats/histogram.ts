@@ -60,8 +60,37 @@ export interface Histogram {
   readonly counts: Float64Array;
 }
 
-function countValues(row: Voxels, table: Float64Array): void {
-  for (let i = 0, { length } = row; i < length; i++) table[row[i]]++;
+/** Counts how often each value of 8 or 16 bits occurs. */
+class ValueCounter {
+  readonly #totals: Float64Array;
+  /** Small integers count twice as fast, and with two tables, equal neighbours do not wait for each other. */
+  readonly #recent: readonly Int32Array[];
+  #recentVoxels = 0;
+
+  constructor(values: number) {
+    this.#totals = new Float64Array(values);
+    this.#recent = [new Int32Array(values), new Int32Array(values)];
+  }
+
+  add(row: Voxels): void {
+    const [[even, odd], { length }] = [this.#recent, row];
+    for (let i = 1; i < length; i += 2) {
+      even[row[i - 1]]++;
+      odd[row[i]]++;
+    }
+    if (length % 2 === 1) even[row[length - 1]]++;
+    this.#recentVoxels += length;
+    if (this.#recentVoxels > 2 ** 29) this.totals();
+  }
+
+  totals(): Float64Array {
+    for (const table of this.#recent) {
+      for (let value = 0; value < table.length; value++) this.#totals[value] += table[value];
+      table.fill(0);
+    }
+    this.#recentVoxels = 0;
+    return this.#totals;
+  }
 }
 
 /** `eachRow` goes through the stored rows of an array of so many voxels. The others are 0. Wide types take two passes. */
@@ -70,7 +99,7 @@ export async function histogramOf(
   voxels: number,
   eachRow: (visit: RowVisitor) => Promise<void>,
 ): Promise<Histogram> {
-  const table = DATA_TYPES[dataType].bytes <= 2 ? new Float64Array(DATA_TYPES[dataType].max + 1) : undefined;
+  const counter = DATA_TYPES[dataType].bytes <= 2 ? new ValueCounter(DATA_TYPES[dataType].max + 1) : undefined;
   let [min, max, zeros] = [Infinity, -Infinity, voxels];
   const include = (value: number): void => {
     if (value < min && value > -Infinity) min = value;
@@ -78,9 +107,10 @@ export async function histogramOf(
   };
   await eachRow((row) => {
     zeros -= row.length;
-    if (table) countValues(row, table);
+    if (counter) counter.add(row);
     else for (let i = 0; i < row.length; i++) include(row[i]);
   });
+  const table = counter?.totals();
   for (let value = 0; table && value < table.length; value++) if (table[value] > 0) include(value);
   if (zeros > 0 || min > max) include(0);
   if (dataType === "uint8") [min, max] = [0, 255];

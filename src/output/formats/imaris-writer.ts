@@ -111,7 +111,7 @@ export async function writeImaris(file: SealedFile, packing: Packing, sealBytes:
       const [path, chunks] = [imarisPath(level, volume), packing.chunksOf(level, index)];
       const isShown = volume.timepoint === 0 && level === levels.length - 1;
       let uncounted = product(size);
-      const histogram = await histogramOf(dataType, product(size), (visit) =>
+      const counting = histogramOf(dataType, product(size), (visit) =>
         visitRows(chunks, CHUNKS_AT_ONCE, signal, (row, x, y, z) => {
           visit(row, x, y, z);
           if (isShown) thumbnail.addRow(row, x, y);
@@ -121,12 +121,21 @@ export async function writeImaris(file: SealedFile, packing: Packing, sealBytes:
           advance(voxels);
         }),
       );
+      const padded = perAxis((axis) => Math.ceil(size[axis] / blockSize[axis]) * blockSize[axis]);
+      // This thread copies chunks while Node's threads inflate others. Both end before any failure is passed on.
+      const copying = addShards(
+        { hdf5, file, signal },
+        `${path}/Data`,
+        packing.chunksOf(level, index),
+        undefined,
+        padded,
+      );
+      await Promise.allSettled([counting, copying]);
+      const [histogram] = await Promise.all([counting, copying]);
       advance(uncounted);
       if (isShown) thumbnail.endChannel(job.channels[volume.channel].color, ranges[volume.channel]);
       hdf5.addGroup(path, texts({ ImageSizeX: size[0], ImageSizeY: size[1], ImageSizeZ: size[2] }));
       addHistograms(hdf5, path, histogram, dataType);
-      const padded = perAxis((axis) => Math.ceil(size[axis] / blockSize[axis]) * blockSize[axis]);
-      await addShards({ hdf5, file, signal }, `${path}/Data`, chunks, undefined, padded);
     }
   }
   hdf5.addTable("Thumbnail/Data", thumbnail.table);

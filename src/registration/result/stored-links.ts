@@ -45,21 +45,21 @@ function residualOf(result: StitchingResult, first: readonly Affine[], second: r
   return residuals.length > 0 ? Math.min(...residuals) : undefined;
 }
 
-/** Only an XML has any. */
-export async function readStoredLinks({ path, listed }: Catalog): Promise<StoredLinks> {
+export const NO_LINKS: StoredLinks = { links: [], unplaced: new Set() };
+
+export async function readStoredLinks({ path, hasStitchingResults }: Catalog): Promise<StoredLinks> {
+  if (!hasStitchingResults) return NO_LINKS;
   const [transforms, unplaced] = [new Map<string, Affine[]>(), new Set<string>()];
   const results: StitchingResult[] = [];
-  if (listed) {
-    await readXml(path, () => {}, {
-      "SpimData/ViewRegistrations/ViewRegistration": (element) =>
-        transforms.set(viewKeyOf(element), parseTransforms(element)),
-      "StitchingResults/PairwiseResult": (element) => results.push(parseStitchingResult(element)),
-      "SpimData/Registration": (element) => {
-        for (const { timepoint, setups } of parseRecord(element)?.summary.unplaced ?? [])
-          for (const setup of setups) unplaced.add(viewKey(timepoint, setup));
-      },
-    });
-  }
+  await readXml(path, () => {}, {
+    "SpimData/ViewRegistrations/ViewRegistration": (element) =>
+      transforms.set(viewKeyOf(element), parseTransforms(element)),
+    "StitchingResults/PairwiseResult": (element) => results.push(parseStitchingResult(element)),
+    "SpimData/Registration": (element) => {
+      for (const { timepoint, setups } of parseRecord(element)?.summary.unplaced ?? [])
+        for (const setup of setups) unplaced.add(viewKey(timepoint, setup));
+    },
+  });
   const links = results.flatMap((result) => {
     const [first, second] = result.groups.map(([view]) => placesOf(transforms.get(viewKey(...view)) ?? []));
     const residual = residualOf(result, first, second);

@@ -51,6 +51,7 @@ class Sections {
   basePath?: XmlElement;
   sequence?: XmlElement;
   metadata?: ImageMetadata;
+  hasStitchingResults = false;
   readonly lists = new Lists();
   readonly boxes = new Map<string, Bounds>();
   readonly transforms = new Map<string, Affine>();
@@ -70,6 +71,7 @@ class Sections {
         high: vectorOf(e.required("max")),
       }),
     "SpimData/ViewInterestPoints/ViewInterestPointsFile": (e) => this.interestPoints.push(parsePointsEntry(e)),
+    "SpimData/StitchingResults/PairwiseResult": () => Object.assign(this, { hasStitchingResults: true }),
     "SpimData/IntensityAdjustments/IntensityAdjustments": (e) => {
       const [scale, offset] = e.required("model").numbers(2);
       addOnce(this.intensityAdjustments, viewKeyOf(e), { scale, offset }, e);
@@ -141,6 +143,7 @@ export async function readSpimData(path: string, data?: string): Promise<Catalog
   const { channel, ...names } = sequence.names;
   const catalog: Catalog = {
     ...{ path, names, boxes, interestPoints, intensityAdjustments, images },
+    hasStitchingResults: found.hasStitchingResults,
     loader: loaderName(element),
     basePath: resolver.base,
     views: channelled,
