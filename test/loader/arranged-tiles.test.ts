@@ -85,6 +85,17 @@ describe("a table of tiles", () => {
     expect(await voxelsOf(tableOf(text, "table.txt"))).toEqual([0, 1].map((i) => plain(tileOf(i))));
   });
 
+  it("is what its folder stands for", async () => {
+    const home = saveTiles(folder(), [0, 1].map(tileOf));
+    save(join(home, "tiles.csv"), "path,x,y\ntile_0.tif,0,0\ntile_1.tif,30.5,-2\n");
+    expect(await cornersIn(home)).toBe("0,0 30.5,-2");
+  });
+
+  it("takes a label in another letter case or composition for the same", async () => {
+    const rows = ["tile_0.tif,0,0,Gr\u00fcn", "tile_1.tif,30,0,gru\u0308n", "tile_2.tif,60,0,GR\u00dcN."];
+    expect(await labelsIn(tableOf(["path,x,y,channel", ...rows].join("\n")))).toBe("0000 0100 0200");
+  });
+
   it("converts a unit by the file's voxel size", async () => {
     expect(await cornersIn(tableOf("path,x (um),y [mm]\nµm.ome.tif,10,0.002"))).toBe("20,8");
   });

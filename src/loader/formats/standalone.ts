@@ -180,8 +180,10 @@ async function classify(
  */
 function chooseEntries(entries: readonly Entry[]): Entry[] {
   const ofKind = (kind: EntryKind): Entry[] => entries.filter((entry) => entry.kind === kind);
-  const registered = new Set(ofKind("tiles").map(({ name }) => name.replace(/\.registered(?=\.txt$)/i, "\0")));
-  const tiles = ofKind("tiles").filter(({ name }) => !registered.has(name.replace(/(?=\.txt$)/i, "\0")));
+  const names = new Set(ofKind("tiles").map(({ name }) => name.toLowerCase()));
+  const isSuperseded = (name: string): boolean =>
+    /\.txt$/i.test(name) && names.has(name.toLowerCase().replace(/txt$/, "registered.txt"));
+  const tiles = ofKind("tiles").filter(({ name }) => !isSuperseded(name));
   // Beside other images, a picture is an overview or a preview.
   const images = entries.filter(({ kind }) => kind !== "picture");
   return [ofKind("xml"), tiles, ofKind("companion"), images].find(({ length }) => length > 0) ?? [...entries];

@@ -104,6 +104,18 @@ function numberReader(path: string, texts: readonly string[]): (text: string, li
   };
 }
 
+/** Returns the reader of one column's labels. Those that differ only in how they are typed get their first spelling. */
+function labelReader(): (text: string) => string {
+  const spellings = new Map<string, string>();
+  return (text) => {
+    // Programs often write whole numbers as 1.0.
+    const label = text.replace(/^(\d+)[.,]0+$/, "$1");
+    const key = label.normalize("NFKC").toLowerCase().replace(/\.$/, "");
+    if (!spellings.has(key)) spellings.set(key, label);
+    return spellings.get(key) ?? label;
+  };
+}
+
 export function parseTileTable(
   path: string,
   text: string,
@@ -123,6 +135,7 @@ export function parseTileTable(
     rows.flatMap((row) => axes.flatMap((name) => cellOf(row, name) ?? [])),
   );
   const width = header.cells.findLastIndex(Boolean) + 1;
+  const labelReaders = LABEL_NAMES.map((name) => [name, labelReader()] as const);
   const tiles = rows.map((row): TileRow => {
     const { line, cells } = row;
     if (cells.slice(width).some((cell) => cell && !cell.startsWith("#")))
@@ -134,9 +147,8 @@ export function parseTileTable(
     const empty = COLUMN_NAMES.find((name) => cellOf(row, name) === "");
     if (empty) throw lineError(path, line, `the cell of ${empty} is empty. Fill it, or start the line with #.`);
     const position = perAxis((axis) => numberOf(cellOf(row, axes[axis]) ?? "0", line, axes[axis]));
-    // Programs often write whole numbers as 1.0.
     const labels = Object.fromEntries(
-      LABEL_NAMES.map((name) => [name, cellOf(row, name)?.replace(/^(\d+)[.,]0+$/, "$1")]),
+      labelReaders.map(([name, labelOf]) => [name, columns[name] && labelOf(cellOf(row, name) ?? "")]),
     );
     return { line, name: cellOf(row, "path") ?? "", position, labels };
   });
