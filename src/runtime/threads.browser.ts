@@ -2,7 +2,9 @@ import type { Port, Thread } from "./ports.js";
 
 const NAME = "volfuse fetcher ";
 
-export const threadId: number = self.name.startsWith(NAME) ? Number(self.name.slice(NAME.length)) : 0;
+const ownName = globalThis.self?.name ?? "";
+
+export const threadId: number = ownName.startsWith(NAME) ? Number(ownName.slice(NAME.length)) : 0;
 
 let startedThreads = 0;
 let program: Promise<string> | undefined;

@@ -28,7 +28,8 @@ async function openInStore(input: string, options: Options, store: ReadableStore
 }
 
 /** Opens any input of `fuse`. It reads metadata only, and starts no thread. */
-export async function openDataset(input: string, typed: DatasetOptions = {}): Promise<Dataset> {
+export async function openDataset(location: string | URL, typed: DatasetOptions = {}): Promise<Dataset> {
+  const input = location instanceof URL ? location.href : location;
   const names = ["anonymous", ...OPENING_OPTIONS] as const;
   // A program may pass the options of a whole job.
   const options = parseOptions(Object.fromEntries(names.map((name) => [name, typed[name]])));

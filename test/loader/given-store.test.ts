@@ -1,6 +1,7 @@
 // Datasets in the stores of zarrita.
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import FileSystemStore from "@zarrita/storage/fs";
 import { afterEach, beforeAll, expect, it } from "vitest";
 import { FetchStore } from "zarrita";
@@ -57,6 +58,11 @@ it.each(
   expect(await fusionDigest(library, "/dataset.xml", matched, { store })).toEqual(
     await fusionDigest(library, join(folder, "dataset.xml"), matched),
   );
+});
+
+it("the input may be a URL object", async () => {
+  const path = join(folder, "dataset.xml");
+  expect((await library.openDataset(pathToFileURL(path))).path).toBe(path);
 });
 
 it("an image may be the root of its store", async () => {

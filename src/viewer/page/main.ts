@@ -1,12 +1,12 @@
 // The page's loop: any change asks for a frame, and a frame says what it needs and draws what it has.
-import type { Info, Layout, Outline } from "../protocol.js";
+import type { Info, Layout } from "../protocol.js";
 import { AddressWriter, restoreAddress } from "./address.js";
 import { adjustContrast } from "./contrast.js";
 import { find } from "./dom.js";
 import { Downloads } from "./downloads.js";
 import { followGestures } from "./gestures.js";
 import { type Layer, layersOf } from "./layers.js";
-import { type Cut, cutsInSight, drawOutlines } from "./outlines.js";
+import { drawOutlines } from "./outlines.js";
 import { createPanel } from "./panel.js";
 import { Picture } from "./picture.js";
 import { showPointer, showScale } from "./readout.js";
@@ -33,7 +33,7 @@ class App {
   readonly #updatePanel: () => void;
   #layers: readonly LoadedLayer[] = [];
   #isFrameDue = false;
-  #cuts: readonly Cut<Outline>[] = [];
+  #layout = NO_LAYOUT;
 
   constructor(info: Info) {
     const state = new State(info);
@@ -53,7 +53,7 @@ class App {
     this.#downloads = new Downloads(this.#server, redraw);
     this.#updatePanel = createPanel(state, redraw);
     this.#updateSeams = createSeamPanel(state, redraw);
-    followGestures(find("#overlay"), state, redraw, () => showPointer(state, this.#layers, this.#cuts));
+    followGestures(find("#overlay"), state, redraw, () => showPointer(state, this.#layers, this.#layout.outlines));
     // A reload may follow at once when a gesture has ended.
     for (const event of ["change", "click", "keyup"]) addEventListener(event, () => this.#address.writeNow());
     void this.#server.watch(
@@ -126,10 +126,10 @@ class App {
     this.#layers = layers.map((layer) => this.#load(layer));
     this.#adjustContrast();
     this.#picture.draw(camera, channels, this.#layers);
-    this.#cuts = cutsInSight(layout.outlines, camera);
-    drawOutlines(find("#overlay"), state, this.#cuts, layout);
+    this.#layout = layout;
+    drawOutlines(find("#overlay"), state, layout);
     showScale(state);
-    showPointer(state, this.#layers, this.#cuts);
+    showPointer(state, this.#layers, layout.outlines);
     this.#updatePanel();
     this.#updateSeams(layout);
     const { pending, problem } = this.#downloads;

@@ -4,7 +4,7 @@ import type { Layout, Outline, Shape } from "../protocol.js";
 import { type Camera, clamp } from "./camera.js";
 import { resetCanvas } from "./dom.js";
 import { GROUP_COLORS } from "./layers.js";
-import { cutOf, holdsPoint, middleOf, type Polygon, partOnScreen } from "./shapes.js";
+import { cutOf, holdsPoint, isNear, middleOf, type Polygon, partOnScreen } from "./shapes.js";
 import type { State } from "./state.js";
 
 const COLOR = "#ffd75e";
@@ -13,16 +13,16 @@ export const UNPLACED_COLOR = "#ff5c5c";
 const LEAST_LABELLED = 40;
 const [MARGIN, LINE_HEIGHT] = [6, 15];
 
-export interface Cut<S extends Shape> {
+interface Cut<S extends Shape> {
   readonly shape: S;
   readonly polygon: Polygon;
   readonly onScreen: Polygon;
 }
 
 /** The cuts of those shapes that are in sight. */
-export function cutsInSight<S extends Shape>(shapes: readonly S[], camera: Camera): Cut<S>[] {
+function cutsInSight<S extends Shape>(shapes: readonly S[], camera: Camera): Cut<S>[] {
   return shapes.flatMap((shape) => {
-    const polygon = cutOf(shape, camera);
+    const polygon = isNear(shape, camera, [0, 0], camera.extent) ? cutOf(shape, camera) : [];
     const onScreen = partOnScreen(polygon, camera.extent);
     return onScreen.length > 2 ? { shape, polygon, onScreen } : [];
   });
@@ -68,6 +68,7 @@ function drawNames(context: CanvasRenderingContext2D, cuts: readonly Cut<Outline
     const step = y > screenHeight - 3 * LINE_HEIGHT ? -LINE_HEIGHT : LINE_HEIGHT;
     const near = taken.filter((label) => label.left < left + length && left < label.right);
     while (near.some((label) => Math.abs(label.y - y) < LINE_HEIGHT - 1)) y += step;
+    if (y < 0 || y > screenHeight) continue;
     taken.push({ left, right: left + length, y });
     Object.assign(context, { strokeStyle: "black", lineWidth: 3, fillStyle: colorOf(shape, state) });
     context.strokeText(text, left, y);
@@ -79,19 +80,16 @@ function colorOf({ group, isUnplaced }: Outline, { showsRegistration }: State): 
   return showsRegistration ? GROUP_COLORS[group] : isUnplaced ? UNPLACED_COLOR : COLOR;
 }
 
-export function drawOutlines(
-  canvas: HTMLCanvasElement,
-  state: State,
-  cuts: readonly Cut<Outline>[],
-  { seams }: Layout,
-): void {
+export function drawOutlines(canvas: HTMLCanvasElement, state: State, { outlines, seams }: Layout): void {
   const [width, height] = state.camera.extent.map((length) => Math.round(length * devicePixelRatio));
   const context = resetCanvas(canvas, width, height);
   context.scale(devicePixelRatio, devicePixelRatio);
+  if (!state.showsOutlines && !state.showsRegistration) return;
+  const cuts = cutsInSight(outlines, state.camera);
   if (state.showsOutlines) {
     for (const { shape, polygon } of cuts) stroke(context, polygon, colorOf(shape, state), 1);
     for (const { shape, polygon } of cutsInSight(seams, state.camera).reverse())
       stroke(context, polygon, shape.color, 3);
   }
-  if (state.showsOutlines || state.showsRegistration) drawNames(context, cuts, state);
+  drawNames(context, cuts, state);
 }

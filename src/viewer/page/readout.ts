@@ -1,13 +1,14 @@
 // The numbers around the picture: the scale bar, and what lies under the pointer.
+
 import type { Outline } from "../protocol.js";
 import { find, shortNumber } from "./dom.js";
 import { voxelOnLevel } from "./layers.js";
-import type { Cut } from "./outlines.js";
-import { holdsPoint } from "./shapes.js";
+import { cutOf, holdsPoint, isNear } from "./shapes.js";
 import type { State } from "./state.js";
 import type { LoadedLayer, Tile } from "./tile.js";
 
 const LONGEST_BAR_PIXELS = 160;
+const MOST_NAMES = 8;
 const METRIC = ["pm", "nm", "µm", "mm", "m"];
 
 function lengthText(length: number, unit = "px"): string {
@@ -36,8 +37,8 @@ function valueIn(tiles: readonly Tile[], state: State, voxel: readonly number[])
   return "…";
 }
 
-/** A value from a coarser level is marked with ≈. `cuts` are those of the views in sight. */
-export function showPointer(state: State, layers: readonly LoadedLayer[], cuts: readonly Cut<Outline>[]): void {
+/** A value from a coarser level is marked with ≈. */
+export function showPointer(state: State, layers: readonly LoadedLayer[], outlines: readonly Outline[]): void {
   const { camera, info, pointer } = state;
   const voxel = pointer && camera.pointAt(pointer).map((at) => Math.round(at) + 0);
   const isInside = voxel?.every((at, axis) => at >= 0 && at < camera.size[axis]);
@@ -45,8 +46,14 @@ export function showPointer(state: State, layers: readonly LoadedLayer[], cuts: 
   if (pointer && voxel && isInside) {
     const physical = voxel.map((at, axis) => shortNumber(info.origin[axis] + at * info.voxelSize[axis], 6));
     position = `voxel ${voxel.join(", ")}    at ${physical.join(", ")} ${info.unit ?? ""}`;
-    const views = cuts.flatMap(({ shape, polygon }) => (holdsPoint(polygon, pointer) ? shape : []));
-    const namesOf = (some: readonly Outline[]): string => some.map(({ name }) => name).join(", ");
+    const views = outlines.filter(
+      (view) => isNear(view, camera, pointer, pointer) && holdsPoint(cutOf(view, camera), pointer),
+    );
+    const namesOf = (some: readonly Outline[]): string =>
+      some
+        .slice(0, MOST_NAMES)
+        .map(({ name }) => name)
+        .join(", ") + (some.length > MOST_NAMES ? ", …" : "");
     const nameOf = ({ channel, group }: LoadedLayer): string =>
       group === undefined ? info.channels[channel].name : namesOf(views.filter((view) => view.group === group));
     values = layers

@@ -11,6 +11,22 @@ export function cornersOf({ size, toGrid: m }: Shape): number[][] {
   });
 }
 
+const extents = new WeakMap<Shape, number[][]>();
+
+/** Whether a shape may reach into a rectangle of the slice. A mosaic has thousands, and most are ruled out here. */
+export function isNear(shape: Shape, camera: Camera, from: readonly number[], to: readonly number[]): boolean {
+  const extent =
+    extents.get(shape) ??
+    [0, 1, 2].map((axis) => {
+      const along = cornersOf(shape).map((corner) => corner[axis]);
+      return [Math.min(...along), Math.max(...along)];
+    });
+  extents.set(shape, extent);
+  const meets = (i: number): boolean =>
+    camera.toScreen(i, extent[camera.axes[i]][0]) <= to[i] && camera.toScreen(i, extent[camera.axes[i]][1]) >= from[i];
+  return meets(0) && meets(1);
+}
+
 export function middleOf(points: readonly number[][]): number[] {
   return points[0].map((_, i) => points.reduce((sum, point) => sum + point[i], 0) / points.length);
 }
