@@ -29,6 +29,12 @@ export function* spreadOrder(count: number): Generator<number> {
   for (let i = 0, index = Math.floor(count / 2); i < count; i++, index = (index + stride) % count) yield index;
 }
 
+/** The first `most` items in the order of `spreadOrder`. */
+export function spreadSample<T>(items: ArrayLike<T>, most: number): T[] {
+  const order = spreadOrder(items.length);
+  return Array.from({ length: Math.min(most, items.length) }, () => items[order.next().value as number]);
+}
+
 export function clamp(value: number, least: number, most: number): number {
   return Math.max(least, Math.min(most, value));
 }
@@ -37,4 +43,9 @@ export function sumOf<T>(items: Iterable<T>, amountOf: (item: T) => number): num
   let sum = 0;
   for (const item of items) sum += amountOf(item);
   return sum;
+}
+
+/** It is 0 if there are no values. */
+export function rootMeanSquare(values: readonly number[] | Float64Array): number {
+  return Math.sqrt(sumOf(values, (value) => value * value) / Math.max(1, values.length));
 }

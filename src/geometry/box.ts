@@ -45,6 +45,11 @@ export function centresOf({ min, size }: Box): Bounds {
   return { low: min, high: perAxis((i) => min[i] + size[i] - 1) };
 }
 
+/** The inverse of `centresOf`. The corners need not be whole. */
+export function boxOfCentres({ low, high }: Bounds): Box {
+  return { min: low, size: perAxis((i) => high[i] - low[i] + 1) };
+}
+
 /** Cuts a box after `length` voxels along an axis. */
 export function split({ min, size }: Box, axis: Axis, length: number): [Box, Box] {
   return [

@@ -1,5 +1,5 @@
 // Functions for a volume that is cut into equal cells from its origin: chunks, blocks, shards or tasks.
-import type { Box } from "./box.js";
+import { type Box, boxOfSize, moveBox } from "./box.js";
 import { perAxis, type Vec3 } from "./vector.js";
 
 export function cellCounts(size: Vec3, cellSize: Vec3): Vec3 {
@@ -35,4 +35,10 @@ export function* rasterOrder({ min, size }: Box): Generator<Vec3> {
       for (let x = min[0]; x < min[0] + size[0]; x++) yield [x, y, z];
     }
   }
+}
+
+/** Cuts a box into cells from its own first voxel, x fastest. */
+export function* cellBoxes(box: Box, cellSize: Vec3): Generator<Box> {
+  for (const cell of rasterOrder(boxOfSize(cellCounts(box.size, cellSize))))
+    yield moveBox(cellBox(cell, cellSize, box.size), box.min);
 }

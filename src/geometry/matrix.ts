@@ -1,5 +1,6 @@
 // Matrices of 3 × 3. They are plain arrays, so that they can cross threads and be stored as JSON.
 
+import { clamp } from "../base/math.js";
 import type { Affine } from "./affine.js";
 import { AXES, type Axis, ONE, perAxis, type Vec3, ZERO } from "./vector.js";
 
@@ -63,7 +64,7 @@ export function determinantOf(m: Matrix3): number {
 
 /** The angle of a rotation, from 0 to 180. */
 export function degreesOf(rotation: Matrix3): number {
-  return (Math.acos(Math.max(-1, Math.min(1, (rotation[0] + rotation[4] + rotation[8] - 1) / 2))) * 180) / Math.PI;
+  return (Math.acos(clamp((rotation[0] + rotation[4] + rotation[8] - 1) / 2, -1, 1)) * 180) / Math.PI;
 }
 
 /** The columns of a transform, each scaled to length 1. */

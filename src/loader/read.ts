@@ -1,10 +1,10 @@
 // Reads a region on the main thread. Chunks come through the queue, so priorities hold at any number of threads, and
 // they are copied in small parts, so the event loop keeps turning.
+
 import { DATA_TYPES } from "../base/data-type.js";
 import { MIB } from "../base/format.js";
-import { type Box, boxOfSize, intersect } from "../geometry/box.js";
-import { cellBox, cellCounts, rasterOrder } from "../geometry/cells.js";
-import { perAxis, type Vec3 } from "../geometry/vector.js";
+import { type Box, intersect } from "../geometry/box.js";
+import { cellBoxes } from "../geometry/cells.js";
 import { noteGarbage } from "../runtime/garbage.js";
 import type { ChunkUser } from "./cache/cache.js";
 import { localBytes } from "./cache/pages.js";
@@ -24,13 +24,10 @@ export interface Reading extends Priority {
   readonly client: Client;
 }
 
-function* partsOf({ min, size }: Box, voxelBytes: number): Generator<Box> {
+function partsOf(box: Box, voxelBytes: number): Generator<Box> {
+  const { size } = box;
   const rows = Math.max(1, Math.min(PART_ROWS, Math.floor(PART_BYTES / (size[0] * voxelBytes))));
-  const partSize: Vec3 = [size[0], Math.min(rows, size[1]), Math.max(1, Math.floor(rows / size[1]))];
-  for (const cell of rasterOrder(boxOfSize(cellCounts(size, partSize)))) {
-    const part = cellBox(cell, partSize, size);
-    yield { min: perAxis((axis) => min[axis] + part.min[axis]), size: part.size };
-  }
+  return cellBoxes(box, [size[0], Math.min(rows, size[1]), Math.max(1, Math.floor(rows / size[1]))]);
 }
 
 async function readChunk(chunk: Chunk, box: Box, region: Region, reading: Reading): Promise<void> {

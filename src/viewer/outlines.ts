@@ -3,11 +3,10 @@
 import type { LiveVolume } from "../fusion/live/live-fusion.js";
 import { type LiveView, sizeOfView } from "../fusion/live/view-table.js";
 import { type Affine, compose, invert, transformBounds, translation } from "../geometry/affine.js";
-import { boxOfSize, centresOf, intersect } from "../geometry/box.js";
-import { perAxis } from "../geometry/vector.js";
+import { boxOfCentres, boxOfSize, centresOf, intersect } from "../geometry/box.js";
 import { type Catalog, type ViewEntry, viewKey } from "../loader/catalog/catalog.js";
 import type { Grid } from "../output/volume/job.js";
-import { RESIDUAL_CLASSES } from "../registration/result/map.js";
+import { colorOfResidual } from "../registration/result/map.js";
 import type { StoredLinks } from "../registration/result/stored-links.js";
 import type { Layout, Seam, Shape } from "./protocol.js";
 import { namesOfViews } from "./view-names.js";
@@ -19,8 +18,7 @@ function toGrid(voxelToWorld: Affine, { origin, step }: Grid): number[] {
 /** The box of the first view that the second reaches into. */
 function overlapOf(first: LiveView, second: LiveView, grid: Grid): Shape | undefined {
   const secondToFirst = compose(invert(first.voxelToWorld), second.voxelToWorld);
-  const { low, high } = transformBounds(secondToFirst, centresOf(boxOfSize(sizeOfView(second))));
-  const reached = { min: low, size: perAxis((axis) => high[axis] - low[axis] + 1) };
+  const reached = boxOfCentres(transformBounds(secondToFirst, centresOf(boxOfSize(sizeOfView(second)))));
   const box = intersect(reached, boxOfSize(sizeOfView(first)));
   return box && { size: box.size, toGrid: toGrid(compose(first.voxelToWorld, translation(box.min)), grid) };
 }
@@ -30,8 +28,7 @@ function seamsOf(views: readonly LiveView[], timepoint: number, { links }: Store
   const seams = links.flatMap(({ groups, residual }) => {
     const [[a], [b]] = groups.map((group) => group.flatMap((view) => indexes.get(viewKey(...view)) ?? []));
     const shape = a === undefined || b === undefined ? undefined : overlapOf(views[a], views[b], grid);
-    const { color } = RESIDUAL_CLASSES.find(({ below }) => residual < below) ?? RESIDUAL_CLASSES[0];
-    return shape ? { ...shape, views: [a, b] as const, residual, color } : [];
+    return shape ? { ...shape, views: [a, b] as const, residual, color: colorOfResidual(residual) } : [];
   });
   return seams.sort((a, b) => b.residual - a.residual);
 }

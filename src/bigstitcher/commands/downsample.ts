@@ -3,8 +3,8 @@
 import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { badOption, FuseError } from "../../base/errors.js";
-import { translation } from "../../geometry/affine.js";
-import { ONE, perAxis, sameVector, type Vec3, ZERO } from "../../geometry/vector.js";
+import { IDENTITY } from "../../geometry/affine.js";
+import { ONE, perAxis, sameVector, type Vec3 } from "../../geometry/vector.js";
 import { jobPathsOf, statePath } from "../../jobs/state/paths.js";
 import { FILES } from "../../jobs/state/state-files.js";
 import { type Catalog, NO_ANNOTATIONS } from "../../loader/catalog/catalog.js";
@@ -48,7 +48,7 @@ function catalogOf(path: string, size: Vec3, addresses: readonly ArrayAddress[])
   const views = addresses.map((_, id) => ({
     setup: { id, channel: 0, tile: id, angle: 0, illumination: 0, size },
     timepoint: 0,
-    voxelToWorld: translation(ZERO),
+    voxelToWorld: IDENTITY,
   }));
   return {
     ...NO_ANNOTATIONS,

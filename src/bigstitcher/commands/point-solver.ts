@@ -3,11 +3,11 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
-import { sumOf } from "../../base/math.js";
+import { rootMeanSquare } from "../../base/math.js";
 import { type Affine, compose, transformPoint, translation } from "../../geometry/affine.js";
 import { IDENTITY_MATRIX } from "../../geometry/matrix.js";
 import { meanVector, ONE, subtractVectors, ZERO } from "../../geometry/vector.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, keyOfView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { nameOfList } from "../../loader/points/points.js";
 import type { PointList } from "../../output/points/store.js";
 import { addTransforms } from "../../output/xml/dataset-xml.js";
@@ -25,7 +25,7 @@ import {
 import { componentsOf } from "../../registration/solve/robust.js";
 import type { CommandContext, XmlCommand } from "../steps/command.js";
 import { entriesOf, groupViews, readLists, referenceTimepointOf, timeRuleOf } from "../steps/point-groups.js";
-import { boundsOf, fixedViewsOf, MODEL_OF, transformNameOf } from "../steps/solving.js";
+import { boundsOf, fixedViewsOf, HARMLESS_ERROR, MODEL_OF, transformNameOf } from "../steps/solving.js";
 import { narrow, readXmlProject } from "../steps/views.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { SOLVER_FLAGS } from "../syntax/registration-tables.js";
@@ -35,13 +35,10 @@ type Groups = readonly (readonly ViewEntry[])[];
 
 /** The stiffness without a regularizing model, which still decides what the points leave open. */
 const LEAST_STIFFNESS = 1e-3;
-const HARMLESS_ERROR = 0.75;
 
 /** There is a link for each pair of groups and each label. */
 function linksOf(groups: Groups, lists: readonly PointList[], catalog: Catalog, values: Values): PointLink[] {
-  const views = new Map(
-    groups.flatMap((group, node) => group.map((view) => [viewKey(view.timepoint, view.setup.id), { view, node }])),
-  );
+  const views = new Map(groups.flatMap((group, node) => group.map((view) => [keyOfView(view), { view, node }])));
   const sides = new Map(
     lists.map(({ name, detections: { ids, positions } }) => {
       const { view, node } = views.get(viewKey(name.timepoint, name.setup)) as { view: ViewEntry; node: number };
@@ -182,7 +179,7 @@ export async function pointSolver(values: Values, context: CommandContext): Prom
         for (const view of views) addTransforms(text, view, [[transformNameOf(values), corrections[node]]]);
       await saveXml(all.path, text.toString());
       const used = solution.links.length;
-      const rmsResidual = Math.sqrt(sumOf(solution.links.keys(), (i) => pointResidualOf(solution, i) ** 2) / used);
+      const rmsResidual = rootMeanSquare(solution.links.map((_, i) => pointResidualOf(solution, i)));
       const dropped = used < links.length ? `, after dropping ${links.length - used}` : "";
       return {
         links: used,

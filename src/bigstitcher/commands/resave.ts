@@ -3,8 +3,8 @@
 import type { DataType } from "../../base/data-type.js";
 import { badOption } from "../../base/errors.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { translation } from "../../geometry/affine.js";
-import { ONE, perAxis, type Vec3, ZERO } from "../../geometry/vector.js";
+import { IDENTITY } from "../../geometry/affine.js";
+import { ONE, perAxis, type Vec3 } from "../../geometry/vector.js";
 import type { Catalog, ViewEntry } from "../../loader/catalog/catalog.js";
 import { PyramidOpener } from "../../loader/pyramids.js";
 import { guardInputs, guardReplacing, inputsOf } from "../../output/state/guard.js";
@@ -97,12 +97,11 @@ function volumeJobsOf(
     const name = `resave-${source.dataType}-${stampOf(fitFactors(source.size, factors))}`;
     if (!groups.get(name)?.push(source)) groups.set(name, [source]);
   }
-  const inPlace = translation(ZERO);
   return [...groups].map(([name, members]) => {
     const grid = ownGrid(perAxis((axis) => members.reduce((most, { size }) => Math.max(most, size[axis]), 1)));
     const pyramid = { ...layout, grid, dataType: members[0].dataType, channels: 1 };
     const levels = levelNodes(pyramid, (level) => viewLevel(storage, level));
-    const views = members.map(({ view }) => ({ ...view, voxelToWorld: inPlace }));
+    const views = members.map(({ view }) => ({ ...view, voxelToWorld: IDENTITY }));
     const volumes = members.map(({ view, size }) => {
       return { prefix: `${viewGroup(storage, view.timepoint, view.setup.id)}/`, channel: 0, timepoint: 0, size };
     });

@@ -3,13 +3,13 @@
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
-import { sumOf } from "../../base/math.js";
-import { type Affine, invert, transformPoint, translation } from "../../geometry/affine.js";
-import { boxOfSize } from "../../geometry/box.js";
+import { rootMeanSquare, sumOf } from "../../base/math.js";
+import { type Affine, IDENTITY, invert, transformPoint } from "../../geometry/affine.js";
+import { boxOfCentres, boxOfSize } from "../../geometry/box.js";
 import { rasterOrder } from "../../geometry/cells.js";
 import { IDENTITY_MATRIX, scaleMatrix } from "../../geometry/matrix.js";
-import { addVectors, meanVector, ONE, perAxis, snap, subtractVectors, ZERO } from "../../geometry/vector.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { meanVector, perAxis, snap, subtractVectors, ZERO } from "../../geometry/vector.js";
+import { type Catalog, keyOfView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import {
   readStitchingResults,
   type StitchingResult,
@@ -22,7 +22,7 @@ import { correctionOf, modesOf } from "../../registration/solve/models.js";
 import { componentsOf, type Evidence } from "../../registration/solve/robust.js";
 import { overlappingPairsOf } from "../../registration/tiles/neighbours.js";
 import type { CommandContext, XmlCommand } from "../steps/command.js";
-import { boundsOf, fixedViewsOf, MODEL_OF, transformNameOf } from "../steps/solving.js";
+import { boundsOf, fixedViewsOf, HARMLESS_ERROR, MODEL_OF, transformNameOf } from "../steps/solving.js";
 import { narrow, readXmlProject } from "../steps/views.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { SOLVER_FLAGS } from "../syntax/registration-tables.js";
@@ -30,8 +30,6 @@ import type { SOLVER_FLAGS } from "../syntax/registration-tables.js";
 type Values = ValuesOf<typeof SOLVER_FLAGS>;
 
 const [FIXED_TIE, LOOSE_TIE, METADATA_WEIGHT] = [1e9, 1e-9, 1e-4];
-/** An error below this many world units is never a reason to drop a link. */
-const HARMLESS_ERROR = 0.75;
 
 interface StoredLink {
   readonly from: number;
@@ -49,7 +47,7 @@ interface Graph {
 
 /** Only those results count that were measured with the present transforms. */
 function graphOf(all: Catalog, selected: Catalog, results: readonly StitchingResult[]): Graph {
-  const byKey = new Map(all.views.map((view) => [viewKey(view.timepoint, view.setup.id), view]));
+  const byKey = new Map(all.views.map((view) => [keyOfView(view), view]));
   const [chosen, nodes, tiles] = [new Set(selected.views), new Map<ViewEntry, number>(), [] as ViewEntry[][]];
   const nodeOf = (group: readonly ViewEntry[]): number => {
     const node = group.map((view) => nodes.get(view)).find((known) => known !== undefined) ?? tiles.push([]) - 1;
@@ -102,9 +100,7 @@ function nodesOf({ tiles }: Graph, catalog: Catalog, values: Values): MovingNode
 function metadataLinks({ tiles }: Graph, links: readonly StoredLink[], nodes: readonly MovingNode[]): Observation[] {
   const components = componentsOf(tiles.length, links);
   return [...groupBy(tiles.keys(), (tile) => tiles[tile][0].timepoint).values()].flatMap((own) => {
-    const boxes = own
-      .map((tile) => boundsOf(tiles[tile][0]))
-      .map(({ low, high }) => ({ min: low, size: addVectors(subtractVectors(high, low), ONE) }));
+    const boxes = own.map((tile) => boxOfCentres(boundsOf(tiles[tile][0])));
     const pairs = overlappingPairsOf(boxes).map(({ from, to }) => ({ from: own[from], to: own[to] }));
     const weight = scaleMatrix(IDENTITY_MATRIX, METADATA_WEIGHT);
     return pairs
@@ -156,7 +152,7 @@ function solve(
     );
     return {
       corrections: moves.map((move, tile) =>
-        nodes[tile].isStiff ? translation(ZERO) : correctionOf(move, nodes[tile].centre, IDENTITY_MATRIX),
+        nodes[tile].isStiff ? IDENTITY : correctionOf(move, nodes[tile].centre, IDENTITY_MATRIX),
       ),
       residuals: corners.map((corner) => Math.hypot(...residualOf(corner, nodes, moves))),
     };
@@ -174,7 +170,7 @@ function solve(
       m.map((value, i) => snap(value + lambda * (other.corrections[tile][i] - value), 1e-9)),
     ),
     links: links.length,
-    rmsResidual: Math.sqrt(sumOf(fit.residuals, (residual) => residual ** 2) / fit.residuals.length),
+    rmsResidual: rootMeanSquare(fit.residuals),
   };
 }
 

@@ -1,10 +1,11 @@
 // The names under which the jobs of one container keep their states apart.
 
 import { createHash } from "node:crypto";
+import { sha256 } from "../../runtime/bytes.js";
 import { filesUnder } from "../../storage/io/read.js";
 
 export function stampOf(facts: unknown): string {
-  return createHash("sha256").update(JSON.stringify(facts)).digest("hex").slice(0, 12);
+  return sha256([JSON.stringify(facts)]).slice(0, 12);
 }
 
 export function jobName(command: string, key: string): string {

@@ -4,7 +4,13 @@ import { badOption, FuseError } from "../../base/errors.js";
 import { formatList, quote } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { type Catalog, type InterestPointsEntry, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import {
+  type Catalog,
+  type InterestPointsEntry,
+  keyOfView,
+  type ViewEntry,
+  viewKey,
+} from "../../loader/catalog/catalog.js";
 import { PointLists } from "../../loader/points/points.js";
 import { type PointList, PointStore, readPointList } from "../../output/points/store.js";
 import { saveXml, XmlText } from "../../output/xml/editor.js";
@@ -42,7 +48,7 @@ export function timeRuleOf(catalog: Catalog, values: GroupValues): (a: number, b
 /** The lists of these labels in the catalog's views. Each label must have one. */
 export function entriesOf({ path, views, interestPoints }: Catalog, labels: readonly string[]): InterestPointsEntry[] {
   if (labels.length === 0) throw badOption("-l is missing. Give the label under which the points were detected.");
-  const keys = new Set(views.map(({ timepoint, setup }) => viewKey(timepoint, setup.id)));
+  const keys = new Set(views.map(keyOfView));
   const own = interestPoints.filter(({ timepoint, setup }) => keys.has(viewKey(timepoint, setup)));
   const known = [...new Set(own.map(({ label }) => label))];
   const absent = labels.find((label) => !known.includes(label));

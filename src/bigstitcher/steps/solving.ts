@@ -5,7 +5,7 @@ import { groupBy } from "../../base/group-by.js";
 import { transformBounds } from "../../geometry/affine.js";
 import { type Bounds, boxOfSize, centresOf } from "../../geometry/box.js";
 import { ONE } from "../../geometry/vector.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, keyOfView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { ValuesOf } from "../syntax/flag.js";
 import type { SOLVER_FLAGS } from "../syntax/registration-tables.js";
 
@@ -18,6 +18,8 @@ export const MODEL_OF = {
   AFFINE: "affine",
 } as const;
 const CLASS_OF = { TRANSLATION: "TranslationModel3D", RIGID: "RigidModel3D", AFFINE: "AffineModel3D" };
+/** An error below this many world units is never a reason to drop a link. */
+export const HARMLESS_ERROR = 0.75;
 
 export function boundsOf({ voxelToWorld, setup }: ViewEntry): Bounds {
   return transformBounds(voxelToWorld, centresOf(boxOfSize(setup.size ?? ONE)));
@@ -43,7 +45,7 @@ export function fixedViewsOf(
       viewKey(timepoint, setup),
     ),
   );
-  const known = new Set(views.map(({ timepoint, setup }) => viewKey(timepoint, setup.id)));
+  const known = new Set(views.map(keyOfView));
   const unknown = [...fixed].find((key) => !known.has(key));
   if (unknown) throw badOption(`${path}: -fv names the view ${unknown}, which is not among the selected ones.`);
   return fixed;

@@ -5,7 +5,8 @@ import { quote } from "../../base/format.js";
 import { countOf, type RangeSet, type Ranges } from "../../jobs/ranges.js";
 import type { Heartbeat } from "../../jobs/state/heartbeat.js";
 import { type JobPaths, statePath } from "../../jobs/state/paths.js";
-import { FILES, parseObject, readIfThere, readState } from "../../jobs/state/state-files.js";
+import { FILES, readIfThere, readState } from "../../jobs/state/state-files.js";
+import { parseObject } from "../../storage/io/json.js";
 import type { Share } from "./cut.js";
 
 /**

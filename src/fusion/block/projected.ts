@@ -1,8 +1,8 @@
 // A voxel source of one plane: the maximum, the mean or the minimum of another source along z.
 
 import { asVoxels, DATA_TYPES, isFloat, type Voxels } from "../../base/data-type.js";
-import { type Box, boxOfSize, moveBox } from "../../geometry/box.js";
-import { cellBox, cellCounts, cellIndex, rasterOrder } from "../../geometry/cells.js";
+import type { Box } from "../../geometry/box.js";
+import { cellBoxes, cellIndex } from "../../geometry/cells.js";
 import { product, subtractVectors, type Vec3, withAxis } from "../../geometry/vector.js";
 import { kernels } from "../../kernels/module.js";
 import { bytesOf, clear, type Raster } from "../../kernels/raster.js";
@@ -18,15 +18,10 @@ export function projectionBytes({ projection, dataType }: Job): number {
   return projection ? product(CELL) * DATA_TYPES[dataType].bytes + 8 * product(PART) : 0;
 }
 
-function* cellsIn(box: Box, cell: Vec3): Generator<Box> {
-  for (const at of rasterOrder(boxOfSize(cellCounts(box.size, cell))))
-    yield moveBox(cellBox(at, cell, box.size), box.min);
-}
-
 /** The boxes that are fused for a box of the output, in their order. */
 export function* projectedCells(job: Pick<Job, "projection">, box: Box): Generator<Box> {
   if (!job.projection) return yield box;
-  for (const part of cellsIn(box, PART)) yield* cellsIn(fusedBox(job, part), CELL);
+  for (const part of cellBoxes(box, PART)) yield* cellBoxes(fusedBox(job, part), CELL);
 }
 
 type Fold = (into: Float64Array, at: number, voxels: Voxels, from: number, count: number) => void;
@@ -73,7 +68,7 @@ export class ProjectedVoxels implements VoxelSource {
   }
 
   async fill(box: Box, target: Raster): Promise<void> {
-    for (const part of cellsIn(box, PART)) await this.#fillPart(part, target);
+    for (const part of cellBoxes(box, PART)) await this.#fillPart(part, target);
   }
 
   async #fillPart(part: Box, target: Raster): Promise<void> {

@@ -1,8 +1,8 @@
 // The program of the workers that compare two views.
 
-import { type Box, boxOfSize, intersect, moveBox } from "../../geometry/box.js";
-import { cellBox, cellCounts, rasterOrder } from "../../geometry/cells.js";
-import { product, scaleVector, type Vec3 } from "../../geometry/vector.js";
+import { type Box, intersect, moveBox } from "../../geometry/box.js";
+import { cellBoxes } from "../../geometry/cells.js";
+import { product, scaleVector } from "../../geometry/vector.js";
 import type { TaskFunction, TaskTools } from "../../jobs/workers/protocol.js";
 import { joinCache } from "../../loader/cache/cache.js";
 import { boxOfChunk, chunksUnder } from "../../loader/chunks/chunk.js";
@@ -41,9 +41,7 @@ async function cellMeans({ array, box, counts, ignoresZeros }: CellsTask, { cach
   const columns = Int32Array.from({ length: width }, (_, x) => Math.floor((x * counts[0]) / width));
   for (const chunk of chunksUnder(array, box)) {
     const part = moveBox(intersect(boxOfChunk(chunk), box) as Box, scaleVector(box.min, -1));
-    const piece: Vec3 = [part.size[0], ROWS_AT_ONCE, 1];
-    for (const at of rasterOrder(boxOfSize(cellCounts(part.size, piece)))) {
-      const { min, size } = moveBox(cellBox(at, piece, part.size), part.min);
+    for (const { min, size } of cellBoxes(part, [part.size[0], ROWS_AT_ONCE, 1])) {
       scratch.reset();
       const values = await readFloats({ cache: joinCache(cache) }, array, moveBox({ min, size }, box.min), scratch);
       for (let y = 0, i = 0; y < size[1]; y++) {

@@ -4,7 +4,7 @@ import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { type Catalog, type SizedView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, keyOfView, type SizedView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
 import { flagOf } from "../../options/parsers.js";
 import type { SideInput } from "../../output/volume/job.js";
@@ -104,7 +104,7 @@ export class Corrections {
   }
 
   #knownOf(view: SizedView): Promise<Known> {
-    const key = viewKey(view.timepoint, view.setup.id);
+    const key = keyOfView(view);
     const known = this.#known.get(key) ?? this.#read(view, key);
     this.#known.set(key, known);
     return known;

@@ -7,7 +7,7 @@ import { withAxis } from "../../geometry/vector.js";
 import type { RunContext } from "../../jobs/context.js";
 import { runTasks } from "../../jobs/workers/run-tasks.js";
 import { blends } from "../../kernels/codes.js";
-import { type SizedView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { keyOfView, type SizedView } from "../../loader/catalog/catalog.js";
 import type { OpenDataset } from "../../loader/dataset.js";
 import type { ViewLevel } from "../../loader/pyramids.js";
 import { fusionChoice } from "../../options/fusion-choice.js";
@@ -35,8 +35,6 @@ export interface ViewsToCorrect {
   /** The views of all channels and time points. Decisions rest on these, so that separate runs agree. */
   readonly all: readonly SizedView[];
 }
-
-const keyOf = ({ timepoint, setup }: ViewEntry): string => viewKey(timepoint, setup.id);
 
 export class IntensityCorrection {
   /** What a job records before anything is solved. */
@@ -74,8 +72,8 @@ export class IntensityCorrection {
     // A view that is not fused may lack its voxels or side files, and is then left out of the decisions.
     const tolerateMissing = <T>(view: SizedView, step: Promise<T>): Promise<T | undefined> =>
       step.catch((error: unknown) => {
-        selected ??= new Set(views.selected.map(keyOf));
-        if (error instanceof FuseError && error.code === "MISSING_INPUT" && !selected.has(keyOf(view)))
+        selected ??= new Set(views.selected.map(keyOfView));
+        if (error instanceof FuseError && error.code === "MISSING_INPUT" && !selected.has(keyOfView(view)))
           return undefined;
         throw error;
       });

@@ -3,7 +3,7 @@
 import { formatCount } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { clamp, spreadOrder } from "../../base/math.js";
+import { clamp, spreadSample } from "../../base/math.js";
 import { compose, invert, shiftOf } from "../../geometry/affine.js";
 import { type Box, boxOfSize, intersect, moveBox } from "../../geometry/box.js";
 import { rasterOrder } from "../../geometry/cells.js";
@@ -34,11 +34,6 @@ const CHUNK_SIZE: Vec3 = [512, 512, 1];
 
 export function keyOfLight({ channel, illumination }: Light): string {
   return `${channel}:${illumination}`;
-}
-
-function spreadSample<T>(items: readonly T[], most: number): T[] {
-  const order = spreadOrder(items.length);
-  return Array.from({ length: Math.min(most, items.length) }, () => items[order.next().value as number]);
 }
 
 function slabOf({ min, size }: Box, { array }: ViewLevel): Box {
@@ -78,7 +73,7 @@ async function cellsOfTile(comparer: Comparer, level: ViewLevel): Promise<Cells>
       WINDOW_SIDE * Math.round((cell[axis] * (Math.floor(size[axis] / WINDOW_SIDE) - 1)) / (WINDOWS - 1));
     return { min: [startAlong(0), startAlong(1), slab.min[2]], size: [WINDOW_SIDE, WINDOW_SIDE, slab.size[2]] };
   });
-  const cells = await mapConcurrent(
+  return mapConcurrent(
     windows,
     async (box) => ({
       x: (box.min[0] + WINDOW_SIDE / 2) / size[0],
@@ -87,7 +82,6 @@ async function cellsOfTile(comparer: Comparer, level: ViewLevel): Promise<Cells>
     }),
     1,
   );
-  return cells;
 }
 
 /** Returns the fit, or why there is none. */

@@ -1,6 +1,6 @@
 import { FuseError } from "../../base/errors.js";
 import type { RunContext } from "../../jobs/context.js";
-import { type Catalog, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, keyOfView, type ViewEntry } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
 import type { InputView } from "../views/placement.js";
 
@@ -30,7 +30,7 @@ export async function readWarping(
       signal,
     );
     return {
-      attach: (some) => some.map((view) => ({ ...view, warp: warps.get(viewKey(view.timepoint, view.setup.id)) })),
+      attach: (some) => some.map((view) => ({ ...view, warp: warps.get(keyOfView(view)) })),
       warnings,
     };
   } catch (error) {

@@ -6,6 +6,7 @@ import { roundOffNoise } from "../../base/math.js";
 import {
   type Affine,
   compose,
+  IDENTITY,
   rotation,
   scaling,
   shiftOf,
@@ -13,7 +14,7 @@ import {
   translation,
 } from "../../geometry/affine.js";
 import { affineOf, matrixOf } from "../../geometry/matrix.js";
-import { AXES, type Axis, ONE, perAxis, scaleVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
+import { AXES, type Axis, perAxis, scaleVector, snap, type Vec3, ZERO } from "../../geometry/vector.js";
 import type { Catalog, SizedView, ViewEntry } from "../../loader/catalog/catalog.js";
 import type { Options } from "../../options/options.js";
 import type { Selection } from "../../options/selection.js";
@@ -62,7 +63,7 @@ export function deskewingOf(
   const shear = scaling([1, 1, deep]).with(4 * axis + 2, along);
   // The smallest turn that lays the direction of the scan flat.
   const tilt = (Math.atan(deep / along) * 180) / Math.PI;
-  const turn = coverslip ? rotation(axis === 0 ? [0, 1, 0] : [-1, 0, 0], tilt) : scaling(ONE);
+  const turn = coverslip ? rotation(axis === 0 ? [0, 1, 0] : [-1, 0, 0], tilt) : IDENTITY;
   const isotropic = scaling(scaleVector(physicalPerWorld, 1 / physicalPerWorld[0]));
   const first = shiftOf(views[0].voxelToWorld);
   return [translation(first), turn, shear, isotropic, translation(scaleVector(first, -1))].reduce(compose);

@@ -5,6 +5,7 @@ import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
 import { cellCounts, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { product } from "../../geometry/vector.js";
 import { RangeSet, type Ranges } from "../../jobs/ranges.js";
+import { keyOfView } from "../../loader/catalog/catalog.js";
 import { type ArrayRef, storedArrayOf } from "../../loader/chunks/chunk.js";
 import { onAbsentChunk } from "../../loader/fetch/absent.js";
 import type { MissingInView } from "../../output/volume/missing-chunks.js";
@@ -13,7 +14,7 @@ import { metadataFilesOf } from "../../storage/formats/array-formats.js";
 import { localStats } from "../../storage/io/file-system.js";
 import type { Plan } from "../plan/plan.js";
 import { findChangedView } from "../sample/fingerprint.js";
-import { keyOfView, storedArrayOfView } from "../sample/read.js";
+import { storedArrayOfView } from "../sample/read.js";
 import type { InputView, Placement } from "../views/placement.js";
 
 /**

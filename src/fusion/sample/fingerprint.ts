@@ -5,11 +5,12 @@ import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { cellAt, cellBox, cellCounts } from "../../geometry/cells.js";
 import { product } from "../../geometry/vector.js";
+import { keyOfView } from "../../loader/catalog/catalog.js";
 import type { VoxelCheck } from "../../output/state/stored-job.js";
 import type { MissingChunks } from "../../output/volume/missing-chunks.js";
 import { crc32 } from "../../runtime/bytes.js";
 import type { InputView } from "../views/placement.js";
-import { keyOfView, ProbeReader, type ProbeResult, storedArrayOfView } from "./read.js";
+import { ProbeReader, type ProbeResult, storedArrayOfView } from "./read.js";
 import type { ChunkSample } from "./sample.js";
 
 /** The checks of chunks with content come first, because they tell the most. */

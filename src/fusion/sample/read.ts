@@ -10,7 +10,6 @@ import type { Box } from "../../geometry/box.js";
 import { cellBox } from "../../geometry/cells.js";
 import { product, sameVector, ZERO } from "../../geometry/vector.js";
 import { localBytes } from "../../loader/cache/pages.js";
-import { type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import { type ArrayRef, boxOfChunk, chunksUnder, storedArrayOf } from "../../loader/chunks/chunk.js";
 import { copyChunk, type Region } from "../../loader/chunks/region.js";
 import { isFetchedRemotely } from "../../loader/fetch/lanes.js";
@@ -37,10 +36,6 @@ export type ProbeResult = Voxels | "absent" | FuseError;
 
 export function storedArrayOfView({ level }: InputView): ArrayRef {
   return storedArrayOf(level.array);
-}
-
-export function keyOfView({ timepoint, setup }: ViewEntry): string {
-  return viewKey(timepoint, setup.id);
 }
 
 /** What reading one chunk of an array holds at a time. */

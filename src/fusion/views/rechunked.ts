@@ -1,5 +1,5 @@
 import { DATA_TYPES } from "../../base/data-type.js";
-import { type Affine, compose, invert, scaling, transformBounds } from "../../geometry/affine.js";
+import { type Affine, compose, IDENTITY, invert, scaling, transformBounds } from "../../geometry/affine.js";
 import { boxOfSize, centresOf, intersect } from "../../geometry/box.js";
 import { cellBox, cellsUnder, rasterOrder } from "../../geometry/cells.js";
 import { ONE, perAxis, product, withAxis, ZERO } from "../../geometry/vector.js";
@@ -37,7 +37,7 @@ export interface FileLifetime {
 /** The transform from the voxels of a view's stored array to those of the array that is fused. */
 function storedToView(array: ArrayRef): Affine {
   const { inputs, offset = ZERO, factors = ONE } = array.computed ?? {};
-  if (!inputs) return scaling(ONE);
+  if (!inputs) return IDENTITY;
   const own = scaling(
     perAxis((axis) => 1 / factors[axis]),
     perAxis((axis) => -offset[axis]),

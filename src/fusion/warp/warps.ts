@@ -3,12 +3,14 @@
 import { asBuffer } from "../../base/data-type.js";
 import { badOption, FuseError } from "../../base/errors.js";
 import { formatCount, formatList, MIB, quote } from "../../base/format.js";
+import { groupBy } from "../../base/group-by.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { columnLengths, invert, transformBounds } from "../../geometry/affine.js";
 import { AXES, perAxis, type Vec3 } from "../../geometry/vector.js";
 import {
   type Catalog,
   type InterestPointsEntry,
+  keyOfView,
   type SizedView,
   type ViewEntry,
   viewKey,
@@ -37,12 +39,6 @@ function treeKeeper(): Keep {
     bytes += tree.points.byteLength + tree.cells.byteLength;
     return (bytes > HELD_BYTES && spillTree(tree, hash)) || shareTree(tree);
   };
-}
-
-function byKey<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const item of items) (groups.get(keyOf(item)) ?? groups.set(keyOf(item), []).get(keyOf(item)))?.push(item);
-  return groups;
 }
 
 function checkLabels({ path, interestPoints }: Catalog, labels: readonly string[]): void {
@@ -113,7 +109,7 @@ async function readView(
     1,
   );
   if (lists.reduce((sum, { rows }) => sum + rows.length / 3, 0) <= MAX_POINTS) return { view, lists };
-  const problem = `view ${viewKey(view.timepoint, view.setup.id)} has more than ${MAX_POINTS} correspondences`;
+  const problem = `view ${keyOfView(view)} has more than ${MAX_POINTS} correspondences`;
   throw new FuseError("UNSUPPORTED", `${path}: ${problem}. Give --non-rigid fewer labels.`);
 }
 
@@ -158,18 +154,17 @@ export async function findWarps(
   signal?: AbortSignal,
 ): Promise<Warps> {
   checkLabels(catalog, labels);
-  const keyOf = ({ timepoint, setup }: ViewEntry): string => viewKey(timepoint, setup.id);
   const labelled = labels.flatMap((wanted) => catalog.interestPoints.filter(({ label }) => label === wanted));
-  const entries = byKey(labelled, ({ timepoint, setup }) => viewKey(timepoint, setup));
-  const partners = byKey(all, ({ timepoint }) => timepoint);
+  const entries = groupBy(labelled, ({ timepoint, setup }) => viewKey(timepoint, setup));
+  const partners = groupBy(all, ({ timepoint }) => timepoint);
   const [stored, gone] = [new PointLists(catalog), new Set<string>()];
   const [warps, keep] = [new Map<string, Warp>(), treeKeeper()];
   const [sparse, flat]: ViewEntry[][] = [[], []];
-  for (const [timepoint, selected] of byKey(views, (view) => view.timepoint)) {
+  for (const [timepoint, selected] of groupBy(views, (view) => view.timepoint)) {
     const matched = await mapConcurrent(
       partners.get(timepoint) ?? [],
       async (view) =>
-        withoutStalePartners(await readView(catalog, stored, view, entries.get(keyOf(view)) ?? []), stored, gone),
+        withoutStalePartners(await readView(catalog, stored, view, entries.get(keyOfView(view)) ?? []), stored, gone),
       4,
     );
     const pairsOfSetup = new Map(findTargets(matched).map((pairs, i) => [matched[i].view.setup.id, pairs]));
@@ -178,7 +173,7 @@ export async function findWarps(
       signal?.throwIfAborted();
       const pairs = pairsOfSetup.get(view.setup.id);
       const warp = pairs && warpOf(view, pairs, keep);
-      if (warp) warps.set(keyOf(view), warp);
+      if (warp) warps.set(keyOfView(view), warp);
       else (pairs ? flat : sparse).push(view);
     }
     trimHeap();

@@ -1,6 +1,6 @@
 import { MIB } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { isObject, type JsonObject } from "../../storage/io/json.js";
+import { type JsonObject, parseObject } from "../../storage/io/json.js";
 import { readAll } from "../../storage/io/read.js";
 import { type JobPaths, statePath } from "./paths.js";
 
@@ -32,16 +32,6 @@ export const FILES = {
 export async function readIfThere(location: string): Promise<string | undefined> {
   const bytes = await readAll(location, MAX_TEXT_BYTES);
   return bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
-}
-
-/** Returns undefined for text that a crash cut short. */
-export function parseObject(text: string | undefined): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text ?? "");
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 export async function readState(paths: JobPaths, ...names: string[]): Promise<JsonObject | undefined> {

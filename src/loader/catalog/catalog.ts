@@ -168,6 +168,10 @@ export function viewKey(timepoint: number, setup: number): string {
   return `${timepoint},${setup}`;
 }
 
+export function keyOfView({ timepoint, setup }: Pick<ViewEntry, "timepoint" | "setup">): string {
+  return viewKey(timepoint, setup.id);
+}
+
 export function nameOfView({ timepoint, setup }: ViewEntry): string {
   return `view ${timepoint},${setup.id} (time point ${timepoint}, setup ${setup.id})`;
 }

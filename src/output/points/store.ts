@@ -1,10 +1,10 @@
 // Stores interest points and their matches as BigStitcher does: in `interestpoints.n5`, and listed in the XML.
 
-import { createHash } from "node:crypto";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import type { InterestPointsEntry } from "../../loader/catalog/catalog.js";
 import type { Correspondences, Detections, ListName } from "../../loader/points/point-list.js";
 import { nameOfList, type PointLists } from "../../loader/points/points.js";
+import { sha256 } from "../../runtime/bytes.js";
 import { readJson } from "../../storage/io/json.js";
 import { kindAt } from "../../storage/io/read.js";
 import { removeTree } from "../../storage/io/write.js";
@@ -82,12 +82,7 @@ export class PointStore {
       (await readJson(joinLocation(group, "attributes.json")))?.[OWNER] === this.#owner ||
       !(await kindAt(group));
     const isHidden = await kindAt(joinLocation(this.#base, "interestpoints.zarr"));
-    return isFree && !isHidden
-      ? usual
-      : `${usual}-${createHash("sha256")
-          .update(this.#owner + name.label)
-          .digest("hex")
-          .slice(0, 8)}`;
+    return isFree && !isHidden ? usual : `${usual}-${sha256([this.#owner, name.label]).slice(0, 8)}`;
   }
 
   async #write({ name, detections, correspondences: { rows, partners }, intensities }: PointList): Promise<string> {

@@ -2,7 +2,8 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { parseObject, readIfThere } from "../../jobs/state/state-files.js";
+import { readIfThere } from "../../jobs/state/state-files.js";
+import { parseObject } from "../../storage/io/json.js";
 import { removeFile, writeWhole } from "../../storage/io/write.js";
 import { joinLocation, nameOf } from "../../storage/store/location.js";
 import { type ImageDetails, type MetadataFile, textOf } from "../formats/format.js";

@@ -3,7 +3,8 @@
 import { formatList } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
 import { jobPathsOf, statePath } from "../../jobs/state/paths.js";
-import { FILES, parseObject, readIfThere, readState } from "../../jobs/state/state-files.js";
+import { FILES, readIfThere, readState } from "../../jobs/state/state-files.js";
+import { parseObject } from "../../storage/io/json.js";
 import { kindAt, namesIn } from "../../storage/io/read.js";
 import { joinLocation, nameOf } from "../../storage/store/location.js";
 import { inspect } from "../formats/seal.js";

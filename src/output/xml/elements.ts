@@ -3,7 +3,7 @@
 import { ascending } from "../../base/math.js";
 import type { Affine } from "../../geometry/affine.js";
 import type { Vec3 } from "../../geometry/vector.js";
-import { type Setup, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { keyOfView, type Setup, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
 import type { StitchingResult } from "../../loader/formats/spimdata/stitching-results.js";
 import { storeOf } from "../../storage/io/stores.js";
 import { displayLocation } from "../../storage/store/location.js";
@@ -118,7 +118,7 @@ export function timepointsElement(views: readonly ViewEntry[]): string {
 
 /** Lists each pair of a time point and a setup that is not among the views. */
 export function missingViewsElement(views: readonly ViewEntry[]): string {
-  const present = new Set(views.map(({ timepoint, setup }) => viewKey(timepoint, setup.id)));
+  const present = new Set(views.map(keyOfView));
   const setups = ascending(views.map(({ setup }) => setup.id));
   const missing = ascending(views.map(({ timepoint }) => timepoint)).flatMap((timepoint) =>
     setups

@@ -2,8 +2,8 @@
 
 import { DATA_TYPES } from "../../base/data-type.js";
 import { type Affine, compose, invert, scaling, shiftOf, translation } from "../../geometry/affine.js";
-import { type Box, boxOfSize, growBox, intersect, moveBox, scaleBox } from "../../geometry/box.js";
-import { cellBox, cellCounts, rasterOrder } from "../../geometry/cells.js";
+import { type Box, boxOfSize, growBox, intersect, scaleBox } from "../../geometry/box.js";
+import { cellBoxes } from "../../geometry/cells.js";
 import { addMatrices, IDENTITY_MATRIX, linearPartOf } from "../../geometry/matrix.js";
 import {
   AXES,
@@ -49,12 +49,6 @@ interface Cleaning {
   readonly parity?: number;
 }
 
-export function partsOf(box: Box, shape: Vec3): Box[] {
-  return Array.from(rasterOrder(boxOfSize(cellCounts(box.size, shape))), (cell) =>
-    moveBox(cellBox(cell, shape, box.size), box.min),
-  );
-}
-
 /** The parts do not follow the chunks, so that the same voxels in another format give the same result. */
 function partShape(size: Vec3, steps: Vec3): Vec3 {
   let shape = size;
@@ -98,7 +92,7 @@ export function storedReader(
     async read(box, bins) {
       const [level, image] = [levelFor(bins), newImage(box.size)];
       const steps = stepsOn(level, bins);
-      for (const part of partsOf(box, partShape(box.size, steps))) {
+      for (const part of cellBoxes(box, partShape(box.size, steps))) {
         await withImages(async () => {
           const stored = await readStored(level, scaleBox(part, steps));
           const binned =
@@ -128,7 +122,7 @@ export function resampledReader(source: ViewReader, toSource: Affine, size: Vec3
       let shape = box.size;
       while (product(windowOf(binned, shape).size) > PART_VOXELS / 2) shape = shapeWithin(box.size, product(shape) / 2);
       valuesOf(image).fill(Number.NaN);
-      for (const part of partsOf(box, shape)) {
+      for (const part of cellBoxes(box, shape)) {
         const fromPart = compose(binned, translation(part.min));
         const window = intersect(windowOf(fromPart, part.size), boxOfSize(source.sizeAt(sourceBins)));
         if (!window) continue;

@@ -1,7 +1,7 @@
 // The steps of a registration, from the survey to the correction of each view.
 
 import { groupBy } from "../../base/group-by.js";
-import { spreadOrder, sumOf } from "../../base/math.js";
+import { spreadSample, sumOf } from "../../base/math.js";
 import { type Affine, compose, translation } from "../../geometry/affine.js";
 import { applyMatrix, linearPartOf } from "../../geometry/matrix.js";
 import { perAxis, product, type Vec3, ZERO } from "../../geometry/vector.js";
@@ -113,9 +113,9 @@ async function alignTiles(
   for (const series of plan.options.alignTimepoints ? allSeries : [])
     drifts.push({ ...(await alignTimepoints(series, measurer, policy)), series });
   const results = allSeries.flat();
-  const sampled = [...spreadOrder(results.length)]
-    .slice(0, 6)
-    .flatMap((i, _, { length }) => mostReliableTiles(results[i]).slice(0, Math.ceil(6 / length)));
+  const sampled = spreadSample(results, 6).flatMap((result, _, { length }) =>
+    mostReliableTiles(result).slice(0, Math.ceil(6 / length)),
+  );
   const channels = plan.options.alignChannels
     ? await alignChannels(sampled, referenceChannel(mosaics[0]), measurer, policy)
     : [];

@@ -5,12 +5,12 @@ import { DATA_TYPES } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { lruCache, remember } from "../../base/lru-cache.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { spreadOrder } from "../../base/math.js";
+import { spreadSample } from "../../base/math.js";
 import { isInvertible } from "../../geometry/affine.js";
 import { perAxis, product, type Vec3 } from "../../geometry/vector.js";
 import { createContext } from "../../jobs/context.js";
 import { type Arrangement, arrangeCatalog, arrangementFor, arrangerOf } from "../../loader/catalog/arrangement.js";
-import { type Catalog, type Setup, type SizedView, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import { type Catalog, keyOfView, type Setup, type SizedView, type ViewEntry } from "../../loader/catalog/catalog.js";
 import type { ArrayRef } from "../../loader/chunks/chunk.js";
 import { PyramidOpener, type ViewLevel } from "../../loader/pyramids.js";
 import { copyBox, uncachedAccess } from "../../loader/read-box.js";
@@ -56,10 +56,6 @@ export function digestOf(...facts: unknown[]): string {
   return hash.digest("hex").slice(0, 24);
 }
 
-function keyOf({ timepoint, setup }: Pick<ViewEntry, "timepoint" | "setup">): string {
-  return viewKey(timepoint, setup.id);
-}
-
 /** An overlap that is still to be found is taken to be in the middle of what is searched. */
 function withSomeOverlap(arrangement: Arrangement): Arrangement {
   return arrangement.grid
@@ -72,7 +68,7 @@ function comparedViews(catalog: Catalog, options: Options): Set<string> {
   try {
     return new Set(
       selectViews(catalog, { channel: registerChannel, timepoint, tile, angle, illumination, excludeView }).views.map(
-        keyOf,
+        keyOfView,
       ),
     );
   } catch (error) {
@@ -105,11 +101,11 @@ export async function planRegistration(
   const compared = comparedViews(arrangeCatalog(stated, withSomeOverlap(arrangement)), options);
   const pyramids = new PyramidOpener(stated);
   const opened = lruCache<string, Promise<ViewLevel[]>>(4096);
-  const statedViews = new Map(stated.views.map((view) => [keyOf(view), view]));
+  const statedViews = new Map(stated.views.map((view) => [keyOfView(view), view]));
   const levelsOf = (view: Pick<ViewEntry, "timepoint" | "setup">): Promise<ViewLevel[]> => {
     const open = async (): Promise<ViewLevel[]> =>
-      (await pyramids.openAll(statedViews.get(keyOf(view)) as ViewEntry)).filter(({ isOffCentre }) => !isOffCentre);
-    return opened.get(keyOf(view)) ?? remember(opened, keyOf(view), open());
+      (await pyramids.openAll(statedViews.get(keyOfView(view)) as ViewEntry)).filter(({ isOffCentre }) => !isOffCentre);
+    return opened.get(keyOfView(view)) ?? remember(opened, keyOfView(view), open());
   };
   const sizes = new Map<Setup, Vec3>();
   for (const view of stated.views) {
@@ -117,7 +113,7 @@ export async function planRegistration(
     const size =
       sizes.get(view.setup) ??
       view.setup.size ??
-      (compared.has(keyOf(view)) ? (await levelsOf(view))[0].array.layout.size : undefined);
+      (compared.has(keyOfView(view)) ? (await levelsOf(view))[0].array.layout.size : undefined);
     if (size) sizes.set(view.setup, size);
   }
   const anySize = [...sizes.values()][0];
@@ -129,14 +125,14 @@ export async function planRegistration(
     const sized = views.map((view) => ({ ...view, size: sizes.get(view.setup) ?? anySize }));
     return {
       catalog,
-      mosaics: mosaicsOf(catalog, sized, (view) => compared.has(keyOf(view)), options.method !== "tiles"),
+      mosaics: mosaicsOf(catalog, sized, (view) => compared.has(keyOfView(view)), options.method !== "tiles"),
     };
   };
   const first = layoutIn(arrangement);
   const leads = first.mosaics.flat().map(({ compared: [lead] }) => lead);
   const sampled = await mapConcurrent(
-    [...spreadOrder(leads.length)].slice(0, SAMPLED_VIEWS),
-    async (i) => (await levelsOf(leads[i]))[0].array,
+    spreadSample(leads, SAMPLED_VIEWS),
+    async (lead) => (await levelsOf(lead))[0].array,
   );
   const files = stated.images.paths.map(localStats).map((stats) => (stats?.isFile() ? [stats.size, stats.mtimeMs] : 0));
   const places = stated.views.map(({ timepoint, setup, voxelToWorld }) => digestOf(timepoint, setup, voxelToWorld));
@@ -146,7 +142,7 @@ export async function planRegistration(
     placerFor(wanted) {
       const transformOf = arrangerOf(stated, withSomeOverlap(wanted));
       return (view) => {
-        const moved = transformOf(statedViews.get(keyOf(view)) as ViewEntry);
+        const moved = transformOf(statedViews.get(keyOfView(view)) as ViewEntry);
         // Single planes have been moved into one.
         return view.size[2] === 1 ? [...moved.slice(0, 8), ...view.voxelToWorld.slice(8)] : moved;
       };

@@ -5,7 +5,7 @@ import { asBuffer } from "../../base/data-type.js";
 import { FuseError } from "../../base/errors.js";
 import { formatCount } from "../../base/format.js";
 import { mapConcurrent } from "../../base/map-concurrent.js";
-import { clamp, spreadOrder } from "../../base/math.js";
+import { clamp, spreadSample } from "../../base/math.js";
 import { columnLengths } from "../../geometry/affine.js";
 import type { Box } from "../../geometry/box.js";
 import { perAxis, sameVector } from "../../geometry/vector.js";
@@ -196,10 +196,10 @@ class LoggingMeasurer implements Measurer {
       const isAlike = (view: SizedView): boolean => view.setup.channel === setup.channel && sameVector(view.size, size);
       const views = largestOf(this.plan.first.mosaics).flatMap(({ compared }) => compared.find(isAlike) ?? []);
       if (size[2] >= LEAST_PLANES || views.length < LEAST_STRIPE_VIEWS) return {};
-      const chosen = [...spreadOrder(views.length)].slice(0, MOST_STRIPE_VIEWS);
+      const chosen = spreadSample(views, MOST_STRIPE_VIEWS);
       const taskOf = async (): Promise<StripesTask> => ({
         kind: "stripes",
-        views: await mapConcurrent(chosen, async (i) => ({ levels: await this.plan.levelsOf(views[i]) })),
+        views: await mapConcurrent(chosen, async (view) => ({ levels: await this.plan.levelsOf(view) })),
       });
       return (await this.#measure(this.#keyOf("stripes", camera), taskOf)) as Stripes;
     };

@@ -3,14 +3,14 @@
 import { clamp, median, sumOf } from "../../base/math.js";
 import { invert, transformPoint } from "../../geometry/affine.js";
 import { type Box, boxOfSize, intersect } from "../../geometry/box.js";
-import { cellAt, cellIndex, rasterOrder } from "../../geometry/cells.js";
+import { cellAt, cellBoxes, cellIndex, rasterOrder } from "../../geometry/cells.js";
 import { perAxis, product } from "../../geometry/vector.js";
 import type { ChunkAccess } from "../../loader/fetch/compute.js";
 import { coveredBox } from "../../overlaps/overlaps.js";
 import { shapeWithin } from "../../overlaps/patches.js";
 import { valuesOf, withImages } from "../images/image.js";
 import type { CellMatch, IntensitySettings, IntensityTask } from "../images/protocol.js";
-import { partsOf, resampledReader, storedReader } from "../images/readers.js";
+import { resampledReader, storedReader } from "../images/readers.js";
 
 const [PART_VOXELS, MOST_SAMPLES, TRIMMING_ROUNDS] = [2 ** 18, 2 ** 15, 3];
 /** With less correlation, only the means of two cells are compared. */
@@ -78,7 +78,7 @@ export async function compareIntensities(task: IntensityTask, access: ChunkAcces
     );
     if (!box) continue;
     const [stride, byCell] = [Math.ceil(product(box.size) / MOST_SAMPLES), new Map<number, Sample[]>()];
-    for (const part of partsOf(box, shapeWithin(box.size, PART_VOXELS))) {
+    for (const part of cellBoxes(box, shapeWithin(box.size, PART_VOXELS))) {
       await withImages(async () => {
         const [a, b] = [await first.read(part, bins), await second.read(part, bins)].map(valuesOf);
         for (let i = 0; i < a.length; i += stride) {

@@ -204,9 +204,9 @@ function bestBoxOf(a: FloatImage, b: FloatImage, layout: Layout, lag: Vec3, size
   return { min, size };
 }
 
-/** The height of a maximum between the voxels, by a parabola along each axis. */
-function heightAt(values: Float32Array, size: Vec3, index: number): number {
-  const offsets = subtractVectors(vertexAt(values, size, index), cellAt(index, size));
+/** The height of a maximum at its vertex. */
+function heightAt(values: Float32Array, size: Vec3, index: number, vertex: Vec3): number {
+  const offsets = subtractVectors(vertex, cellAt(index, size));
   const strides = [1, size[0], size[0] * size[1]];
   return (
     values[index] +
@@ -223,10 +223,8 @@ function peaksOf(a: FloatImage, b: FloatImage, layout: Layout, pair: ReaderPair,
   const found = withImages(() => {
     const { correlations, scores } = correlate(a, b, layout);
     return localMaxima(scores, lags.size, RIVAL_SHARE / 2).map((index) => {
-      const [vertex, correlation] = [
-        vertexAt(correlations, lags.size, index),
-        heightAt(correlations, lags.size, index),
-      ];
+      const vertex = vertexAt(correlations, lags.size, index);
+      const correlation = heightAt(correlations, lags.size, index, vertex);
       const shift = perAxis(
         (axis) => (vertex[axis] + lags.min[axis] + first.min[axis] - second.min[axis]) * bins[axis] - pair.offset[axis],
       );

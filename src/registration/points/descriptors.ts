@@ -1,7 +1,7 @@
 // Finds the points of two lists whose surroundings look alike. A constellation is a point with some of its nearest
 // neighbours, in the order of their distance.
 
-import { spreadOrder } from "../../base/math.js";
+import { spreadSample } from "../../base/math.js";
 import { countOf, distanceBetween, type Points } from "./cloud.js";
 import { KdTree, Neighbours } from "./kd-tree.js";
 
@@ -81,12 +81,8 @@ export function findCandidates(
   settings: DescriptorSettings,
   mostQueries: number,
 ): Candidate[] {
-  const sample = ({ order }: KdTree): Int32Array => {
-    const places = spreadOrder(order.length);
-    return new Int32Array(Math.min(order.length, mostQueries)).map(() => order[places.next().value as number]);
-  };
   const [asked, known] = [
-    new Constellations(first, sample, settings),
+    new Constellations(first, ({ order }) => spreadSample(order, mostQueries), settings),
     new Constellations(second, ({ order }) => order, settings),
   ];
   const [tree, found] = [new KdTree(known.descriptors, known.width), new Neighbours(2)];

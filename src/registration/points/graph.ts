@@ -2,7 +2,7 @@
 // have the same mean and covariance. That leaves the least squares as they are, and makes their cost independent of the points.
 
 import { groupBy } from "../../base/group-by.js";
-import { median, sumOf } from "../../base/math.js";
+import { median, rootMeanSquare, sumOf } from "../../base/math.js";
 import { type Affine, compose, IDENTITY, invert, transformPoint } from "../../geometry/affine.js";
 import {
   affineOf,
@@ -67,7 +67,7 @@ export function pointLinkOf(
   const [moments, inliers] = [pairMoments(first, second, pairs), pairs.length / 2];
   const proper = fitTransform(moments, "affine");
   const transform = determinantOf(linearPartOf(proper)) < 0 ? fitTransform(moments, "affine", true) : proper;
-  const scatter = Math.sqrt(sumOf(pairErrors(transform, first, second, pairs), (error) => error * error) / inliers);
+  const scatter = rootMeanSquare(pairErrors(transform, first, second, pairs));
   const { left, values } = decompose(moments.spread);
   const anchors = AXES.flatMap((k) =>
     [-1, 1].map((sign) =>

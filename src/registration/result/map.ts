@@ -16,6 +16,10 @@ export const RESIDUAL_CLASSES = [
   { below: Infinity, color: "#d55e00" },
 ];
 
+export function colorOfResidual(residual: number): string {
+  return (RESIDUAL_CLASSES.find(({ below }) => residual < below) ?? RESIDUAL_CLASSES[0]).color;
+}
+
 export function describeLink({ isUsed, measured, residual = 0 }: TileLink): string {
   if (!measured && !isUsed) return "no structure in common";
   const facts = `residual ${residual.toFixed(3)} voxels${measured ? `, r = ${measured.correlation.toFixed(2)}` : ""}`;
@@ -52,7 +56,7 @@ export function mapOf(result: MosaicResult): string {
     const [[x1, y1], [x2, y2]] = [0.27, 0.73].map((share) =>
       a.map((from, axis) => round(from + share * (b[axis] - from))),
     );
-    const { color } = RESIDUAL_CLASSES.find(({ below }) => (link.residual ?? 0) < below) ?? RESIDUAL_CLASSES[0];
+    const color = colorOfResidual(link.residual ?? 0);
     const style = link.isUsed
       ? `class="link" stroke="${color}"`
       : `class="link ${link.measured ? "dropped" : "unmatched"}"`;

@@ -4,8 +4,13 @@ import { type Affine, IDENTITY, shiftOf, transformBounds, transformPoint, transl
 import { boxOfSize, centresOf } from "../../geometry/box.js";
 import { applyMatrix } from "../../geometry/matrix.js";
 import { AXES, perAxis, sameVector, subtractVectors, ZERO } from "../../geometry/vector.js";
-import { parseObject } from "../../jobs/state/state-files.js";
-import { type Catalog, type InterestPointsEntry, type ViewEntry, viewKey } from "../../loader/catalog/catalog.js";
+import {
+  type Catalog,
+  type InterestPointsEntry,
+  keyOfView,
+  type ViewEntry,
+  viewKey,
+} from "../../loader/catalog/catalog.js";
 import { viewKeyOf } from "../../loader/formats/spimdata/lists.js";
 import { parsePointsEntry, parseRegistration } from "../../loader/formats/spimdata/read.js";
 import {
@@ -19,6 +24,7 @@ import type { XmlText } from "../../output/xml/editor.js";
 import { stitchingResultsElement } from "../../output/xml/elements.js";
 import { escaped } from "../../output/xml/escape.js";
 import { markElement, XML_MARK } from "../../output/xml/fused-project.js";
+import { parseObject } from "../../storage/io/json.js";
 import { readHead } from "../../storage/io/read.js";
 import { folderOf } from "../../storage/store/location.js";
 import type { Alignment } from "../job/align.js";
@@ -97,15 +103,14 @@ export async function registeredXmlText(
   const correctionOf = ({ timepoint, setup }: ViewEntry): Affine | undefined =>
     corrections.get(viewKey(timepoint, setup.id));
   const [first] = catalog.views;
-  const gridAnchor =
-    catalog.gridAnchor && transformPoint(correctionOf(first) ?? translation(ZERO), shiftOf(first.voxelToWorld));
+  const gridAnchor = catalog.gridAnchor && transformPoint(correctionOf(first) ?? IDENTITY, shiftOf(first.voxelToWorld));
   const text = await (byPoints ? datasetXmlBasedAt : datasetXmlAt)({ ...catalog, gridAnchor }, xml);
   for (const [i, view] of catalog.views.entries()) {
     // The XML of other inputs is written in the arrangement.
     const arranged = catalog.listed
       ? subtractVectors(shiftOf(view.voxelToWorld), shiftOf(plan.catalog.views[i].voxelToWorld))
       : ZERO;
-    const [correction, group] = [correctionOf(view), groups.get(viewKey(view.timepoint, view.setup.id))];
+    const [correction, group] = [correctionOf(view), groups.get(keyOfView(view))];
     addTransforms(text, view, [
       ...(sameVector(arranged, ZERO) ? [] : [["Translation to Regular Grid", translation(arranged)] as const]),
       ...(correction && !(group && sameVector(correction, IDENTITY))
@@ -166,7 +171,7 @@ export function registeredCatalog(catalog: Catalog, { transforms, points, record
     .filter(({ timepoint, setup }) => !leftOut.has(viewKey(timepoint, setup.id)))
     .map((view) => ({
       ...view,
-      voxelToWorld: transforms.get(viewKey(view.timepoint, view.setup.id)) ?? view.voxelToWorld,
+      voxelToWorld: transforms.get(keyOfView(view)) ?? view.voxelToWorld,
     }));
   return {
     ...catalog,

@@ -2,7 +2,7 @@
 
 import { FuseError } from "../../base/errors.js";
 import { formatCount, formatList } from "../../base/format.js";
-import { median, sumOf } from "../../base/math.js";
+import { median, rootMeanSquare, sumOf } from "../../base/math.js";
 import { dotProduct, type Vec3 } from "../../geometry/vector.js";
 import type { Options } from "../../options/options.js";
 import type { Alignment } from "../job/align.js";
@@ -195,8 +195,6 @@ export function summarizeAlignment(alignment: Alignment, options: Options): Regi
       };
     }),
   );
-  const rmsOf = (values: readonly number[]): number =>
-    Math.sqrt(sumOf(values, (value) => value ** 2) / Math.max(1, values.length));
   const { byPoints } = alignment;
   const all = [...residuals, ...(byPoints?.pairs.flatMap(({ residual }) => residual ?? []) ?? [])];
   return {
@@ -204,10 +202,10 @@ export function summarizeAlignment(alignment: Alignment, options: Options): Regi
     views: corrections.size,
     links: all.length,
     unplaced: [...unplaced, ...(byPoints ? leftOutViews(byPoints) : [])],
-    rmsResidual: rmsOf(all),
+    rmsResidual: rootMeanSquare(all),
     findings: [...findingsOf(alignment), ...(byPoints?.findings ?? [])],
     warnings: [
-      ...warningsOf(alignment, unplaced, rmsOf(residuals), options),
+      ...warningsOf(alignment, unplaced, rootMeanSquare(residuals), options),
       ...(byPoints ? pointWarnings(byPoints) : []),
     ],
   };

@@ -1,6 +1,6 @@
 // The links between the tiles of a mosaic, and the shifts that follow from them.
 
-import { sumOf } from "../../base/math.js";
+import { rootMeanSquare } from "../../base/math.js";
 import { type Vec3, ZERO } from "../../geometry/vector.js";
 import type { Match } from "../images/protocol.js";
 import { componentsOf, type Evidence, fitRobustly } from "../solve/robust.js";
@@ -58,6 +58,5 @@ export function solveShifts(centres: readonly Vec3[], links: readonly TileLink[]
 }
 
 export function rmsResidualOf(links: readonly TileLink[]): number {
-  const used = links.filter(({ isUsed }) => isUsed);
-  return Math.sqrt(sumOf(used, ({ residual = 0 }) => residual ** 2) / Math.max(1, used.length));
+  return rootMeanSquare(links.filter(({ isUsed }) => isUsed).map(({ residual = 0 }) => residual));
 }

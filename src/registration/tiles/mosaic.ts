@@ -1,7 +1,7 @@
 // Registers the tiles of one mosaic. Tiles that share a side are searched first, within the stage's error. Their solution
 // then predicts all other overlaps, which need only a narrow search.
 
-import { sumOf } from "../../base/math.js";
+import { rootMeanSquare } from "../../base/math.js";
 import { type Affine, compose, translation } from "../../geometry/affine.js";
 import { centreOf } from "../../geometry/box.js";
 import { affineOf, applyMatrix, invertMatrix, type Matrix3 } from "../../geometry/matrix.js";
@@ -206,7 +206,7 @@ class MosaicRegistration {
     let next = 0;
     for (const [i, link] of links.entries()) {
       const kept = blocks[i].map(() => next++).filter((block) => isKept[block]);
-      const residual = Math.sqrt(sumOf(kept, (block) => residuals[block] ** 2) / kept.length);
+      const residual = rootMeanSquare(kept.map((block) => residuals[block]));
       if (kept.length > 0) judged.set(link, { ...link, isUsed: true, residual });
     }
     return {

@@ -2,7 +2,7 @@
 
 import { formatVector } from "../../base/format.js";
 import { groupBy } from "../../base/group-by.js";
-import { median, spreadOrder } from "../../base/math.js";
+import { median, spreadSample } from "../../base/math.js";
 import { shiftOf } from "../../geometry/affine.js";
 import { type Box, centreOf } from "../../geometry/box.js";
 import {
@@ -48,7 +48,7 @@ function samplePairs(pairs: readonly TilePair[], boxes: readonly Box[]): TilePai
   return byAxis.flatMap((own) => {
     const count = Math.ceil(SAMPLED_PAIRS / byAxis.length);
     const central = own.toSorted((a, b) => distanceOf(a) - distanceOf(b)).slice(0, count >> 1);
-    return [...new Set([...central, ...Array.from(spreadOrder(own.length), (i) => own[i])])].slice(0, count);
+    return [...new Set([...central, ...spreadSample(own, Infinity)])].slice(0, count);
   });
 }
 

@@ -2,9 +2,9 @@
 
 import { groupBy } from "../../base/group-by.js";
 import { type Affine, compose, invert, transformBounds } from "../../geometry/affine.js";
-import { type Box, boxOfSize, centresOf } from "../../geometry/box.js";
+import { type Box, boxOfCentres, boxOfSize, centresOf } from "../../geometry/box.js";
 import { affineOf, directionsOf, invertMatrix, linearPartOf, type Matrix3 } from "../../geometry/matrix.js";
-import { perAxis, ZERO } from "../../geometry/vector.js";
+import { ZERO } from "../../geometry/vector.js";
 import { type Catalog, type SizedView, viewKey } from "../../loader/catalog/catalog.js";
 import { coveredShare, neighbourFinder } from "../../overlaps/overlaps.js";
 import type { ViewPair } from "../images/protocol.js";
@@ -119,10 +119,9 @@ export function mosaicFrameOf([{ compared }]: Mosaic): Matrix3 {
 /** The box of each tile in the mosaic's frame. Its corners need not be whole. */
 export function boxesOf(mosaic: Mosaic, place: ViewPlacer): Box[] {
   const toFrame = affineOf(invertMatrix(mosaicFrameOf(mosaic)), ZERO);
-  return mosaic.map(({ compared: [lead] }) => {
-    const { low, high } = transformBounds(compose(toFrame, place(lead)), centresOf(boxOfSize(lead.size)));
-    return { min: low, size: perAxis((axis) => high[axis] - low[axis] + 1) };
-  });
+  return mosaic.map(({ compared: [lead] }) =>
+    boxOfCentres(transformBounds(compose(toFrame, place(lead)), centresOf(boxOfSize(lead.size)))),
+  );
 }
 
 export function largestOf(mosaics: readonly Mosaic[]): Mosaic {

@@ -20,6 +20,7 @@ import type { PointMatches } from "../points/match-points.js";
 import { CorrespondenceTable, MergedPoints, type PlacedPoints } from "../points/merge.js";
 import { componentsOf } from "../solve/robust.js";
 import type { Measurer } from "../tiles/measurer.js";
+import { keyOfPair } from "../tiles/neighbours.js";
 import type { Mosaic } from "../tiles/tiles.js";
 import {
   type Connection,
@@ -199,10 +200,10 @@ export async function alignViews(
   });
   const [table, residuals] = [
     new CorrespondenceTable(),
-    new Map(solution.links.map(({ from, to }, i) => [`${from},${to}`, pointResidualOf(solution, i)])),
+    new Map(solution.links.map((link, i) => [keyOfPair(link), pointResidualOf(solution, i)])),
   ];
   const reported = pairs.map(({ from, to }, i): GroupPair => {
-    const residual = isPlaced.has(from) ? residuals.get(`${from},${to}`) : undefined;
+    const residual = isPlaced.has(from) ? residuals.get(keyOfPair({ from, to })) : undefined;
     if (residual !== undefined)
       table.addMatches(attempt.nodes[from].merged, attempt.nodes[to].merged, matches[i].pairs);
     return { from, to, candidates: matches[i].candidates, inliers: matches[i].pairs.length / 2, residual };

@@ -1,7 +1,7 @@
 // Matches groups of views by their points. Where they do not connect, it tries harder, and then other z steps.
 
 import { groupBy } from "../../base/group-by.js";
-import { spreadOrder, sumOf } from "../../base/math.js";
+import { spreadSample, sumOf } from "../../base/math.js";
 import { type Affine, compose, invert, scaling } from "../../geometry/affine.js";
 import { linearPartOf } from "../../geometry/matrix.js";
 import { countOf, type Points, transformPoints } from "../points/cloud.js";
@@ -87,7 +87,7 @@ function fitZScale(
     pairs,
     matches,
   );
-  const judged = [...spreadOrder(links.length)].slice(0, JUDGED_LINKS).map((i) => links[i]);
+  const judged = spreadSample(links, JUDGED_LINKS);
   const distortionAt = (scale: number): number =>
     sumOf(judged, ({ from, to, transform }) =>
       distortionOf(

@@ -1,13 +1,13 @@
 // Detects the beads or nuclei of views, block by block, and finds their size.
 
 import { groupBy } from "../../base/group-by.js";
-import { clamp, spreadOrder, sumOf } from "../../base/math.js";
+import { clamp, spreadSample, sumOf } from "../../base/math.js";
 import { columnLengths } from "../../geometry/affine.js";
 import { type Box, boxOfSize } from "../../geometry/box.js";
+import { cellBoxes } from "../../geometry/cells.js";
 import { AXES, perAxis, product, scaleVector, type Vec3, withAxis } from "../../geometry/vector.js";
 import type { SizedView } from "../../loader/catalog/catalog.js";
 import { type DetectionSettings, haloOf, PEAK_FIELDS } from "../images/protocol.js";
-import { partsOf } from "../images/readers.js";
 import type { ViewPoints } from "../points/merge.js";
 import type { Measurer } from "../tiles/measurer.js";
 
@@ -65,7 +65,7 @@ function blocksOf(view: SizedView, settings: DetectionSettings): Box[] {
     const [axis] = AXES.toSorted((a, b) => shape[b] / halo[b] - shape[a] / halo[a]);
     counts = withAxis(counts, axis, counts[axis] + 1);
   }
-  return partsOf(boxOfSize(size), shapeOf(counts));
+  return [...cellBoxes(boxOfSize(size), shapeOf(counts))];
 }
 
 /** Where the strongest `most` peaks begin in a list of them, the strongest first. */
@@ -119,10 +119,9 @@ export function detectAutomatically(
 
 /** The size at which points respond most, and then the best one that is at least twice or at most half as large. */
 async function sizesIn(views: readonly SizedView[], measurer: Measurer): Promise<number[]> {
-  const places = [...spreadOrder(views.length)].slice(0, 4).map((i) => {
-    const blocks = blocksOf(views[i], detectionFor(views[i], SIGMAS[0]));
-    return [...spreadOrder(blocks.length)].map((block) => ({ view: views[i], box: blocks[block] }));
-  });
+  const places = spreadSample(views, 4).map((view) =>
+    spreadSample(blocksOf(view, detectionFor(view, SIGMAS[0])), Infinity).map((box) => ({ view, box })),
+  );
   const sample = Array.from(
     { length: Math.max(...SAMPLED_BLOCKS) },
     (_, i) => places[i % places.length][Math.floor(i / places.length)] ?? [],

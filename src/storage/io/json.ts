@@ -56,3 +56,13 @@ export function positiveIntegers(path: string, name: string, value: unknown, cou
   }
   return value;
 }
+
+/** Returns undefined for text that is no JSON object, as when a crash has cut it short. */
+export function parseObject(text: string | undefined): JsonObject | undefined {
+  try {
+    const value: unknown = JSON.parse(text ?? "");
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}

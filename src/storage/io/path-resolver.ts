@@ -51,7 +51,7 @@ function fold(name: string): string {
 }
 
 /** A location that may not be read counts as absent. Opening the stated path then reports why. */
-function exists(location: string): Promise<boolean> {
+export function exists(location: string): Promise<boolean> {
   return kindAt(location).then(Boolean, () => false);
 }
 

@@ -30,7 +30,6 @@ async function explainFailure(url: URL, signal: AbortSignal): Promise<unknown> {
 class Connection {
   readonly #url: URL;
   readonly #controller = new AbortController();
-  #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(url: URL) {
     this.#url = url;
@@ -64,8 +63,8 @@ class Connection {
   #inTime<T>(step: Promise<T>): Promise<T> {
     const seconds = timeoutSeconds();
     const giveUp = (): void => this.#controller.abort(transient(`${this.#url.host} was silent for ${seconds} s`));
-    this.#timer = setTimeout(giveUp, 1000 * seconds);
-    return step.finally(() => clearTimeout(this.#timer));
+    const timer = setTimeout(giveUp, 1000 * seconds);
+    return step.finally(() => clearTimeout(timer));
   }
 }
 

@@ -6,7 +6,7 @@ import { mapConcurrent } from "../../base/map-concurrent.js";
 import { roundOffNoise } from "../../base/math.js";
 import { ONE, type Vec3 } from "../../geometry/vector.js";
 import { textField } from "../bytes/fields.js";
-import { isObject, type JsonObject } from "../io/json.js";
+import { type JsonObject, parseObject } from "../io/json.js";
 import { namesIn } from "../io/read.js";
 import { canList } from "../io/stores.js";
 import { parseDecimal } from "../io/text.js";
@@ -24,12 +24,7 @@ const MAX_JSON_BYTES = 16 * MIB;
 
 /** What is not valid counts as empty, since the pixels do not need it. */
 export function parseMetadata(text: string): JsonObject {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : {};
-  } catch {
-    return {};
-  }
+  return parseObject(text) ?? {};
 }
 
 /** The summary follows its mark and length. Their place in the header depends on the format and its version. */

@@ -2,7 +2,7 @@
 
 import { FuseError } from "../../../base/errors.js";
 import { filesOfPattern } from "../../../storage/tiff/pattern.js";
-import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
+import { type ImageSource, keyOfView, type LevelEntry, nameOfView, type ViewEntry } from "../../catalog/catalog.js";
 import type { LoaderContext } from "./context.js";
 
 export const ARRAYS_LOADER = { format: "volfuse.arrays", version: 1 };
@@ -13,7 +13,7 @@ export async function arraysLoader({ element, lists, resolver }: LoaderContext):
   const arrays = lists.viewArrays.in(element.child("arrays"));
   const files = await resolver.files([...arrays.values()].flat().map(({ address }) => address.path));
   const levelsOf = (view: ViewEntry): LevelEntry[] => {
-    const levels = arrays.get(viewKey(view.timepoint, view.setup.id));
+    const levels = arrays.get(keyOfView(view));
     if (!levels?.length) throw element.fault(`${nameOfView(view)} has no <ViewArrays> and is no <MissingView>`);
     return levels.map((level) => ({
       ...level,

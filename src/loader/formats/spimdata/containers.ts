@@ -8,7 +8,7 @@ import { voxelTypeOf } from "../../../storage/array/stored-types.js";
 import { badField } from "../../../storage/io/json.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import { endpointUrl, joinLocation, s3Location } from "../../../storage/store/location.js";
-import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
+import { type ImageSource, keyOfView, type LevelEntry, nameOfView, type ViewEntry } from "../../catalog/catalog.js";
 import { multiscalesOf, readMultiscale } from "../../images/ome-zarr.js";
 import { selectVolume } from "../../images/stored-image.js";
 import { openNode, type TreeNode } from "../../images/tree.js";
@@ -158,7 +158,7 @@ export async function zarrGroupsLoader(context: LoaderContext): Promise<ImageSou
   const groups = lists.zarrGroups.in(element.child("zgroups"));
   const root = await rootOf(context, ["zarr"], groups.values().next().value?.path);
   const groupOf = (view: ViewEntry): ZarrGroup => {
-    const group = groups.get(viewKey(view.timepoint, view.setup.id));
+    const group = groups.get(keyOfView(view));
     if (!group) throw element.fault(`${nameOfView(view)} has no <zgroup> and is no <MissingView>`);
     return group;
   };

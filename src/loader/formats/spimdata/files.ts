@@ -10,7 +10,7 @@ import { kindAt, namesIn } from "../../../storage/io/read.js";
 import { hasLatency } from "../../../storage/io/stores.js";
 import { folderOf, joinLocation } from "../../../storage/store/location.js";
 import { filesOfPattern } from "../../../storage/tiff/pattern.js";
-import { type ImageSource, type LevelEntry, nameOfView, type ViewEntry, viewKey } from "../../catalog/catalog.js";
+import { type ImageSource, keyOfView, type LevelEntry, nameOfView, type ViewEntry } from "../../catalog/catalog.js";
 import { isPattern, RESAVE_STEP, refuseVendorFile } from "../../images/names.js";
 import { patternOf } from "../../images/planes.js";
 import { describeExtent, type StoredImage } from "../../images/stored-image.js";
@@ -179,7 +179,7 @@ export async function fileMapLoader(context: LoaderContext): Promise<ImageSource
     return earlier !== timepoint;
   });
   const mappingOf = (view: ViewEntry): Mapping => {
-    const found = mappings.get(viewKey(view.timepoint, view.setup.id));
+    const found = mappings.get(keyOfView(view));
     if (!found) throw element.fault(`${nameOfView(view)} has no <FileMapping> and is no <MissingView>`);
     const { file, series, channel } = found;
     return { texts: [file], series, channel, timepoint: holdsTimes ? view.timepoint : 0 };

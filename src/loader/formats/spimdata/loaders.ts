@@ -6,6 +6,7 @@ import { joinLocation } from "../../../storage/store/location.js";
 import {
   type FlatField,
   type ImageSource,
+  keyOfView,
   type LevelEntry,
   type Piece,
   type ViewEntry,
@@ -33,7 +34,7 @@ async function flatFieldLoader(context: LoaderContext): Promise<ImageSource> {
     ...inner,
     paths: [...inner.paths, ...files.values()],
     flatFieldOf(view: ViewEntry): FlatField | undefined {
-      const field = fields.get(viewKey(view.timepoint, view.setup.id));
+      const field = fields.get(keyOfView(view));
       if (!field) return inner.flatFieldOf?.(view);
       return { active, bright: locate(field.bright), dark: locate(field.dark) };
     },

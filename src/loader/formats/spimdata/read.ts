@@ -2,9 +2,8 @@
 
 import { FuseError } from "../../../base/errors.js";
 import { quote } from "../../../base/format.js";
-import { type Affine, compose, translation } from "../../../geometry/affine.js";
+import { type Affine, compose, IDENTITY } from "../../../geometry/affine.js";
 import type { Bounds } from "../../../geometry/box.js";
-import { ZERO } from "../../../geometry/vector.js";
 import { PathResolver } from "../../../storage/io/path-resolver.js";
 import {
   type Catalog,
@@ -43,7 +42,7 @@ export function parseTransforms(element: XmlElement): Affine[] {
 }
 
 export function parseRegistration(element: XmlElement): Affine {
-  return parseTransforms(element).reduce(compose, translation(ZERO));
+  return parseTransforms(element).reduce(compose, IDENTITY);
 }
 
 /** Collects the sections of the XML as they stream past. They may come in any order. */
